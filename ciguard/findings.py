@@ -1,0 +1,125 @@
+"""What a run has to say, as plain data. Every output format is a view of one Report."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Severity = Literal["error", "warning"]
+Action = Literal["build", "parent", "review"]
+Result = Literal["pass", "fail", "skipped", "recorded"]
+Status = Literal["pass", "fail", "error"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: str
+    severity: Severity
+    message: str
+    fix: str
+    node: str | None = None
+    column: str | None = None
+    test: str | None = None
+    path: str | None = None
+    line: int | None = None
+
+
+@dataclass(frozen=True)
+class Unchecked:
+    """Something that was not checked, and so has not passed."""
+
+    node: str | None
+    # One word: build, tests, columns, lint, hook, grants, lineage, incremental, target, cost...
+    check: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Waiver:
+    rule: str
+    node: str
+    column: str | None
+    reason: str
+
+
+@dataclass(frozen=True)
+class Removed:
+    id: str
+    name: str
+    path: str
+    renamed_to: str | None = None
+
+
+@dataclass(frozen=True)
+class ColumnChange:
+    node: str
+    column: str
+    change: Literal["added", "removed", "renamed", "retyped"]
+    # The old and the new name (renamed) or type (retyped).
+    before: str | None = None
+    after: str | None = None
+
+
+@dataclass(frozen=True)
+class NodeReport:
+    id: str
+    name: str
+    kind: str
+    path: str
+    action: Action
+    reasons: tuple[str, ...]
+    result: Result | None = None
+    # Its parents, as far as they are in the report.
+    parents: tuple[str, ...] = ()
+    # Differs itself, and is not merely downstream.
+    changed: bool = False
+    # What selects exactly this node in plain dbt.
+    selector: str | None = None
+    seconds: float | None = None
+    bytes_billed: int | None = None
+    cost: float | None = None
+
+
+@dataclass(frozen=True)
+class ExposureReport:
+    id: str
+    name: str
+    type: str
+    owner: str | None
+
+
+@dataclass(frozen=True)
+class RunError:
+    message: str
+    fix: str
+
+
+@dataclass(frozen=True)
+class Report:
+    command: str
+    # The ref and the commit that the head was compared with; None with --all.
+    base: str | None = None
+    base_commit: str | None = None
+    target: str | None = None
+    # Parents before children.
+    nodes: tuple[NodeReport, ...] = ()
+    # Root causes first.
+    findings: tuple[Finding, ...] = ()
+    unchecked: tuple[Unchecked, ...] = ()
+    removed: tuple[Removed, ...] = ()
+    exposures: tuple[ExposureReport, ...] = ()
+    column_changes: tuple[ColumnChange, ...] = ()
+    waivers: tuple[Waiver, ...] = ()
+    # Sentences that a reviewer should see, such as a change to ciguard.yml.
+    notices: tuple[str, ...] = ()
+    # Old findings that do not count against this change.
+    debt: int = 0
+    error: RunError | None = None
+
+    @property
+    def status(self) -> Status:
+        if self.error:
+            return "error"
+        return "fail" if any(each.severity == "error" for each in self.findings) else "pass"
+
+    @property
+    def exit_status(self) -> int:
+        return {"pass": 0, "fail": 1, "error": 2}[self.status]

@@ -1,0 +1,144 @@
+"""One side of a change (the base or the head) as plain data, free of dbt's classes.
+
+Every path is relative to the repository's root, with forward slashes.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+Kind = Literal["model", "seed", "snapshot", "source", "test", "unit_test", "function"]
+TEST_KINDS = ("test", "unit_test")
+
+
+@dataclass(frozen=True)
+class Location:
+    path: str
+    line: int | None = None
+
+
+@dataclass(frozen=True)
+class Relation:
+    database: str | None
+    schema: str
+    identifier: str
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column as the YAML documents it."""
+
+    name: str
+    description: str = ""
+    meta: Mapping[str, Any] = field(default_factory=dict)
+    data_type: str | None = None
+    quoted: bool = False
+    constraints: tuple[Mapping[str, Any], ...] = ()
+
+
+@dataclass(frozen=True)
+class TestDetails:
+    """What a data test or a unit test checks."""
+
+    __test__ = False
+
+    # The nodes whose own test this is. A singular test belongs to all that it refs.
+    subjects: tuple[str, ...] = ()
+    column: str | None = None
+    # A generic test's macro, such as `unique` or `dbt_utils.recency`.
+    generic: str | None = None
+    # A generic test's arguments, or a unit test's `given`, `expect` and `overrides`.
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Node:
+    id: str
+    kind: Kind
+    # As people say it: `orders`, `orders.v2`, or `raw.orders` for a source.
+    name: str
+    package: str
+    path: str
+    # The YAML file that has this node's entry.
+    yaml_path: str | None = None
+    # The user's own code, as opposed to a third-party package's.
+    owned: bool = True
+    language: str = "sql"
+    code: str = ""
+    config: Mapping[str, Any] = field(default_factory=dict)
+    relation: Relation | None = None
+    # A source that names a seed's or a model's relation has that node as its parent.
+    parents: tuple[str, ...] = ()
+    version: str | None = None
+    description: str = ""
+    columns: tuple[Column, ...] = ()
+    # Both spellings merged: `meta` and `config.meta`.
+    meta: Mapping[str, Any] = field(default_factory=dict)
+    tags: tuple[str, ...] = ()
+    constraints: tuple[Mapping[str, Any], ...] = ()
+    test: TestDetails | None = None
+    # Sources only: a threshold is set.
+    has_freshness: bool = False
+
+    @property
+    def is_test(self) -> bool:
+        return self.kind in TEST_KINDS
+
+    @property
+    def materialized(self) -> str:
+        return str(self.config.get("materialized", ""))
+
+    @property
+    def is_ephemeral(self) -> bool:
+        return self.materialized == "ephemeral"
+
+
+@dataclass(frozen=True)
+class Exposure:
+    id: str
+    name: str
+    type: str
+    owner: str | None
+    parents: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class SemanticModel:
+    id: str
+    name: str
+    path: str
+    model: str
+    # The SQL of each entity, dimension and measure: its `expr`, else its name.
+    expressions: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Project:
+    name: str
+    # The folder of dbt_project.yml; empty when it is the repository's root.
+    directory: str
+    adapter: str
+    target: str
+    dbt_version: tuple[int, int]
+    nodes: Mapping[str, Node]
+    disabled: Mapping[str, Node] = field(default_factory=dict)
+    exposures: tuple[Exposure, ...] = ()
+    semantic_models: tuple[SemanticModel, ...] = ()
+    # The text of each property file of the user's own code, by path.
+    yaml_files: Mapping[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def children(self) -> Mapping[str, list[str]]:
+        children: dict[str, list[str]] = {node_id: [] for node_id in self.nodes}
+        for node in self.nodes.values():
+            for parent in node.parents:
+                children.setdefault(parent, []).append(node.id)
+        return children
+
+    def tests_of(self, node_id: str) -> Iterator[Node]:
+        """The enabled tests that are this node's own."""
+        for child_id in self.children.get(node_id, ()):
+            child = self.nodes[child_id]
+            if child.test and node_id in child.test.subjects:
+                yield child

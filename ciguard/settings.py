@@ -1,0 +1,58 @@
+"""What the user asked for, as plain data: `ciguard.yml` and the command line."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+GIB = 2**30
+
+
+@dataclass(frozen=True)
+class RuleSettings:
+    # None leaves the rule's default, and turns on a rule that is off until configured.
+    severity: Literal["off", "warning", "error"] | None = None
+    # Folders, files or globs, relative to the dbt project.
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    # What only this rule takes, such as `pattern`.
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The content of `ciguard.yml`."""
+
+    base: str | None = None
+    target: str | None = None
+    adapter: str | None = None
+    defer: str | None = None
+    enforce: Literal["changed", "new", "all"] = "changed"
+    hooks: Literal["safe", "all"] = "safe"
+    # In bytes, for one run on BigQuery. None lifts it.
+    budget: int | None = 100 * GIB
+    price_per_tib: float = 6.25
+    # Run changed incremental models and snapshots over the base's table too.
+    rehearse: bool = True
+    sensitive_key: str = "sensitive"
+    rules: Mapping[str, RuleSettings] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Options:
+    """The command line, with the environment variables that stand in for it."""
+
+    base: str | None = None
+    all: bool = False
+    project_dir: Path | None = None
+    profiles_dir: Path | None = None
+    target: str | None = None
+    vars: str | None = None
+    threads: int | None = None
+    state: Path | None = None
+    models: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    depth: int | None = None
+    empty: bool = False
+    staged: bool = False
+    verbose: bool = False
