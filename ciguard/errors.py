@@ -1,4 +1,4 @@
-"""The two ways a run stops early."""
+"""The ways a run, or a step of it, stops early."""
 
 from ciguard.project import Location
 
@@ -25,3 +25,7 @@ class ParseError(Exception):
 
     def __str__(self) -> str:
         return self.message
+
+
+class RenderError(Exception):
+    """One node's Jinja could not be rendered, so what needed its SQL is not checked."""
