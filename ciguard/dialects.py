@@ -1,0 +1,77 @@
+"""What each dbt adapter's SQL is called elsewhere, and how it compares column names."""
+
+from collections.abc import Callable
+
+# By dbt adapter type: the dialect's name in sqlglot, and in sqlfluff.
+_DIALECTS: dict[str, tuple[str | None, str]] = {
+    "athena": ("athena", "athena"),
+    "bigquery": ("bigquery", "bigquery"),
+    "clickhouse": ("clickhouse", "clickhouse"),
+    "databricks": ("databricks", "databricks"),
+    "db2": (None, "db2"),
+    "doris": ("doris", "doris"),
+    "dremio": ("dremio", "ansi"),
+    "duckdb": ("duckdb", "duckdb"),
+    "exasol": ("exasol", "exasol"),
+    "fabric": ("fabric", "tsql"),
+    "fabricspark": ("spark", "sparksql"),
+    "glue": ("spark", "sparksql"),
+    "greenplum": ("postgres", "greenplum"),
+    "hive": ("hive", "hive"),
+    "impala": ("hive", "impala"),
+    "mariadb": ("mysql", "mariadb"),
+    "materialize": ("materialize", "materialize"),
+    "mysql": ("mysql", "mysql"),
+    "oracle": ("oracle", "oracle"),
+    "postgres": ("postgres", "postgres"),
+    "redshift": ("redshift", "redshift"),
+    "risingwave": ("risingwave", "postgres"),
+    "singlestore": ("singlestore", "mysql"),
+    "snowflake": ("snowflake", "snowflake"),
+    "spark": ("spark", "sparksql"),
+    "sqlite": ("sqlite", "sqlite"),
+    "sqlserver": ("tsql", "tsql"),
+    "starrocks": ("starrocks", "starrocks"),
+    "synapse": ("tsql", "tsql"),
+    "teradata": ("teradata", "teradata"),
+    "timescaledb": ("postgres", "postgres"),
+    "trino": ("trino", "trino"),
+    "vertica": (None, "vertica"),
+}
+
+# Warehouses where quotes keep a name's letter case, and what they do to a name without quotes.
+# The others ignore case, quoted or not.
+_FOLDING: dict[str, Callable[[str], str]] = {
+    "db2": str.upper,
+    "exasol": str.upper,
+    "greenplum": str.lower,
+    "materialize": str.lower,
+    "oracle": str.upper,
+    "postgres": str.lower,
+    "risingwave": str.lower,
+    "snowflake": str.upper,
+    "timescaledb": str.lower,
+}
+
+
+def sqlglot_dialect(adapter: str) -> str | None:
+    """None is sqlglot's own, permissive dialect."""
+    return _DIALECTS.get(adapter, (None, "ansi"))[0]
+
+
+def sqlfluff_dialect(adapter: str) -> str:
+    return _DIALECTS.get(adapter, (None, "ansi"))[1]
+
+
+def column_key(adapter: str, name: str, quoted: bool) -> str:
+    """Two names are the same column when their keys are equal.
+
+    A name that comes from the warehouse is exact, so it counts as quoted. A name in YAML may
+    carry its quotes in its own text, which dbt passes on to the warehouse.
+    """
+    if len(name) > 2 and name[0] + name[-1] in ('""', "``", "[]"):
+        name, quoted = name[1:-1], True
+    fold = _FOLDING.get(adapter)
+    if fold is None:
+        return name.lower()
+    return name if quoted else fold(name)
