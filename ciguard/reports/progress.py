@@ -1,0 +1,100 @@
+"""Progress on standard error: one live line on a terminal, plain lines anywhere else."""
+
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
+
+from ciguard.findings import Result
+from ciguard.progress import Progress
+from ciguard.reports.escaping import for_log
+from ciguard.reports.lines import line, open_console
+from ciguard.reports.summary import count, some
+
+
+@contextmanager
+def open_progress(verbose: bool) -> Iterator[Progress]:
+    console = open_console(sys.stderr)
+    # dbt's log would tear a live line apart.
+    if verbose or not (sys.stderr.isatty() and console.is_interactive):
+        yield PlainProgress(console)
+        return
+    spinner = Spinner("dots", style="cyan")
+    with Live(spinner, console=console, transient=True, redirect_stdout=False):
+        yield LiveProgress(console, spinner)
+
+
+class PlainProgress(Progress):
+    """A line for each event, as a CI log wants it."""
+
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self._lock = threading.RLock()
+        self._done = 0
+        self._total = 0
+
+    def stage(self, text: str) -> None:
+        self.say(text)
+
+    def planned(self, nodes: int, tests: int, parents: int) -> None:
+        self._done, self._total = 0, nodes + tests + parents
+        if self._total:
+            self.say(
+                f"Building {count(nodes, 'node')} and {count(parents, 'unchanged parent')}, "
+                f"with {count(tests, 'test')}"
+            )
+
+    def finished(self, name: str, result: Result, seconds: float) -> None:
+        with self._lock:
+            self._done += 1
+            # The report counts the skips: one failure can cause hundreds.
+            if result != "skipped":
+                self._print_result(name, result, seconds)
+
+    def say(self, line: str) -> None:
+        self._console.print(Text(for_log(line)))
+
+    def _print_result(self, name: str, result: Result, seconds: float) -> None:
+        outcome = (result, "red" if result == "fail" else "green")
+        took = (f"{seconds:.1f}s", "dim")
+        self._console.print(line((self._position(), "dim"), outcome, name, took, indent="  "))
+
+    def _position(self) -> str:
+        # Builds after the planned one, such as the base's, have no total.
+        return f"{self._done}/{self._total}" if self._done <= self._total else ""
+
+
+class LiveProgress(PlainProgress):
+    """A spinner with what is running now. Only failures stay on the screen."""
+
+    def __init__(self, console: Console, spinner: Spinner) -> None:
+        super().__init__(console)
+        self._spinner = spinner
+        self._running: list[str] = []
+
+    def stage(self, text: str) -> None:
+        self._spinner.update(text=line(text))
+
+    def started(self, name: str) -> None:
+        with self._lock:
+            self._running.append(name)
+            self._show_running()
+
+    def finished(self, name: str, result: Result, seconds: float) -> None:
+        with self._lock:
+            self._done += 1
+            if name in self._running:
+                self._running.remove(name)
+            if result == "fail":
+                self._print_result(name, result, seconds)
+            self._show_running()
+
+    def _show_running(self) -> None:
+        text = line((self._position() or "Building", "bold"), some(self._running, 2))
+        text.truncate(self._console.width - 3, overflow="ellipsis")
+        self._spinner.update(text=text)

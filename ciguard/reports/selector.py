@@ -1,0 +1,27 @@
+"""The plan as an argument for plain dbt: `dbt build -s "$(ciguard plan --format selector)"`.
+
+The shell drops the exit status there, and dbt takes an empty selector for everything.
+So the output is never empty.
+"""
+
+from ciguard.findings import Report
+from ciguard.reports.summary import is_test
+
+# No node is both.
+NOTHING = "resource_type:model,resource_type:seed"
+# dbt knows no such method and stops, so a plan that failed cannot end as a green build.
+NO_PLAN = "ciguard_plan_failed:see_its_error"
+
+
+def render(report: Report) -> str:
+    if report.status != "pass":
+        return NO_PLAN + "\n"
+    built = [node for node in report.nodes if node.action == "build" and node.selector]
+    with_tests = {node.id for node in built if not is_test(node)}
+    # dbt adds a selected node's tests itself, and one argument holds only 128 KiB on Linux.
+    selectors = dict.fromkeys(
+        str(node.selector)
+        for node in built
+        if not is_test(node) or with_tests.isdisjoint(node.parents)
+    )
+    return (" ".join(selectors) or NOTHING) + "\n"

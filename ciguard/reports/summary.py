@@ -1,0 +1,148 @@
+"""The counts and sentences that every format shares."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from ciguard.findings import ColumnChange, ExposureReport, Finding, NodeReport, Report
+from ciguard.project import TEST_KINDS
+
+VERDICTS = {"pass": "Passed", "fail": "Failed", "error": "Could not finish"}
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
+def some(items: Sequence[str], limit: int) -> str:
+    """`a, b and 3 more`."""
+    if len(items) <= limit + 1:
+        return ", ".join(items)
+    return f"{', '.join(items[:limit])} and {len(items) - limit:,} more"
+
+
+def is_test(node: NodeReport) -> bool:
+    return node.kind in TEST_KINDS
+
+
+def location(finding: Finding) -> str:
+    if finding.path and finding.line:
+        return f"{finding.path}:{finding.line}"
+    return finding.path or ""
+
+
+class Names:
+    """What people call a node, given dbt's unique id."""
+
+    def __init__(self, report: Report) -> None:
+        self._known = {each.id: each.name for each in report.removed}
+        self._known.update((node.id, node.name) for node in report.nodes)
+
+    def __call__(self, node_id: str) -> str:
+        return self._known.get(node_id) or node_id.split(".", 2)[-1]
+
+
+def count_kinds(nodes: Iterable[NodeReport]) -> str:
+    """`3 models, 1 seed`."""
+    kinds = Counter("test" if is_test(node) else node.kind for node in nodes)
+    return ", ".join(count(number, kind) for kind, number in kinds.most_common())
+
+
+def count_severity(report: Report, severity: str) -> int:
+    return sum(finding.severity == severity for finding in report.findings)
+
+
+def headline(report: Report) -> str:
+    """`Failed: 2 errors, 1 warning`."""
+    parts = [
+        count(number, severity)
+        for severity in ("error", "warning")
+        if (number := count_severity(report, severity))
+    ]
+    if report.unchecked:
+        parts.append(f"{len(report.unchecked):,} not checked")
+    verdict = VERDICTS[report.status]
+    return f"{verdict}: {', '.join(parts)}" if parts else verdict
+
+
+def work_done(report: Report) -> list[str]:
+    """What became of the nodes, in short sentences."""
+    ran = [node for node in report.nodes if node.action != "review"]
+    passed = [node for node in ran if node.result == "pass"]
+    affected = [node for node in passed if node.action == "build" and not is_test(node)]
+    parents = sum(node.action == "parent" for node in passed)
+    tests = [node for node in passed if is_test(node)]
+    groups = {
+        "{} passed.": tests,
+        "{} failed.": [node for node in ran if node.result == "fail"],
+        "Skipped {}.": [node for node in ran if node.result == "skipped"],
+        "Receipts cover {}.": [node for node in ran if node.result == "recorded"],
+        "Reviewed {}.": [node for node in report.nodes if node.action == "review"],
+    }
+    built = [count_kinds(affected), count(parents, "unchanged parent") if parents else ""]
+    sentences = [f"Built {' and '.join(filter(None, built))}."] if any(built) else []
+    sentences += [words.format(count_kinds(nodes)) for words, nodes in groups.items() if nodes]
+    if not report.nodes and report.status == "pass" and not report.unchecked:
+        sentences += ["Nothing to build."] if report.command in ("check", "test", "verify") else []
+    return sentences
+
+
+def comparison(report: Report) -> str:
+    """`Compared with origin/main (1a2b3c4), on target staging.`"""
+    parts = []
+    if report.base:
+        commit = (report.base_commit or "")[:7]
+        is_commit = report.base.startswith(commit)
+        parts.append(f"compared with {report.base}" + ("" if is_commit else f" ({commit})"))
+    if report.target:
+        parts.append(f"on target {report.target}")
+    text = ", ".join(parts)
+    return f"{text[0].upper()}{text[1:]}." if text else ""
+
+
+def size(number: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if number < 1024:
+            return f"{number:.0f} B" if unit == "B" else f"{number:.1f} {unit}"
+        number /= 1024
+    return f"{number:,.2f} TiB"
+
+
+def cost(nodes: Iterable[NodeReport]) -> str:
+    """`1.5 GiB billed, about $0.01`; empty where the warehouse does not bill by the byte."""
+    billed = [node for node in nodes if node.bytes_billed is not None]
+    if not billed:
+        return ""
+    text = f"{size(sum(node.bytes_billed or 0 for node in billed))} billed"
+    dollars = sum(node.cost or 0 for node in billed)
+    if not dollars:
+        return text
+    return f"{text}, " + ("under $0.01" if dollars < 0.01 else f"about ${dollars:,.2f}")
+
+
+def debt(report: Report) -> str:
+    if not report.debt:
+        return ""
+    verb = "does" if report.debt == 1 else "do"
+    return f"{count(report.debt, 'older finding')} {verb} not count against this change."
+
+
+def column_change(change: ColumnChange) -> str:
+    if change.change == "renamed":
+        return f"{change.before} renamed to {change.after}"
+    if change.change == "retyped":
+        return f"{change.column} changed from {change.before} to {change.after}"
+    return f"{change.column} {change.change}"
+
+
+def exposure(each: ExposureReport) -> str:
+    return f"{each.name} ({', '.join(filter(None, (each.type, each.owner)))})"
+
+
+def removals(report: Report) -> list[str]:
+    name = Names(report)
+    return [
+        f"{each.name} renamed to {name(each.renamed_to)}"
+        if each.renamed_to
+        else f"{each.name} removed ({each.path})"
+        for each in report.removed
+    ]
