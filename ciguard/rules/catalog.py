@@ -1,0 +1,29 @@
+"""Every rule, in the order in which findings are shown: causes before their effects."""
+
+from difflib import get_close_matches
+
+from ciguard.rules import documentation, reported
+from ciguard.rules.registry import Rule
+
+RULES: dict[str, Rule] = {
+    rule.name: rule
+    for rule in (
+        reported.parse_error,
+        reported.unsafe_write,
+        reported.over_budget,
+        reported.build_failed,
+        reported.test_failed,
+        reported.incremental_break,
+        reported.not_run,
+        documentation.model_undocumented,
+        documentation.model_untested,
+        documentation.column_stale,
+        documentation.column_unlisted,
+        documentation.column_undescribed,
+        reported.lint,
+    )
+}
+
+
+def nearest_rule(name: str) -> str:
+    return get_close_matches(name, RULES, n=1, cutoff=0)[0]

@@ -1,0 +1,97 @@
+"""The rules that hold the YAML to the models."""
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+
+from ciguard.findings import Unchecked
+from ciguard.rules.registry import Problem, rule
+from ciguard.rules.subject import Subject
+
+
+@rule("model-undocumented")
+def model_undocumented(model: Subject) -> Iterator[Problem]:
+    """A model has no YAML entry, or a blank description.
+
+    Say what one of its rows is. `ciguard docs` writes the entry, but never the description. A doc
+    block counts by the text that it renders to.
+    """
+    node = model.node
+    if node.description.strip():
+        return
+    if node.yaml_path:
+        yield Problem(f"{node.name} has no description.", "Say what one row is, in `description:`.")
+    else:
+        yield Problem(
+            f"{node.name} has no YAML entry.",
+            "Run `ciguard docs`, then say what one row is, in `description:`.",
+        )
+
+
+@rule("model-untested")
+def model_untested(model: Subject) -> Iterator[Problem | Unchecked]:
+    """A model has no enabled data test or unit test of its own.
+
+    Column, model-level, custom and singular tests all count; another model's `relationships` test
+    does not. Ephemeral models are exempt. A model whose tests were all disabled in the base too is
+    listed as not checked.
+    """
+    node, before = model.node, model.before
+    if node.is_ephemeral or model.tests:
+        return
+    disabled = f"disabled on the target {model.project.target}"
+    if not model.disabled_tests:
+        yield Problem(
+            f"{node.name} has no test.", "Add one, such as `unique` and `not_null` on its key."
+        )
+    elif before and before.disabled_tests and not before.tests:
+        yield Unchecked(node.id, "tests", f"its tests are {disabled}")
+    else:
+        yield Problem(f"All tests of {node.name} are {disabled}.", "Enable one, or add one.")
+
+
+@rule("column-stale", kinds=("model", "seed", "snapshot"), drift=True)
+def column_stale(model: Subject) -> Iterator[Problem]:
+    """The YAML has a column that the built model, seed or snapshot lacks.
+
+    Names match by the warehouse's case rule, and a struct's fields by their dotted names. Waive
+    the rule for a column that exists only with a var on; `ciguard docs` then keeps it.
+    """
+    unlisted = [each.name for each in model.drift.unlisted]
+    for column in model.drift.stale:
+        guess = get_close_matches(column.name, unlisted, n=1)
+        yield Problem(
+            f"{model.node.name} documents the column `{column.name}`, but the built table has none."
+            + (f" Renamed to `{guess[0]}`?" if guess else ""),
+            "Run `ciguard docs`, or rename or remove the entry.",
+            column.name,
+        )
+
+
+@rule("column-unlisted", drift=True)
+def column_unlisted(model: Subject) -> Iterator[Problem]:
+    """The built model has a column that the YAML lacks.
+
+    `ciguard docs` adds it. A struct is listed either as one column or by all its fields.
+    """
+    for column in model.drift.unlisted:
+        yield Problem(
+            f"{model.node.name} has the column `{column.name}`, but its YAML does not list it.",
+            "Run `ciguard docs`.",
+            column.name,
+        )
+
+
+@rule("column-undescribed", "warning")
+def column_undescribed(model: Subject) -> Iterator[Problem]:
+    """A model's listed column has no description.
+
+    `ciguard docs` copies the description of a column that comes unchanged from a parent.
+    """
+    stale = {column.name for column in model.drift.stale}
+    for column in model.node.columns:
+        if not column.description.strip() and column.name not in stale:
+            yield Problem(
+                f"The column `{column.name}` of {model.node.name} has no description.",
+                "Say what it holds, in `description:`.",
+                column.name,
+            )

@@ -1,0 +1,79 @@
+"""What a rule is: a documented function from one node to its problems."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from inspect import cleandoc
+from typing import TYPE_CHECKING
+
+from ciguard.findings import Severity, Unchecked
+from ciguard.project import Kind, Location
+
+if TYPE_CHECKING:
+    from ciguard.rules.subject import Subject
+
+
+@dataclass(frozen=True)
+class Problem:
+    message: str
+    fix: str
+    column: str | None = None
+    # Tells apart several problems of one rule, node and column when old debt is looked up.
+    detail: str = ""
+    # By default, the column's or the node's line in the YAML.
+    location: Location | None = None
+    # For a rule that has no single default.
+    severity: Severity | None = None
+
+
+Check = Callable[["Subject"], Iterable[Problem | Unchecked]]
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    # Markdown. Its first line is the summary.
+    explanation: str
+    # None where it depends on the finding.
+    severity: Severity | None = "error"
+    # None for a rule that is not judged node by node.
+    check: Check | None = None
+    kinds: tuple[Kind, ...] = ("model",)
+    # It has no old debt, and settings cannot turn it off or down.
+    always: bool = False
+    waivable: bool = True
+    # Off until ciguard.yml names it.
+    convention: bool = False
+    # It compares with the built columns, so its old debt depends on the base's.
+    drift: bool = False
+    # What only this rule takes in ciguard.yml, with an example of each.
+    options: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def summary(self) -> str:
+        return self.explanation.partition("\n")[0]
+
+
+def rule(
+    name: str,
+    severity: Severity | None = "error",
+    *,
+    kinds: tuple[Kind, ...] = ("model",),
+    convention: bool = False,
+    drift: bool = False,
+    options: Mapping[str, str] | None = None,
+) -> Callable[[Check], Rule]:
+    """Makes a rule of a function. Its docstring is the rule's documentation."""
+
+    def declare(check: Check) -> Rule:
+        return Rule(
+            name,
+            cleandoc(check.__doc__ or ""),
+            severity,
+            check,
+            kinds,
+            convention=convention,
+            drift=drift,
+            options=options or {},
+        )
+
+    return declare

@@ -1,0 +1,87 @@
+"""The rules whose findings come from running dbt and sqlfluff."""
+
+from inspect import cleandoc
+
+from ciguard.facts import LintViolation
+from ciguard.findings import Severity
+from ciguard.project import Location
+from ciguard.rules.registry import Problem, Rule
+
+
+def _always(name: str, text: str, severity: Severity | None = "error") -> Rule:
+    return Rule(name, cleandoc(text), severity, always=True, waivable=False)
+
+
+parse_error = _always(
+    "parse-error",
+    """dbt cannot parse the project.
+
+    Nothing else can be checked until it does. The finding has dbt's message, with the file and
+    the line. A base that does not parse is no error: everything then counts as new.""",
+)
+unsafe_write = _always(
+    "unsafe-write",
+    """A model's own SQL or macros would write outside the sandbox.
+
+    The statement was stopped before it ran. Move the write to a hook or to an operation of its
+    own, or make it write to `{{ this }}`.""",
+)
+over_budget = _always(
+    "over-budget",
+    """A BigQuery statement would pass the run's byte budget.
+
+    The statement was stopped before it ran. Make it read less, or raise `budget` in
+    `ciguard.yml`.""",
+)
+build_failed = _always(
+    "build-failed",
+    """A model, seed or snapshot does not build.
+
+    The finding has the warehouse's message. What depends on the node is skipped.""",
+)
+test_failed = _always(
+    "test-failed",
+    """A data test or a unit test fails.
+
+    Only tests that changed or that read an affected node run. What dbt calls a warning stays a
+    warning.""",
+)
+not_run = _always(
+    "not-run",
+    """`ciguard verify` finds no receipt for an affected node.
+
+    The node has not passed in its present form. Run `ciguard test` and commit the receipts.""",
+)
+incremental_break = Rule(
+    "incremental-break",
+    cleandoc(
+        """The next incremental run would fail (an error) or silently lose a column (a warning).
+
+        A fresh build does not show this, so the changed model also runs over the base's table.
+        Set `on_schema_change`, or waive the rule when a full refresh is planned. The waiver holds
+        only for the change that adds or rewords it."""
+    ),
+    severity=None,
+    always=True,
+)
+lint = Rule(
+    "lint",
+    cleandoc(
+        """sqlfluff finds something in a changed SQL file.
+
+        It is an error in a project that has sqlfluff settings, and else a warning. A violation on
+        an unchanged line is old debt. `ciguard format` mends layout."""
+    ),
+    severity=None,
+)
+
+
+def lint_problem(violation: LintViolation) -> Problem:
+    return Problem(
+        f"{violation.code}: {violation.description}",
+        "Run `ciguard format`."
+        if violation.formattable
+        else f"Edit the line, or end it with `-- noqa: {violation.code}`.",
+        location=Location(violation.path, violation.line),
+        severity="error" if violation.configured else "warning",
+    )
