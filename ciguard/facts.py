@@ -54,6 +54,8 @@ class LintViolation:
     configured: bool
     # `ciguard format` mends it.
     formattable: bool
+    # The project's sqlfluff settings list this rule under `warnings`.
+    warning: bool = False
 
 
 @dataclass
