@@ -1,0 +1,49 @@
+import itertools
+import os
+
+import pytest
+
+from tests.support import EXAMPLE, Repo
+from tests.support.environment import FIXED, TOOL_PREFIXES
+from tests.support.postgres import postgres_server
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated_environment():
+    """For the code that tests call in this process. `Repo` cleans its commands' own."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(TOOL_PREFIXES)]:
+            patch.delenv(name)
+        for name, value in FIXED.items():
+            patch.setenv(name, value)
+        yield
+
+
+@pytest.fixture
+def make_repo(tmp_path):
+    """`Repo.create` in a folder of this test's."""
+    numbers = itertools.count(1)
+
+    def make(content, **options):
+        return Repo.create(tmp_path / f"repo{next(numbers)}", content, **options)
+
+    return make
+
+
+@pytest.fixture
+def shop(make_repo):
+    """The example project, committed on `main`, with a new branch checked out."""
+    return make_repo(EXAMPLE)
+
+
+@pytest.fixture(scope="session")
+def running_postgres():
+    with postgres_server() as database:
+        yield database
+
+
+@pytest.fixture
+def postgres(running_postgres):
+    """An empty database."""
+    running_postgres.reset()
+    return running_postgres

@@ -1,0 +1,76 @@
+"""Runs the real command line in a fresh process, forked from one that has imported dbt."""
+
+import atexit
+import json
+import multiprocessing
+import os
+import pkgutil
+import sys
+import tempfile
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+# Not duckdb: it starts threads, which a fork would lose.
+PRELOADED = ["pytest", "dbt.cli.main", "sqlfluff", "sqlglot", "networkx", "jsonschema", "git"]
+ENTRY_POINTS = {"ciguard": "ciguard.cli:main", "dbt": "dbt.cli.main:cli"}
+TIMEOUT_SECONDS = 300
+
+_forkserver = multiprocessing.get_context("forkserver")
+_forkserver.set_forkserver_preload(PRELOADED)
+
+
+@dataclass(frozen=True, repr=False)
+class Run:
+    status: int
+    stdout: str
+    stderr: str
+
+    def __repr__(self):
+        return f"exit status {self.status}\n--- stdout\n{self.stdout}\n--- stderr\n{self.stderr}"
+
+    @property
+    def output(self) -> str:
+        """Both streams, with each run of white space as one space, since text is wrapped."""
+        return " ".join((self.stdout + self.stderr).split())
+
+    @cached_property
+    def json(self) -> dict:
+        assert self.stdout.startswith("{"), self
+        return json.loads(self.stdout)
+
+    def findings(self, rule: str | None = None) -> list[dict]:
+        return [each for each in self.json["findings"] if rule in (None, each["rule"])]
+
+    def names(self, action: str = "build", tests: bool = False) -> set[str]:
+        """The nodes with this action, without their type and package."""
+        ids = (node["id"].split(".", 2) for node in self.json["nodes"] if node["action"] == action)
+        return {name for kind, _, name in ids if tests == (kind in ("test", "unit_test"))}
+
+
+def run_forked(command: list[str], cwd: Path, env: dict[str, str]) -> Run:
+    with tempfile.TemporaryDirectory() as folder:
+        streams = [Path(folder, "stdout"), Path(folder, "stderr")]
+        process = _forkserver.Process(target=_child, args=(command, cwd, env, streams))
+        process.start()
+        process.join(TIMEOUT_SECONDS)
+        if process.is_alive():
+            process.kill()
+            process.join()
+        return Run(process.exitcode, *(stream.read_text("utf-8") for stream in streams))
+
+
+def _child(command, cwd, env, streams):
+    for descriptor, path in enumerate(streams, start=1):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND), descriptor)
+    os.chdir(cwd)
+    os.environ.clear()
+    os.environ.update(env)
+    tempfile.tempdir = None
+    multiprocessing.set_start_method(None, force=True)
+    sys.argv = command
+    main = pkgutil.resolve_name(ENTRY_POINTS[command[0]])
+    try:
+        sys.exit(main())
+    finally:
+        atexit._run_exitfuncs()  # multiprocessing would leave without them.
