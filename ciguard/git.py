@@ -187,6 +187,10 @@ class Repository:
         depth = [f"--deepen={commits}"] if self.is_shallow() else []
         self.run("fetch", "--no-tags", "--no-recurse-submodules", *depth, "--", remote, refspec)
 
+    def tracked(self, path: str) -> list[str]:
+        """The index's entries at or under this path, in any letter case."""
+        return self._list("ls-files", "-z", "--", f":(icase,literal){path}")
+
     def ignores(self, path: str) -> bool:
         return self._answer("check-ignore", "--", path) is not None
 

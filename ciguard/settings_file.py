@@ -134,6 +134,8 @@ def _explain(error: "ValidationError") -> tuple[list[Any], str, str]:
 def _show(value: object) -> str:
     if isinstance(value, list | dict):
         return ("a list" if isinstance(value, list) else "a mapping") if value else "empty"
+    if isinstance(value, bool):
+        return "`on`" if value else "`off`"
     return "empty" if value in (None, "") else f"`{str(value)[:80]}`"
 
 

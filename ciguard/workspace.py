@@ -30,6 +30,14 @@ class Workspace:
 
     @cached_property
     def cache_dir(self) -> Path:
+        # What is cached is trusted, so a change must not be able to bring its own.
+        folder = f"{self.directory}/.ciguard".lstrip("/")
+        for path in self.repository.tracked(folder):
+            if path.lower().removeprefix(folder.lower()).split("/")[1:2] in ([], ["cache"]):
+                raise CiguardError(
+                    f"git tracks {path}, but ciguard's cache must not come from the repository.",
+                    f"Run `git rm -r --cached {folder}/cache`, and delete that folder.",
+                )
         return make_cache_dir(self.project_dir)
 
     @cached_property

@@ -1,7 +1,6 @@
 """dbt packages: are the head's installed, and what does an exported tree get?"""
 
 import hashlib
-import json
 import os
 import re
 import shutil
@@ -57,7 +56,7 @@ def provide_packages(exported_project_dir: Path, head_project_dir: Path, cache_d
         if link.is_symlink() and link.readlink().is_absolute():
             link.unlink()
     local = _local_sources(exported, head)
-    if _third_party_key(exported) == _third_party_key(head):
+    if _same_third_party(exported, head):
         packages = _third_party(head)
     elif all("local" in entry for entry in package_files.declared(exported)):
         packages = {}
@@ -96,17 +95,25 @@ def _origin(entry: package_files.Entry) -> str:
     return " ".join(str(entry.get(key)) for key in keys)
 
 
-def _third_party_key(project_dir: Path) -> str:
-    """Equal for two projects that ask for the same third-party packages."""
-    declared, locked = (
-        sorted(
-            json.dumps({str(k): package_files.render(v) for k, v in each.items()}, sort_keys=True)
-            for each in entries
-            if "local" not in each
-        )
-        for entries in (package_files.declared(project_dir), package_files.locked(project_dir))
+def _pins(entries: list[package_files.Entry]) -> list[str]:
+    """The third-party entries, without the names that only some versions of dbt record."""
+    return sorted(
+        repr(sorted((str(k), package_files.render(v)) for k, v in entry.items() if k != "name"))
+        for entry in entries
+        if "local" not in entry
     )
-    return hashlib.sha256(repr((declared, declared and locked)).encode()).hexdigest()[:32]
+
+
+def _third_party_key(project_dir: Path) -> str:
+    pins = _pins(package_files.declared(project_dir)), _pins(package_files.locked(project_dir))
+    return hashlib.sha256(repr(pins).encode()).hexdigest()[:32]
+
+
+def _same_third_party(exported: Path, head: Path) -> bool:
+    """Without a lock file, as where git ignores it, whatever the head resolved will do."""
+    declared, locked = package_files.declared, package_files.locked
+    same_lock = _pins(locked(exported)) in ([], _pins(locked(head)))
+    return same_lock and _pins(declared(exported)) == _pins(declared(head))
 
 
 def _check_local(project_dir: Path, installed: dict[str, Path]) -> set[str]:

@@ -1,0 +1,119 @@
+import dataclasses
+import json
+
+import pytest
+from jsonschema import Draft7Validator
+
+from ciguard.errors import CiguardError
+from ciguard.rules.catalog import RULES
+from ciguard.settings import GIB, RuleSettings, Settings
+from ciguard.settings_file import SCHEMA_FILE, parse_settings
+
+SCHEMA = json.loads(SCHEMA_FILE.read_bytes())
+EVERYTHING = """\
+base: origin/main
+target: staging
+adapter: bigquery
+defer: prod
+enforce: new
+hooks: all
+budget: 2 GiB
+price_per_tib: 5
+rehearse: false
+sensitive_key: pii
+rules:
+  lint: off
+  key-untested:
+  column-undescribed: error
+  model-name: {include: [models/staging], exclude: .\\models\\old, pattern: ^stg_}
+"""
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        EVERYTHING.encode(),
+        EVERYTHING.replace("\n", "\r\n\r\n").encode("utf-8-sig"),
+        f"---\n{EVERYTHING}".encode("utf-16"),
+    ],
+    ids=["plain", "windows", "powershell"],
+)
+def test_every_setting(content):
+    name_rule = RuleSettings(None, ("models/staging",), ("models/old",), {"pattern": "^stg_"})
+    rules = {
+        "lint": RuleSettings("off"),
+        "key-untested": RuleSettings(),
+        "column-undescribed": RuleSettings("error"),
+        "model-name": name_rule,
+    }
+    assert parse_settings(content) == Settings(
+        "origin/main", "staging", "bigquery", "prod", "new", "all", 2 * GIB, 5, False, "pii", rules
+    )
+
+
+@pytest.mark.parametrize("content", [b"", b"# nothing\n", b"---\n", b"rules:\nbudget:\n"])
+def test_what_is_left_blank_has_its_default(content):
+    assert parse_settings(content) == Settings()
+
+
+@pytest.mark.parametrize(
+    ("text", "size"),
+    [("none", None), ("1.5 tib", 1536 * GIB), ("10GB", 10**10), ("512 B", 512), ("700", 700)],
+)
+def test_budgets(text, size):
+    assert parse_settings(f"budget: {text}".encode()).budget == size
+
+
+def test_a_name_that_looks_like_a_number_stays_as_written():
+    settings = parse_settings(b"base: 0123456\ntarget: 1.10\n")
+    assert (settings.base, settings.target) == ("0123456", "1.10")
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "fix"),
+    [
+        ("base: a\nenforse: new", ":2: `enforse` is not a setting", "`enforce`?"),
+        (
+            "rules:\n  lint: off\n  colum-stale: off",
+            ":3: `colum-stale` is not a rule",
+            "column-stale",
+        ),
+        ("rules:\n  model-name:\n    patern: x", ":3: `patern` is not an option", "`pattern`?"),
+        ("rules: {lint: {pattern: x}}", "not an option of `lint`", "severity, include, exclude"),
+        ("enforce: New", ":1: `enforce` cannot be `New`", "`new`?"),
+        ("rules:\n  lint: warn", ":2: `lint` cannot be `warn`", "`warning`?"),
+        ("rules:\n  build-failed: off", ":2: `build-failed` cannot be `off`", "always counts"),
+        ("rules: {model-name: error}", "`model-name` cannot be `error`", "pattern"),
+        ("rules: {layer-order: {severity: error}}", "lacks an option", "layers"),
+        ("rules: {model-name: {pattern: '('}}", "missing )", "regular expression"),
+        ("rules: {required-meta: {keys: owner}}", "`keys` cannot be `owner`", "[owner]"),
+        ("rules: [lint]", "`rules` cannot be a list", "lint: warning"),
+        ("budget: lots", "`budget` cannot be `lots`", "100 GiB"),
+        ("budget: -1", "`budget` cannot be `-1`", "100 GiB"),
+        ("budget: off", "`budget` cannot be `off`", "none"),
+        ("price_per_tib: .nan", "`price_per_tib` cannot be", "6.25"),
+        ("enforce:new", "the file cannot be `enforce:new`", "enforce: new"),
+        ("hooks: all\n\nhooks: safe", ":3: `hooks` is already set on line 1", "Keep one"),
+        ("rules:\n  lint: off\n  lint: error", ":3: `lint` is already set on line 2", "Keep one"),
+        ("rules:\n\tlint: off", ":2: this is not valid YAML", "spaces"),
+        ("target: caf\xe9", "is not UTF-8", "UTF-8"),
+        pytest.param("a: " + "[" * 5000, "nested too deeply", "settings", id="deep"),
+    ],
+)
+def test_a_mistake_is_named_with_its_line_and_fix(content, message, fix):
+    with pytest.raises(CiguardError) as caught:
+        parse_settings(content.encode("latin-1"))
+    assert caught.value.message.startswith("ciguard.yml")
+    assert message in caught.value.message
+    assert fix in caught.value.fix
+
+
+def test_the_schema_has_every_setting_and_rule():
+    Draft7Validator.check_schema(SCHEMA)
+    assert set(SCHEMA["properties"]) == {field.name for field in dataclasses.fields(Settings)}
+    rules = SCHEMA["properties"]["rules"]["properties"]
+    assert set(rules) == set(RULES)
+    for name, rule in RULES.items():
+        options = set(rules[name].get("then", {}).get("properties", {}))
+        assert options - {"severity", "include", "exclude"} == set(rule.options)
+        assert (rules[name].get("$ref") == "#/definitions/always") == rule.always
