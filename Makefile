@@ -1,0 +1,36 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+export DO_NOT_TRACK := 1
+
+.PHONY: help demo test lint test-all bench
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-9s %s\n", $$1, $$2 }' Makefile
+
+demo: $(VENV)/demo.stamp ## Watch the gate refuse a flawed change, then pass the mended one
+	@PATH="$$(cd $(BIN) && pwd):$$PATH" sh examples/demo.sh
+
+test: $(VENV)/dev.stamp ## Run the tests, on DuckDB and on a Postgres that they start
+	$(BIN)/pytest -n 2 -ra
+
+lint: $(VENV)/dev.stamp ## Check style, types and the import rules
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-all: test ## Also run the shared suite on every supported warehouse and dbt version
+	$(BIN)/pytest -ra tests/matrix
+
+bench: $(VENV)/dev.stamp ## Time the gate against the tools that it replaces
+	$(BIN)/python -m benchmarks.speed
+
+# Each stamp is named after the extra that it installs.
+$(VENV)/%.stamp: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10))' || \
+		{ echo "Python 3.10 or later is needed. Name one: make PYTHON=python3.12"; exit 1; }
+	@test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	@echo "Installing ciguard and dbt in $(VENV). This takes a minute or two, once."
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	@touch $@
