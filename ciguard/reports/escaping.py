@@ -1,5 +1,7 @@
 """Keep users' text (names, descriptions, SQL, database errors) from acting as anything else."""
 
+import base64
+import hashlib
 import json
 import re
 
@@ -36,3 +38,8 @@ def for_log(text: str) -> str:
 def to_json(value: object) -> str:
     """JSON that is safe to print in a CI log. The values in it are unchanged."""
     return _COMMAND_MARK.sub(r"#\\u0023", json.dumps(value, indent=2)) + "\n"
+
+
+def source_hash(text: str) -> str:
+    """For a Content-Security-Policy: the browser runs this text, and no other in the page."""
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"

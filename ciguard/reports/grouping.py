@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
 from ciguard.findings import Finding, Report
-from ciguard.reports.summary import Names
+from ciguard.reports.summary import Names, count, some
 
 # Up to this many alike findings are clearer one by one.
 FEW = 2
@@ -16,6 +16,10 @@ class UncheckedGroup:
     check: str
     reason: str
     names: list[str]
+
+    def sentence(self) -> str:
+        subject = f"{self.check} of {some(self.names, 4)}" if self.names else self.check
+        return f"{subject}: {self.reason}"
 
 
 def group_findings(findings: Iterable[Finding]) -> list[list[Finding]]:
@@ -45,14 +49,17 @@ def _without_column(text: str, column: str) -> str:
     return re.sub(rf"(?<=\.){re.escape(column)}(?!\w)", "", text)
 
 
-def other_columns(group: list[Finding]) -> list[str]:
-    """The columns after the group's first, each with its line where that says something new."""
-    return [
-        f"{each.column} (line {each.line})"
-        if each.line and each.line != group[0].line
-        else str(each.column)
-        for each in group[1:]
-    ]
+def the_rest(group: list[Finding], limit: int) -> list[str]:
+    """Lines that stand for a group's findings after its first."""
+    first, *others = group
+    if others and first.column:
+        columns = [
+            f"`{each.column}`" + (f" (line {each.line})" if each.line != first.line else "")
+            for each in others
+        ]
+        return [f"The same for {count(len(others), 'more column')}: {some(columns, limit * 3)}"]
+    lines = [f"Line {each.line}: {each.message}" for each in others]
+    return lines if len(lines) <= limit + 1 else [*lines[:limit], f"and {len(lines) - limit} more"]
 
 
 def group_unchecked(report: Report) -> list[UncheckedGroup]:

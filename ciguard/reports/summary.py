@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from ciguard.findings import ColumnChange, ExposureReport, Finding, NodeReport, Report
+from ciguard.findings import ColumnChange, ExposureReport, Finding, NodeReport, Report, RunError
 from ciguard.project import TEST_KINDS
 
 VERDICTS = {"pass": "Passed", "fail": "Failed", "error": "Could not finish"}
+_GATES = ("check", "test", "verify")
 
 
 def count(number: int, noun: str) -> str:
@@ -30,6 +31,10 @@ def location(finding: Finding) -> str:
     return finding.path or ""
 
 
+def with_fix(problem: Finding | RunError) -> str:
+    return f"{problem.message}\nFix: {problem.fix}" if problem.fix else problem.message
+
+
 class Names:
     """What people call a node, given dbt's unique id."""
 
@@ -37,8 +42,9 @@ class Names:
         self._known = {each.id: each.name for each in report.removed}
         self._known.update((node.id, node.name) for node in report.nodes)
 
-    def __call__(self, node_id: str) -> str:
-        return self._known.get(node_id) or node_id.split(".", 2)[-1]
+    def __call__(self, node_id: str, column: str | None = None) -> str:
+        name = self._known.get(node_id) or node_id.split(".", 2)[-1]
+        return f"{name}.{column}" if column else name
 
 
 def count_kinds(nodes: Iterable[NodeReport]) -> str:
@@ -81,8 +87,8 @@ def work_done(report: Report) -> list[str]:
     built = [count_kinds(affected), count(parents, "unchanged parent") if parents else ""]
     sentences = [f"Built {' and '.join(filter(None, built))}."] if any(built) else []
     sentences += [words.format(count_kinds(nodes)) for words, nodes in groups.items() if nodes]
-    if not report.nodes and report.status == "pass" and not report.unchecked:
-        sentences += ["Nothing to build."] if report.command in ("check", "test", "verify") else []
+    if not report.nodes and report.status == "pass" and report.command in _GATES:
+        return ["Nothing to build."]
     return sentences
 
 
@@ -119,6 +125,13 @@ def cost(nodes: Iterable[NodeReport]) -> str:
     return f"{text}, " + ("under $0.01" if dollars < 0.01 else f"about ${dollars:,.2f}")
 
 
+def effort(node: NodeReport) -> str:
+    """`1.2s`, and the bytes where they are billed."""
+    parts = [] if node.seconds is None else [f"{node.seconds:.{2 if node.seconds < 1 else 1}f}s"]
+    parts += [] if node.bytes_billed is None else [size(node.bytes_billed)]
+    return ", ".join(parts)
+
+
 def debt(report: Report) -> str:
     if not report.debt:
         return ""
@@ -128,10 +141,10 @@ def debt(report: Report) -> str:
 
 def column_change(change: ColumnChange) -> str:
     if change.change == "renamed":
-        return f"{change.before} renamed to {change.after}"
+        return f"`{change.before}` renamed to `{change.after}`"
     if change.change == "retyped":
-        return f"{change.column} changed from {change.before} to {change.after}"
-    return f"{change.column} {change.change}"
+        return f"`{change.column}` changed from {change.before} to {change.after}"
+    return f"`{change.column}` {change.change}"
 
 
 def exposure(each: ExposureReport) -> str:

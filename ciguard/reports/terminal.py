@@ -7,9 +7,9 @@ from rich.text import Text
 
 from ciguard.findings import Finding, Report, RunError
 from ciguard.reports import plan_tree, summary
-from ciguard.reports.grouping import group_findings, group_unchecked, other_columns
+from ciguard.reports.grouping import group_findings, group_unchecked, the_rest
 from ciguard.reports.lines import BLANK, WIDEST, line, open_console, paragraph, plain
-from ciguard.reports.summary import Names, count, some
+from ciguard.reports.summary import Names, some
 
 COLOURS = {"error": "red", "warning": "yellow", "pass": "green", "fail": "red"}
 # Longer lists are cut short. The JSON and HTML reports have all of them.
@@ -45,7 +45,8 @@ def _blocks(report: Report, width: int | None) -> Iterator[list[Text]]:
     exposures = [summary.exposure(each) for each in report.exposures]
     yield _section("Exposures downstream", exposures, width, report)
     yield _section("Waived", _waivers(report), width, report)
-    yield _section("Not checked", _unchecked(report), width, report)
+    unchecked = [group.sentence() for group in group_unchecked(report)]
+    yield _section("Not checked", unchecked, width, report)
     notes = [*report.notices, summary.debt(report)]
     yield [each for note in notes if note for each in paragraph(f"Note: {note}", width)]
     if report.nodes or report.findings or not report.error:
@@ -60,16 +61,8 @@ def _finding(group: list[Finding], width: int | None) -> Iterator[Text]:
     yield line(
         (summary.location(first), "bold"), (first.severity, f"bold {colour}"), (first.rule, colour)
     )
-    if len(group) == 1:
-        yield from paragraph(first.message, width, "  ")
-    elif first.column:
-        yield from paragraph(first.message, width, "  ")
-        others = other_columns(group)
-        text = f"The same for {count(len(others), 'more column')}: {', '.join(others)}"
+    for text in (first.message, *the_rest(group, LONGEST_LIST)):
         yield from paragraph(text, width, "  ")
-    else:
-        for each in group:
-            yield from paragraph(f"line {each.line}: {each.message}", width, "  ")
     if first.fix:
         yield from paragraph(f"Fix: {first.fix}", width, "  ", "cyan")
 
@@ -95,17 +88,7 @@ def _column_changes(report: Report) -> list[str]:
 def _waivers(report: Report) -> list[str]:
     name = Names(report)
     return [
-        f"{each.rule} on {'.'.join(filter(None, (name(each.node), each.column)))}: {each.reason}"
-        for each in report.waivers
-    ]
-
-
-def _unchecked(report: Report) -> list[str]:
-    return [
-        f"{group.check} of {some(group.names, 4)}: {group.reason}"
-        if group.names
-        else f"{group.check}: {group.reason}"
-        for group in group_unchecked(report)
+        f"{each.rule} on {name(each.node, each.column)}: {each.reason}" for each in report.waivers
     ]
 
 

@@ -1,0 +1,38 @@
+"""GitLab's Code Quality report, which a merge request shows beside the diff."""
+
+from typing import Any
+
+from ciguard.findings import Report
+from ciguard.reports.escaping import one_line, to_json
+from ciguard.reports.summary import with_fix
+from ciguard.reports.tracking import fingerprinted, project_file
+
+SEVERITIES = {"error": "major", "warning": "minor"}
+
+
+def render(report: Report) -> str:
+    issues: list[dict[str, Any]] = [
+        {
+            "check_name": finding.rule,
+            "description": one_line(with_fix(finding)),
+            "severity": SEVERITIES[finding.severity],
+            "fingerprint": fingerprint,
+            "location": _location(finding.path or project_file(report), finding.line),
+        }
+        for finding, fingerprint in fingerprinted(report)
+    ]
+    # An empty list would read as "nothing wrong".
+    if report.error:
+        stopped = {
+            "check_name": "ciguard",
+            "description": one_line(f"ciguard could not finish: {with_fix(report.error)}"),
+            "severity": "blocker",
+            "fingerprint": f"ciguard-could-not-finish:{report.directory}",
+            "location": _location(project_file(report), None),
+        }
+        issues.insert(0, stopped)
+    return to_json(issues)
+
+
+def _location(path: str, line: int | None) -> dict[str, Any]:
+    return {"path": path, "lines": {"begin": line or 1}}
