@@ -1,0 +1,53 @@
+"""Step 3: `dbt deps`, then ciguard. With the argument `clean`, `ciguard clean` instead."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import job
+
+from ciguard import cli, package_files, reports
+from ciguard.findings import Report, RunError
+
+DEPS_FAILED = RunError(
+    "`dbt deps` failed.",
+    "dbt's reason is in the job's log. Check packages.yml, and the tokens of private packages.",
+)
+
+
+def main() -> None:
+    run = job.Run.load()
+    assert run is not None
+    os.environ.setdefault("DO_NOT_TRACK", "1")
+    if sys.argv[1:] == ["clean"]:
+        run_ciguard("clean", *run.where)
+    elif install_packages(run):
+        run_ciguard(run.command, *run.where, *run.options)
+    else:
+        report = Report(run.command, error=DEPS_FAILED)
+        job.report_file().write_text(reports.render(report, "json"))
+        sys.exit(report.exit_status)
+
+
+def install_packages(run: job.Run) -> bool:
+    if not package_files.declared(Path(run.project_dir)):
+        return True
+    dbt = [sys.executable, "-c", "from dbt.cli.main import cli; cli()"]
+    options = [each for each in run.where if each.startswith(("--project-dir=", "--vars="))]
+    # Away from the checkout, where a folder named `dbt` could be imported instead.
+    deps = subprocess.run(
+        [*dbt, "deps", *options, f"--log-path={job.folder() / 'logs'}"], cwd=job.folder()
+    )
+    return deps.returncode == 0
+
+
+def run_ciguard(*arguments: str) -> None:
+    """In this process, which is the one that GitHub signals when the job is cancelled."""
+    sys.argv = ["ciguard", *arguments]
+    cli.main()
+
+
+if __name__ == "__main__":
+    with job.commands_stopped():
+        main()

@@ -1,0 +1,107 @@
+"""Step 1: refuse unsafe events, then install ciguard from the action's own checkout."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import venv
+from pathlib import Path
+
+import job
+
+CHECKOUT = Path(__file__).resolve().parent.parent
+# Unless the workflow names another. dbt 1.12 downloads a binary while it installs.
+DEFAULT_DBT = "dbt-core>=1.6,<1.12"
+ASK_VERSION = "from importlib.metadata import version; print(version('dbt-core'))"
+
+
+class InstallError(Exception):
+    """Its message is fixed text, so it is safe in a workflow command."""
+
+
+def main() -> None:
+    refuse_strangers_with_secrets()
+    folder = Path(tempfile.mkdtemp(prefix="ciguard-", dir=os.environ["RUNNER_TEMP"]))
+    if adapter := job.get_input("adapter"):
+        python, requirements = new_environment(folder / "venv"), adapter_requirements(adapter)
+    else:
+        python = users_python()
+        # With the pin, pip would rather fail than change the user's dbt.
+        requirements = [f"dbt-core=={dbt_version(python, folder)}"]
+    install(python, [str(CHECKOUT), *requirements], folder)
+    job.set_outputs({"python": python, "folder": folder})
+
+
+def refuse_strangers_with_secrets() -> None:
+    name = os.environ["GITHUB_EVENT_NAME"]
+    if name == "pull_request_target" or (
+        name == "workflow_run" and job.is_elsewhere(job.event()[name]["head_repository"])
+    ):
+        raise InstallError(
+            f"ciguard does not run on {name}: it would run a stranger's Jinja with this "
+            "repository's secrets. Use pull_request, where a fork is checked from its receipts."
+        )
+
+
+def adapter_requirements(adapter: str) -> list[str]:
+    """`bigquery` is short for `dbt-bigquery`."""
+    words = adapter.split()
+    if re.match(r"\w+($|[<>=~!\[])", words[0]):
+        words[0] = f"dbt-{words[0]}"
+    names_dbt = any(re.match(r"dbt[-_]core\b", word) for word in words)
+    return words if names_dbt else [*words, DEFAULT_DBT]
+
+
+def new_environment(path: Path) -> str:
+    venv.create(path, symlinks=os.name != "nt")
+    return str(path / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
+
+
+def users_python() -> str:
+    if named := job.get_input("python"):
+        python = shutil.which(named)
+        if python is None:
+            raise InstallError("The input `python` names no program. Give an interpreter's path.")
+        # Not resolved: a virtual environment's Python is a link out of it.
+        return str(Path(python).absolute())
+    dbt = shutil.which("dbt")
+    beside = dbt and shutil.which("python", path=str(Path(dbt).resolve().parent))
+    return beside or sys.executable
+
+
+def dbt_version(python: str, folder: Path) -> str:
+    answer = subprocess.run([python, "-c", ASK_VERSION], cwd=folder, capture_output=True, text=True)
+    if answer.returncode:
+        raise InstallError(
+            "dbt is not installed. Name your warehouse in the input `adapter` (such as bigquery), "
+            "or install dbt in an earlier step and, if it is not on PATH, set the input `python`."
+        )
+    return answer.stdout.strip()
+
+
+def install(python: str, requirements: list[str], folder: Path) -> None:
+    # An environment made by uv has no pip of its own.
+    pip = [sys.executable, "-m", "pip", "--python", python, "--disable-pip-version-check"]
+    with job.commands_stopped():
+        # Away from the checkout, where a folder named `pip` would be imported instead.
+        result = subprocess.run(
+            [*pip, "install", "--quiet", "--", *requirements], cwd=folder, stderr=subprocess.STDOUT
+        )
+    if result.returncode:
+        raise InstallError(
+            "pip could not install ciguard: its reason is in the log. "
+            "ciguard needs Python 3.10 or later, and pip 22.3 or later."
+        )
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except InstallError as error:
+        print(f"::error title=ciguard::{error}")
+        job.set_outputs({"status": "error"})
+        sys.exit(2)

@@ -1,0 +1,77 @@
+"""What the action's steps share. It needs only the standard library, like the first step."""
+
+from __future__ import annotations
+
+import json
+import os
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+
+@dataclass
+class Run:
+    """What the step that reads the inputs hands to the later ones."""
+
+    command: str
+    project_dir: str
+    # The project's folder within the repository.
+    directory: str
+    # The options that say which project and warehouse, and then all others.
+    where: list[str]
+    options: list[str]
+    notices: list[str]
+
+    def save(self) -> None:
+        (folder() / "run.json").write_text(json.dumps(asdict(self)))
+
+    @classmethod
+    def load(cls) -> Run | None:
+        path = folder() / "run.json"
+        return cls(**json.loads(path.read_text())) if path.exists() else None
+
+
+def folder() -> Path:
+    """This use of the action has a folder of its own, outside the checkout."""
+    return Path(os.environ["CIGUARD_FOLDER"])
+
+
+def report_file() -> Path:
+    return folder() / "ciguard.json"
+
+
+def get_input(name: str) -> str:
+    return os.environ.get(f"INPUT_{name.upper().replace('-', '_')}", "").strip()
+
+
+def set_outputs(outputs: Mapping[str, object]) -> None:
+    end = secrets.token_hex(16)
+    append("GITHUB_OUTPUT", "".join(f"{k}<<{end}\n{v}\n{end}\n" for k, v in outputs.items()))
+
+
+def append(variable: str, text: str) -> None:
+    with Path(os.environ[variable]).open("a", encoding="utf-8") as file:
+        file.write(text)
+
+
+def event() -> dict[str, Any]:
+    return dict(json.loads(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes()))
+
+
+def is_elsewhere(repository: Mapping[str, Any] | None) -> bool:
+    """Whether an event's repository is a fork of this one. A deleted fork is null."""
+    return (repository or {}).get("full_name") != os.environ["GITHUB_REPOSITORY"]
+
+
+@contextmanager
+def commands_stopped() -> Iterator[None]:
+    """Whatever is printed in here is text to the runner, never a workflow command."""
+    token = secrets.token_hex(16)
+    print(f"::stop-commands::{token}", flush=True)
+    try:
+        yield
+    finally:
+        print(f"\n::{token}::", flush=True)

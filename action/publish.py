@@ -1,0 +1,102 @@
+"""Step 4: outputs, annotations, the job summary and the comment. The verdict is already in."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import job
+
+from ciguard import reports
+from ciguard.findings import Report, RunError
+from ciguard.git import open_repository
+from ciguard.reports import json_report, markdown, summary
+from ciguard.reports.github.annotations import annotations, command, follow_lines
+from ciguard.reports.github.comments import CommentError, PullRequest, marker
+
+FILES = {
+    "json": "ciguard.json",
+    "html": "ciguard.html",
+    "markdown": "ciguard.md",
+    "sarif": "ciguard.sarif",
+    "junit": "ciguard.xml",
+}
+NO_REPORT = RunError("ciguard stopped before it wrote a report.", "The reason is in the job's log.")
+
+
+def main() -> None:
+    run = job.Run.load()
+    report = read_report(run)
+    job.set_outputs({**counts(report), **write_files(report)})
+    request = job.event().get("pull_request")
+    located = on_the_branch(report, run, request["head"]["sha"]) if run and request else report
+    for annotation in annotations(located):
+        print(annotation)
+    job.append("GITHUB_STEP_SUMMARY", markdown.render(report, markdown.SUMMARY_LIMIT, links()))
+    if request and job.get_input("comment").lower() == "true":
+        comment(report, request["number"])
+
+
+def read_report(run: job.Run | None) -> Report:
+    if job.report_file().exists():
+        report = json_report.parse(job.report_file().read_text(encoding="utf-8"))
+    else:
+        report = Report(run.command if run else "check", error=NO_REPORT)
+    if run is None:
+        return replace(report, directory=named_directory())
+    return replace(report, directory=run.directory, notices=(*run.notices, *report.notices))
+
+
+def named_directory() -> str:
+    """Stands in for a project that could not be opened, so its comment is still the one updated."""
+    return "/".join(Path(os.path.relpath(job.get_input("project-dir") or ".")).parts)
+
+
+def counts(report: Report) -> dict[str, object]:
+    affected = [each for each in report.nodes if each.action == "build"]
+    return {
+        "status": report.status,
+        "errors": summary.count_severity(report, "error"),
+        "warnings": summary.count_severity(report, "warning"),
+        "unchecked": len(report.unchecked),
+        "affected": sum(not summary.is_test(each) for each in affected),
+    }
+
+
+def write_files(report: Report) -> dict[str, Path]:
+    paths = {format: job.folder() / name for format, name in FILES.items()}
+    for format, path in paths.items():
+        path.write_text(reports.render(report, format), encoding="utf-8")
+    return paths
+
+
+def on_the_branch(report: Report, run: job.Run, tip: str) -> Report:
+    """The trial merge was checked, but GitHub puts annotations on the branch's own files."""
+    repository = open_repository(Path(run.project_dir))
+    if not repository.resolve(tip):
+        return report
+
+    def versions(path: str) -> tuple[bytes, bytes]:
+        return repository.read("HEAD", path) or b"", repository.read(tip, path) or b""
+
+    return replace(report, findings=tuple(follow_lines(report.findings, versions)))
+
+
+def links() -> markdown.Links:
+    home = f"{os.environ['GITHUB_SERVER_URL']}/{os.environ['GITHUB_REPOSITORY']}"
+    return markdown.Links(
+        files=f"{home}/blob/{os.environ['GITHUB_SHA']}",
+        run=f"{home}/actions/runs/{os.environ['GITHUB_RUN_ID']}",
+    )
+
+
+def comment(report: Report, number: int) -> None:
+    api_url, repository = os.environ["GITHUB_API_URL"], os.environ["GITHUB_REPOSITORY"]
+    request = PullRequest(api_url, repository, number, job.get_input("token"))
+    try:
+        request.comment(marker(report.directory), markdown.render(report, links=links()))
+    except CommentError as error:
+        print(command("notice", f"No comment was posted: {error}. See the job summary instead."))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,76 @@
+"""The CI files that `init` writes."""
+
+import json
+import re
+from dataclasses import dataclass
+from importlib import metadata
+from importlib.resources import files
+from typing import Literal
+
+Provider = Literal["github", "gitlab"]
+
+# Where ciguard is hosted. It stands in wherever the installation does not say.
+SOURCE = "OWNER/ciguard"
+_GITHUB_URL = re.compile(r"github\.com[/:]([\w.-]+/[\w.-]+?)(?:\.git)?/?$")
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A repository on GitHub and a ref in it."""
+
+    repository: str = SOURCE
+    ref: str = "main"
+
+
+def ci_files(
+    provider: Provider, command: Literal["check", "verify"], directory: str, adapter: str
+) -> dict[str, str]:
+    """The text of each file, by its path in the repository."""
+    from jinja2 import Environment, StrictUndefined
+
+    # GitHub's own expressions use Jinja's usual braces.
+    environment = Environment(
+        variable_start_string="<<",
+        variable_end_string=">>",
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters["scalar"] = _scalar
+    source = files("ciguard.scaffold") / "templates" / f"{provider}.yml.jinja"
+    # A second project in the repository gets a job and a file of its own.
+    name = "-".join(["ciguard", *re.findall(r"\w+", directory, re.ASCII)])
+    text = environment.from_string(source.read_text(encoding="utf-8")).render(
+        name=name,
+        command=command,
+        directory=directory,
+        adapter=adapter,
+        origin=installed_from(),
+        placeholder=SOURCE,
+    )
+    folder = ".github/workflows" if provider == "github" else ".gitlab"
+    return {f"{folder}/{name}.yml": text}
+
+
+def next_steps(provider: Provider) -> list[str]:
+    """What is left to do by hand once the files are written."""
+    steps = []
+    if installed_from().repository == SOURCE:
+        steps.append(f"In the CI file, replace {SOURCE} with the repository that hosts ciguard.")
+    if provider == "gitlab":
+        steps.append("Add the new file in .gitlab/ to the `include:` list of .gitlab-ci.yml.")
+    return steps
+
+
+def installed_from() -> Origin:
+    """pip records the repository and the commit of a `git+https://` install."""
+    record = json.loads(metadata.distribution("dbt-ciguard").read_text("direct_url.json") or "{}")
+    match = _GITHUB_URL.search(record.get("url", ""))
+    if match and "vcs_info" in record:
+        return Origin(match[1], record["vcs_info"]["commit_id"])
+    return Origin()
+
+
+def _scalar(text: str) -> str:
+    """YAML that reads back as this text, even for a folder named `on` or `2024`."""
+    return json.dumps(text, ensure_ascii=False)

@@ -1,0 +1,71 @@
+import json
+import subprocess
+import sys
+from importlib import metadata
+from pathlib import Path
+
+import pytest
+import yaml
+
+from ciguard.scaffold import ci
+from tests.support import ROOT
+
+COMMIT = "0123456789abcdef0123456789abcdef01234567"
+OUR_WORKFLOWS = [*ROOT.glob(".github/workflows/*.yml"), *ROOT.glob("docs/workflows/*.yml")]
+
+
+def tool(name, *arguments):
+    program = Path(sys.executable).with_name(name)
+    result = subprocess.run([program, *arguments], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def written(provider, folder):
+    paths = []
+    for command, directory in (("check", ""), ("verify", "data/on: #1 café"), ("check", "2024")):
+        for path, text in ci.ci_files(provider, command, directory, "bigquery").items():
+            paths.append(folder / path)
+            paths[-1].parent.mkdir(parents=True, exist_ok=True)
+            paths[-1].write_text(text, encoding="utf-8")
+    assert len(set(paths)) == 3
+    return paths
+
+
+@pytest.fixture
+def installed_from_github(monkeypatch):
+    record = {"url": "https://github.com/acme/gate.git", "vcs_info": {"commit_id": COMMIT}}
+    monkeypatch.setattr(metadata.PathDistribution, "read_text", lambda *_: json.dumps(record))
+
+
+def test_the_action_and_every_workflow_pass_zizmor_and_their_schemas(tmp_path):
+    workflows = [*OUR_WORKFLOWS, *written("github", tmp_path)]
+    tool("zizmor", "--offline", "--strict-collection", ROOT / "action.yml", *workflows)
+    tool("check-jsonschema", "--builtin-schema", "vendor.github-workflows", *workflows)
+    tool("check-jsonschema", "--builtin-schema", "vendor.github-actions", ROOT / "action.yml")
+
+
+def test_the_gitlab_template_passes_its_schema(tmp_path):
+    tool("check-jsonschema", "--builtin-schema", "vendor.gitlab-ci", *written("gitlab", tmp_path))
+
+
+def test_workflows_use_only_inputs_that_the_action_has(tmp_path):
+    inputs = yaml.safe_load((ROOT / "action.yml").read_text())["inputs"]
+    used = {
+        name
+        for path in [*OUR_WORKFLOWS, *written("github", tmp_path)]
+        for job in yaml.safe_load(path.read_bytes())["jobs"].values()
+        for step in job["steps"]
+        if step.get("uses", "").startswith(("./", ci.SOURCE))
+        for name in step["with"]
+    }
+    assert "adapter" in used
+    assert used <= inputs.keys()
+
+
+def test_the_workflow_pins_the_commit_that_is_installed(installed_from_github):
+    (text,) = ci.ci_files("github", "verify", "2024", "duckdb").values()
+    assert yaml.safe_load(text)["jobs"]["ciguard-2024"]["steps"][1] == {
+        "uses": f"acme/gate@{COMMIT}",
+        "with": {"command": "verify", "adapter": "duckdb", "project-dir": "2024"},
+    }
+    assert ci.next_steps("github") == []
