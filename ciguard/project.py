@@ -26,6 +26,16 @@ class Relation:
 
 
 @dataclass(frozen=True)
+class FileHash:
+    """The content of a data file."""
+
+    # Blind to what cannot change the rows: a BOM, and line endings between records.
+    exact: str
+    # Blind to every line ending, since git may convert them on checkout.
+    portable: str
+
+
+@dataclass(frozen=True)
 class Column:
     """A column as the YAML documents it."""
 
@@ -35,6 +45,9 @@ class Column:
     data_type: str | None = None
     quoted: bool = False
     constraints: tuple[Mapping[str, Any], ...] = ()
+    tags: tuple[str, ...] = ()
+    # What adapters add, such as BigQuery's `policy_tags`.
+    extra: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -50,6 +63,8 @@ class TestDetails:
     generic: str | None = None
     # A generic test's arguments, or a unit test's `given`, `expect` and `overrides`.
     arguments: Mapping[str, Any] = field(default_factory=dict)
+    # The nodes that a unit test mocks. dbt reads their columns, so they must exist.
+    inputs: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -80,6 +95,15 @@ class Node:
     test: TestDetails | None = None
     # Sources only: a threshold is set.
     has_freshness: bool = False
+    fqn: tuple[str, ...] = ()
+    # Its YAML entry as written, Jinja and all. A source's has its own table under `table`.
+    entry: Mapping[str, Any] = field(default_factory=dict)
+    # What only some kinds have: `latest_version`, `external`, a function's `arguments`...
+    properties: Mapping[str, Any] = field(default_factory=dict)
+    # Ids of the macros that dbt saw it call while parsing.
+    macros: tuple[str, ...] = ()
+    # The repository's data files that it loads or names, by path.
+    files: Mapping[str, FileHash] = field(default_factory=dict)
 
     @property
     def is_test(self) -> bool:
@@ -92,6 +116,27 @@ class Node:
     @property
     def is_ephemeral(self) -> bool:
         return self.materialized == "ephemeral"
+
+
+@dataclass(frozen=True)
+class Macro:
+    id: str
+    name: str
+    package: str
+    code: str
+    # The repository's data files that it names, by path.
+    files: Mapping[str, FileHash] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Package:
+    """The root project, an installed package, or one that comes with dbt or its adapter."""
+
+    name: str
+    origin: Literal["own", "third-party", "dbt"]
+    # The parts of its dbt_project.yml that bear on results, as written.
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    vars: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -122,11 +167,25 @@ class Project:
     target: str
     dbt_version: tuple[int, int]
     nodes: Mapping[str, Node]
+    # By id; where several files define one id, the others are under `id:path`.
     disabled: Mapping[str, Node] = field(default_factory=dict)
     exposures: tuple[Exposure, ...] = ()
     semantic_models: tuple[SemanticModel, ...] = ()
     # The text of each property file of the user's own code, by path.
     yaml_files: Mapping[str, str] = field(default_factory=dict)
+    macros: Mapping[str, Macro] = field(default_factory=dict)
+    # By name. dbt's own come in the order in which it searches them.
+    packages: Mapping[str, Package] = field(default_factory=dict)
+    # What `adapter.dispatch` tries: prefixes, and the packages for each namespace.
+    dispatch_prefixes: tuple[str, ...] = ("default",)
+    dispatch_order: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    cli_vars: Mapping[str, Any] = field(default_factory=dict)
+    # The data files that each var's value names.
+    var_files: Mapping[str, Mapping[str, FileHash]] = field(default_factory=dict)
+    # A hash of each environment variable that the project names; never the value.
+    env_vars: Mapping[str, str] = field(default_factory=dict)
+    # YAML entries as written of what is no node but is in dbt's `graph`: metrics, groups...
+    other_entries: tuple[Mapping[str, Any], ...] = ()
 
     @cached_property
     def children(self) -> Mapping[str, list[str]]:

@@ -1,0 +1,40 @@
+"""What a run on this target cannot see of a change."""
+
+from collections.abc import Iterable, Iterator
+
+from ciguard.changes.comparison import Comparison
+from ciguard.changes.written import written_config
+from ciguard.findings import Unchecked
+from ciguard.project import Node
+
+
+def blind_spots(comparison: Comparison, changed: Iterable[str]) -> Iterator[Unchecked]:
+    """`changed` holds the nodes that are built because their own inputs differ."""
+    head, side = comparison.head, comparison.head_side
+    for node in map(head.nodes.__getitem__, changed):
+        if node.owned and side.analysis(node).whole.reads.branches_on_target:
+            reason = f"it branches on `target`, and only the branches for {head.target} run"
+            yield Unchecked(node.id, "target", reason)
+    if side.naming.reads.branches_on_target:
+        for change in comparison.naming_changes():
+            reason = f"{change}; it names relations by target, and only {head.target} was compared"
+            yield Unchecked(None, "target", reason)
+    for key, node in sorted(head.disabled.items()):
+        if node.owned and (why := _disabled_change(comparison, key, node)):
+            yield Unchecked(node.id, "tests" if node.is_test else "build", why)
+
+
+def _disabled_change(comparison: Comparison, key: str, node: Node) -> str | None:
+    head, base = comparison.head, comparison.base
+    if key in base.nodes:
+        # The review of the node that it tests tells of a test that is switched off.
+        return None if node.is_test else f"this change disables it on the target {head.target}"
+    old = base.disabled.get(key)
+    if old is None or (node != old and _differs(comparison, node, old)):
+        return f"it is {'edited' if old else 'new'}, but disabled on the target {head.target}"
+    return None
+
+
+def _differs(comparison: Comparison, node: Node, old: Node) -> bool:
+    written = written_config(comparison.head, node), written_config(comparison.base, old)
+    return comparison.is_edited(node, old) or written[0] != written[1]

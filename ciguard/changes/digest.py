@@ -1,0 +1,23 @@
+"""md5 of plain data."""
+
+import hashlib
+from typing import Any
+
+_SCALARS = (str, bool, int, float, type(None))
+
+
+def digest(value: Any) -> str:
+    """Equal only for values that Jinja cannot tell apart: key order and 1 against true count."""
+    # repr() would depend on the Unicode tables of this Python version.
+    return hashlib.md5(ascii(plain(value)).encode(), usedforsecurity=False).hexdigest()
+
+
+def plain(value: Any) -> Any:
+    """A copy in built-in types only, without the subclasses that dbt uses."""
+    if type(value) in _SCALARS:
+        return value
+    if isinstance(value, dict):
+        return {plain(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return str(value)

@@ -1,0 +1,143 @@
+"""The parts of a node's YAML and config that change its result only if something reads them."""
+
+from collections.abc import Mapping
+from dataclasses import astuple
+from fnmatch import fnmatchcase
+from typing import Any
+
+from ciguard.changes.reach import Reach
+from ciguard.changes.reads import ANY
+from ciguard.changes.side import Analysis
+from ciguard.changes.written import entry_levels
+from ciguard.project import Node
+
+_LABELS = ("tags", "meta", "docs", "group", "access")
+INERT_CONFIG = (*_LABELS, "freshness", "loaded_at_field", "loaded_at_query", "static_analysis")
+METADATA = (*_LABELS, "columns", "constraints", "path", "latest_version", "deprecation_date")
+_SPELLINGS = {
+    **dict.fromkeys(("original_file_path", "fqn", "patch_path"), "path"),
+    **dict.fromkeys(("raw_sql", "checksum"), "raw_code"),
+    **dict.fromkeys(("meta_get", "meta_require"), "meta"),
+    "unrendered_config": ANY,
+}
+_PROSE = ("description", "source_description", "tests", "data_tests")
+_WAIVERS = "ciguard"
+
+
+def properties_read(node: Node, analysis: Analysis) -> set[str]:
+    """The properties that can change this node's result."""
+    names = _names_read(analysis.whole)
+    if ANY in names:
+        names.update(METADATA)
+        names.update(analysis.whole.reads.words & {"raw_code"})
+    names &= {*METADATA, "raw_code"}
+    # Some versions of dbt look in `meta` for a key that the config lacks.
+    keys = analysis.whole.taken_from("config")
+    if any(fnmatchcase(str(key), pattern) for key in node.meta for pattern in keys):
+        names.add("meta")
+    if _prints_descriptions(analysis.body):
+        names.add("description")
+    if node.kind == "source":
+        names.update(("external", "quoting"))
+        if {"external_location", "plugin"} & {*node.meta, *node.config}:
+            names.add("meta")
+    if node.kind == "function":
+        names.update(("arguments", "returns"))
+    return names
+
+
+def _names_read(reach: Reach) -> set[str]:
+    from_config = reach.taken_from("config")
+    names = reach.taken_from("model") | (from_config - {ANY})
+    if ANY in from_config or "config" in names:
+        names.update(_LABELS)
+    return {ANY if ANY in name else _SPELLINGS.get(name, name) for name in names}
+
+
+def _prints_descriptions(body: Reach) -> bool:
+    """A description that a query prints is data like any other."""
+    return "description" in body.reads.words and _may_see_descriptions(body)
+
+
+def _may_see_descriptions(reach: Reach) -> bool:
+    return bool(_names_read(reach) & {ANY, "description", "columns"})
+
+
+def stored_descriptions(node: Node, analysis: Analysis) -> list[Any]:
+    """The descriptions that building the node may write to the warehouse as comments."""
+    if node.relation is None or node.kind == "source":
+        return []
+    persisted = node.config.get("persist_docs") or {}
+    whole = analysis.whole
+    by_jinja = _may_see_descriptions(whole) and (
+        "description" in whole.reads.words or ANY in _names_read(whole)
+    )
+    by_jinja |= "description" in whole.reads.words and bool(whole.taken_from("graph"))
+    columns = {each.name: (each.description, each.quoted, each.extra) for each in node.columns}
+    return [
+        node.description if by_jinja or persisted.get("relation") else None,
+        columns if by_jinja or persisted.get("columns") else None,
+    ]
+
+
+def has_contract(node: Node, analysis: Analysis, portable: bool) -> bool:
+    if portable:
+        return "contract" in analysis.config or bool(
+            node.config.get("contract", {}).get("enforced")
+        )
+    return bool(node.config.get("contract", {}).get("enforced"))
+
+
+def contract(node: Node, portable: bool) -> Any:
+    if not portable:
+        columns = [(c.name, c.data_type, c.quoted, c.constraints) for c in node.columns]
+        return columns, node.constraints
+    labels = ("meta", "tags", "config")
+    return [
+        (_without(level.get("columns"), *_PROSE, *labels), level.get("constraints"))
+        for level in entry_levels(node)
+    ]
+
+
+def property_value(node: Node, name: str, analysis: Analysis, portable: bool) -> Any:
+    if name == "path":
+        return node.path, node.yaml_path
+    if name == "raw_code":
+        return node.code.replace("\r\n", "\n")
+    if name == "description":
+        texts = [node.description, *(column.description for column in node.columns)]
+        return [text.replace("\r\n", "\n") for text in texts]
+    if portable:
+        written = [level.get(name) for level in entry_levels(node)]
+        written += [setting.value for setting in analysis.config.get(name, ())]
+        return [each for each in _without(written, *_PROSE, _WAIVERS) if each]
+    return _without(_resolved(node, name), *_PROSE, _WAIVERS)
+
+
+def _resolved(node: Node, name: str) -> Any:
+    if name == "columns":
+        return [(column.name, *astuple(column)[2:]) for column in node.columns]
+    if name == "meta":
+        return _entries(node.meta)
+    if name == "tags":
+        return node.tags, node.config.get("tags")
+    if name == "constraints":
+        return node.constraints
+    return node.properties.get(name), node.config.get(name)
+
+
+def _entries(meta: Mapping[str, Any]) -> list[Any]:
+    """As pairs, so that a key that happens to be called `description` is not taken for prose."""
+    return [(key, repr(value)) for key, value in meta.items() if key != _WAIVERS]
+
+
+def _without(value: Any, *keys: str) -> Any:
+    if isinstance(value, dict):
+        return {key: _without(item, *keys) for key, item in value.items() if key not in keys}
+    if isinstance(value, list | tuple):
+        return [_without(item, *keys) for item in value]
+    return value
+
+
+def without_prose(value: Any, keep: bool) -> Any:
+    return value if keep else _without(value, *_PROSE)

@@ -1,0 +1,98 @@
+"""Finds and hashes the data files that a project reads: seeds, and files that its text names."""
+
+import codecs
+import hashlib
+import posixpath
+import re
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+
+from ciguard.project import FileHash
+
+_SUFFIX = re.compile(
+    r"\.(?:csv|tsv|txt|dat|parquet|json|jsonl|ndjson|xlsx?|avro|orc|arrow|geojson|gpkg|shp"
+    r"|db|sqlite3?|duckdb)(?:\.gz|\.zst)?\b",
+    re.IGNORECASE,
+)
+_COMPUTED_PART = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\{\w+\}|\*\*/")
+_QUOTED = re.compile(r"""(?<=['"])[^'"\n]+(?=['"])""")
+_CHUNK_BYTES = 1 << 20
+
+
+def hash_file(path: Path) -> FileHash:
+    """Hash in chunks, since a seed can be far larger than dbt itself will hash."""
+    exact, portable = hashlib.md5(usedforsecurity=False), hashlib.md5(usedforsecurity=False)
+    quotes_before = 0
+    with path.open("rb") as file:
+        if file.read(len(codecs.BOM_UTF8)) != codecs.BOM_UTF8:
+            file.seek(0)
+        while chunk := file.read(_CHUNK_BYTES) + file.readline():
+            if not chunk.endswith(b"\n"):
+                chunk += b"\n"
+            exact.update(_unix_records(chunk, quotes_before))
+            portable.update(chunk.replace(b"\r\n", b"\n"))
+            quotes_before += chunk.count(b'"')
+    return FileHash(exact.hexdigest(), portable.hexdigest())
+
+
+def _unix_records(chunk: bytes, quotes_before: int) -> bytes:
+    """Turn CRLF into LF outside quoted fields, where it is not data."""
+    if b"\r" not in chunk:
+        return chunk
+    parts = chunk.split(b'"')
+    unquoted = slice(quotes_before % 2, None, 2)
+    parts[unquoted] = [part.replace(b"\r\n", b"\n") for part in parts[unquoted]]
+    return b'"'.join(parts)
+
+
+class DataFiles:
+    """The files of one tree. Paths are relative to its root."""
+
+    def __init__(self, root: Path, list_files: Callable[[], list[str]], directory: str) -> None:
+        self._root = root
+        self._list_files = list_files
+        self._directory = directory
+        self._hashes: dict[str, FileHash] = {}
+
+    def named_in(self, text: str) -> dict[str, FileHash]:
+        """The files that quoted paths or globs in `text` can mean, whatever its Jinja gives."""
+        if not _SUFFIX.search(text):
+            return {}
+        quoted = _QUOTED.findall(text) + _QUOTED.findall(_COMPUTED_PART.sub("*", text))
+        return self._matching([each for each in quoted if _SUFFIX.search(each)])
+
+    def at(self, location: str) -> dict[str, FileHash]:
+        """The files behind a source: its location is a path, a folder or a call that names them."""
+        path = _COMPUTED_PART.sub("*", location).rstrip("/")
+        quoted = [each for each in _QUOTED.findall(path) if "/" in each]
+        patterns = [each for each in (path, *quoted) if each.strip("*/.")]
+        folders = [f"{each}/*" for each in patterns if not _SUFFIX.search(each)]
+        return self._matching(patterns + folders) | self.named_in(location)
+
+    def _matching(self, patterns: list[str]) -> dict[str, FileHash]:
+        found = set()
+        for pattern in set(patterns):
+            # The warehouse reads from the current folder: the project's, or the repository's.
+            for folder in {self._directory, ""}:
+                glob = posixpath.normpath(posixpath.join(folder, pattern))
+                if glob in self._paths:
+                    found.add(glob)
+                elif re.search(r"[*?[]", glob):
+                    found.update(path for path in self._paths if fnmatchcase(path, glob))
+        return {path: self._hash(path) for path in sorted(found) if (self._root / path).is_file()}
+
+    @cached_property
+    def _paths(self) -> frozenset[str]:
+        return frozenset(path for path in self._list_files() if not _is_receipt(path))
+
+    def _hash(self, path: str) -> FileHash:
+        if path not in self._hashes:
+            self._hashes[path] = hash_file(self._root / path)
+        return self._hashes[path]
+
+
+def _is_receipt(path: str) -> bool:
+    """A wide glob must not match receipts, or writing one would change the key that it holds."""
+    return "/.ciguard/" in f"/{path}"

@@ -1,0 +1,77 @@
+"""The edges that dbt does not record: what tests are about, and what stands behind a source."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+
+from ciguard.changes.graph import reachable
+from ciguard.changes.refs import RefIndex, refs_in
+from ciguard.project import Node, Relation, TestDetails
+
+
+def link(nodes: Mapping[str, Node], disabled: Mapping[str, Node]) -> tuple[dict[str, Node], ...]:
+    """Both mappings again. Enabled nodes then have only enabled nodes as parents."""
+    linked = {node.id: _without_foreign_parents(node, nodes) for node in nodes.values()}
+    _link_sources(linked)
+    index = RefIndex([*nodes.values(), *disabled.values()])
+    return tuple(
+        {key: _with_subjects(node, linked, index) for key, node in group.items()}
+        for group in (linked, disabled)
+    )
+
+
+def _without_foreign_parents(node: Node, nodes: Mapping[str, Node]) -> Node:
+    """dbt also lists metrics as parents."""
+    parents = tuple(parent for parent in node.parents if parent in nodes)
+    return node if parents == node.parents else replace(node, parents=parents)
+
+
+def _link_sources(nodes: dict[str, Node]) -> None:
+    builders = defaultdict(list)
+    for node in nodes.values():
+        if node.relation and node.kind in ("seed", "model", "snapshot"):
+            builders[_place(node.relation)].append(node.id)
+    for source in sorted(nodes.values(), key=lambda node: node.id):
+        if source.kind == "source" and source.relation:
+            # A model may read its own last output through a source, which must make no cycle.
+            parents = [
+                builder
+                for builder in builders.get(_place(source.relation), ())
+                if source.id not in reachable([builder], lambda each: nodes[each].parents)
+            ]
+            if parents:
+                nodes[source.id] = replace(source, parents=tuple(sorted(parents)))
+
+
+def _place(relation: Relation) -> tuple[str, ...]:
+    parts = relation.database or "", relation.schema, relation.identifier
+    return tuple(part.strip('"`').casefold() for part in parts)
+
+
+def _with_subjects(node: Node, nodes: Mapping[str, Node], index: RefIndex) -> Node:
+    test = node.test
+    if test is None or test.subjects:
+        return node
+    if node.kind == "unit_test":
+        return replace(node, test=_unit_test(node, test, nodes, index))
+    if test.generic:
+        subjects = _named(str(test.arguments.get("model", "")), index)
+        subjects = tuple(each for each in subjects if each in node.parents) or subjects
+    else:
+        # dbt does not resolve the refs of a disabled test.
+        subjects = node.parents or _named(node.code, index)
+    return replace(node, test=replace(test, subjects=subjects))
+
+
+def _unit_test(
+    node: Node, test: TestDetails, nodes: Mapping[str, Node], index: RefIndex
+) -> TestDetails:
+    subjects = node.parents or _named(f"ref('{test.arguments['model']}')", index)
+    given = _named(" ".join(each["input"] for each in test.arguments["given"]), index)
+    read = [parent for each in subjects if each in nodes for parent in nodes[each].parents]
+    inputs = sorted({each for each in (*given, *read) if each in nodes})
+    return replace(test, subjects=subjects, inputs=tuple(inputs))
+
+
+def _named(text: str, index: RefIndex) -> tuple[str, ...]:
+    return tuple(sorted({node_id for ref in refs_in(text) for node_id in index.resolve(ref)}))
