@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pathspec import PathSpec
+from pathspec import GitIgnoreSpec
 from sqlfluff.core import FluffConfig, Linter
 from sqlfluff.core.config import load_config_string
 from sqlfluff.core.config.toml import load_toml_file_config
@@ -24,6 +24,12 @@ from ciguard.errors import CiguardError
 
 # In sqlfluff's order: a later one wins.
 _FILE_NAMES = ("setup.cfg", "tox.ini", "pep8.ini", ".sqlfluff", "pyproject.toml")
+
+# sqlfluff takes any text for these, and then crashes on it.
+_NUMBERS = {
+    "core": ("large_file_skip_byte_limit", "max_line_length", "render_variant_limit"),
+    "indentation": ("tab_space_size",),
+}
 
 # For a project that chose no style: sqlfluff's core rules, less the matters of taste. Lines may be
 # long, commas may lead (LT04), and names keep the case that their source gave them (CP02).
@@ -69,7 +75,11 @@ class Styles:
             settings = nested_combine(*files.values()) if files else _DEFAULTS
             dialect = settings.get("core", {}).get("dialect") or self._dialect
             # The templater named here never runs, but rules ask whether it is one for Jinja.
-            config = FluffConfig(settings, overrides={"templater": "jinja", "dialect": dialect})
+            overrides = {"templater": "jinja", "dialect": dialect}
+            try:
+                config = FluffConfig(settings, overrides=overrides)
+            except KeyError as error:
+                raise ValueError(f"{error.args[0]} {dialect!r}") from error
             return _style(config, configured=bool(files))
 
     def _files_above(self, folder: Path) -> dict[Path, dict[str, Any]]:
@@ -99,7 +109,7 @@ class Styles:
             validate_config_dict(settings, file.as_posix())
             return settings
 
-    def _ignored_in(self, folder: Path) -> PathSpec:
+    def _ignored_in(self, folder: Path) -> GitIgnoreSpec:
         patterns: list[str] = []
         for settings in self._files_in(folder).values():
             listed = settings.get("core", {}).get("ignore_paths") or []
@@ -108,7 +118,7 @@ class Styles:
         with _blaming(file.as_posix()):
             if (self._root / file).is_file():
                 patterns += (self._root / file).read_text("utf-8-sig").splitlines()
-            return PathSpec.from_lines("gitignore", patterns)
+            return GitIgnoreSpec.from_lines(patterns)
 
 
 def _with_directives(style: Style, path: str, text: str) -> Style:
@@ -121,9 +131,10 @@ def _with_directives(style: Style, path: str, text: str) -> Style:
 
 
 def _style(config: FluffConfig, configured: bool) -> Style:
-    for limit in ("large_file_skip_byte_limit", "max_line_length", "max_parse_nodes"):
-        if not isinstance(config.get(limit) or 0, int):
-            raise ValueError(f"{limit} must be a whole number, not {config.get(limit)!r}")
+    for section, names in _NUMBERS.items():
+        for name in names:
+            if not isinstance(value := config.get(name, section) or 0, int):
+                raise ValueError(f"{name} must be a whole number, not {value!r}")
     return Style(config, Linter(config=config).get_rulepack(), configured)
 
 

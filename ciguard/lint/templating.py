@@ -80,7 +80,7 @@ def _render(node: Node, content: bytes, styles: Styles, render_for: RenderFor) -
         raise SQLFluffSkipFile(
             f"it is larger than sqlfluff's large_file_skip_byte_limit of {limit} bytes"
         )
-    if _JINJA_TAG.search(text):
+    if not text or _JINJA_TAG.search(text):
         variants = _DbtTemplater(render_for(node.id)).variants(text, node.path, style.config)
     else:
         variants = [TemplatedFile(text, node.path)]

@@ -1,0 +1,82 @@
+"""Tidying SQL without changing what it means.
+
+sqlfluff's other fixes can break a model: it deletes an alias that only an incremental run uses.
+So only its layout and keyword-case fixes are tried, and each is kept only if the canonical code
+stays the same.
+"""
+
+from collections import Counter, deque
+from collections.abc import Callable
+from pathlib import Path
+
+from sqlfluff.core import Linter
+from sqlfluff.core.rules import RulePack
+
+from ciguard.changes.canonical import canonical_code
+from ciguard.files import write_atomically
+from ciguard.lint.diffing import Edit, apply_edits, cosmetic_edits, words
+from ciguard.lint.templating import Source, without_snapshot_tags
+from ciguard.lint.violations import is_formatting_rule
+
+# Bounds the search in a file where next to nothing can be proved harmless.
+_MAX_PROOFS = 500
+
+
+def format_file(source: Source, root: Path, adapter: str) -> bool:
+    """Tidy the file in place, and tell whether it changed."""
+    content, path = formatted(source, adapter), root / source.node.path
+    # The second test spares an edit that was saved in the meantime.
+    if content == source.content or path.read_bytes() != source.content:
+        return False
+    write_atomically(path, content)
+    return True
+
+
+def formatted(source: Source, adapter: str) -> bytes:
+    """The file's tidied content, with the byte order mark and the line endings that it had."""
+    fixed = _fixed_by_sqlfluff(source)
+    if fixed == source.rendered.source_str:
+        return source.content
+    text = source.content.decode("utf-8-sig")
+    if 2 * text.count("\r\n") > text.count("\n"):
+        fixed = fixed.replace("\n", "\r\n")
+
+    def meaning(code: str) -> str:
+        return canonical_code(without_snapshot_tags(code), "sql", adapter)
+
+    original = meaning(text)
+    # The canonical code leaves out comments, which must not be lost either.
+    if meaning(fixed) != original or Counter(words(fixed)) != Counter(words(text)):
+        fixed = _harmless_part(text, fixed, lambda code: meaning(code) == original)
+    return source.content.removesuffix(text.encode()) + fixed.encode()
+
+
+def _fixed_by_sqlfluff(source: Source) -> str:
+    enabled = source.style.rules
+    rules = [rule for rule in enabled.rules if is_formatting_rule(rule.code)]
+    try:
+        parsed = Linter.parse_rendered(source.rendered)
+        # In SQL that sqlfluff cannot parse, it cannot tell a keyword from a name.
+        root = parsed.root_variant()
+        if root is None or root.violations():
+            return source.rendered.source_str
+        linted = Linter.lint_parsed(parsed, RulePack(rules, enabled.reference_map), fix=True)
+    except RecursionError:
+        return source.rendered.source_str
+    return linted.fix_string()[0]
+
+
+def _harmless_part(text: str, fixed: str, is_harmless: Callable[[str], bool]) -> str:
+    """Try the edits in ever smaller groups, and keep each group that proves harmless."""
+    kept: list[Edit] = []
+    groups = deque([cosmetic_edits(text, fixed)])
+    for _ in range(_MAX_PROOFS):
+        if not groups:
+            break
+        group = groups.popleft()
+        trial = sorted(kept + group, key=lambda edit: (edit.start, edit.end))
+        if is_harmless(apply_edits(text, trial)):
+            kept = trial
+        elif middle := len(group) // 2:
+            groups += [group[:middle], group[middle:]]
+    return apply_edits(text, kept)
