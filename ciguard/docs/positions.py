@@ -1,9 +1,11 @@
 """The lines at which dbt's property files speak of a node, a column or a test."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from ciguard.docs.yaml_edits import Path
 from ciguard.docs.yaml_tree import Document, Part
 from ciguard.project import Location, Node, Project, TestDetails
 
@@ -16,12 +18,23 @@ def entry_name(node: Node) -> str:
     return node.name.removesuffix(f".v{node.version}") if node.version else node.name
 
 
+def models_by_file(project: Project) -> dict[str, set[str]]:
+    """The names of the user's models that each YAML file describes."""
+    names = defaultdict(set)
+    for node in project.nodes.values():
+        if node.kind == "model" and node.owned and node.yaml_path:
+            names[node.yaml_path].add(entry_name(node))
+    return dict(names)
+
+
 @dataclass(frozen=True)
 class Entry:
     """A node's entry, and for a versioned model its item under `versions:`."""
 
     main: Part
+    path: Path
     version: Part | None = None
+    version_path: Path | None = None
 
     @property
     def holders(self) -> list[Part]:
@@ -37,6 +50,16 @@ class Entry:
             if (name := item.text("name")) is not None
         }
 
+    @cached_property
+    def column_paths(self) -> dict[str, Path]:
+        return {
+            name: (*path, "columns", place)
+            for holder, path in ((self.main, self.path), (self.version, self.version_path))
+            if holder and path
+            for place, item in enumerate(holder.list_at("columns"))
+            if (name := item.text("name")) is not None
+        }
+
 
 class PropertyFile(Document):
     """A YAML file in which dbt looks for models, seeds, snapshots, sources and unit tests."""
@@ -45,22 +68,33 @@ class PropertyFile(Document):
     def entries(self) -> dict[tuple[str, str], Entry]:
         """By kind and name."""
         entries = {
-            (kind, item.text("name") or ""): Entry(item)
+            (kind, item.text("name") or ""): Entry(item, (section, place))
             for kind, section in SECTIONS.items()
-            for item in self.root.list_at(section)
+            for place, item in enumerate(self.root.list_at(section))
         }
-        for source in self.root.list_at("sources"):
-            for table in source.list_at("tables"):
-                entries["source", f"{source.text('name')}.{table.text('name')}"] = Entry(table)
+        for outer, source in enumerate(self.root.list_at("sources")):
+            for inner, table in enumerate(source.list_at("tables")):
+                name = f"{source.text('name')}.{table.text('name')}"
+                entries["source", name] = Entry(table, ("sources", outer, "tables", inner))
         return entries
 
     def entry(self, node: Node) -> Entry | None:
-        entry = self.entries.get((node.kind, entry_name(node)))
+        name = entry_name(node)
+        # Older versions of dbt accept a seed's entry under `models:`.
+        entry = self.entries.get((node.kind, name)) or self.entries.get(("model", name))
         if entry and node.version:
-            for version in entry.main.list_at("versions"):
+            for place, version in enumerate(entry.main.list_at("versions")):
                 if version.text("v") == node.version:
-                    return Entry(entry.main, version)
+                    return Entry(entry.main, entry.path, version, (*entry.path, "versions", place))
         return entry
+
+    def find(self, node: Node, column: str | None) -> Location:
+        entry = self.entry(node)
+        if entry is None:
+            return Location(self.path)
+        if column in entry.columns:
+            return self.locate(entry.columns[column])
+        return self.locate(entry.version, "v") if entry.version else self.locate(entry.main)
 
     def locate(self, part: Part, key: str = "name") -> Location:
         pair = part.pair(key)
@@ -81,14 +115,7 @@ class Positions:
 
     def of(self, node: Node, column: str | None = None) -> Location:
         """The column's `name:` line, else the entry's, else the node's own file."""
-        path = node.yaml_path or node.path
-        file = self.file(path)
-        entry = file.entry(node)
-        if entry is None:
-            return Location(path)
-        if column in entry.columns:
-            return file.locate(entry.columns[column])
-        return file.locate(entry.version, "v") if entry.version else file.locate(entry.main)
+        return self.file(node.yaml_path or node.path).find(node, column)
 
     def of_test(self, test: Node) -> Location:
         if test.kind == "unit_test":

@@ -5,6 +5,7 @@ PyYAML's own tree replaces an alias with its target and so forgets where the ali
 
 import re
 from bisect import bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -18,6 +19,8 @@ MAX_CHARACTERS = 20_000_000
 BOM = "\ufeff"
 MERGE_KEY = "<<"
 LINE_BREAK = re.compile(r"\r\n|\r|\n")
+# Blanks, comments, and the list's own anchor or tag.
+_BEFORE_DASH = re.compile(r"(?:\s+|#[^\r\n]*|[&!]\S*)*")
 Loader = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
 
 
@@ -50,6 +53,19 @@ class Part:
         """The keys and values written in this mapping, without those it merges in."""
         children = self.resolved.children if self.resolved.kind == "mapping" else []
         return list(zip(children[::2], children[1::2], strict=True))
+
+    @property
+    def last_leaf(self) -> "Part":
+        """The last thing written in it that is no collection in block style."""
+        part = self
+        while part.children and not part.flow:
+            part = part.children[-1]
+        return part
+
+    def walk(self) -> Iterator["Part"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
 
     def pair(self, key: str) -> tuple["Part", "Part"] | None:
         """The key and the value that a loader would give, through aliases and merges."""
@@ -103,6 +119,20 @@ class Document:
 
     def line_start(self, offset: int) -> int:
         return self._line_starts[self.line(offset) - 1]
+
+    def next_line(self, offset: int) -> int:
+        """Where the line after this offset's starts."""
+        line_break = LINE_BREAK.search(self.text, offset)
+        return line_break.end() if line_break else len(self.text)
+
+    def column(self, offset: int) -> int:
+        return offset - self.line_start(offset)
+
+    def dash(self, sequence: Part, index: int) -> int:
+        """The offset of the dash of an item in block style."""
+        after = sequence.children[index - 1].end if index else sequence.start
+        gap = _BEFORE_DASH.match(self.text, after)
+        return gap.end() if gap else after
 
     @cached_property
     def _line_starts(self) -> list[int]:

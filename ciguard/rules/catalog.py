@@ -2,7 +2,7 @@
 
 from difflib import get_close_matches
 
-from ciguard.rules import documentation, reported
+from ciguard.rules import conventions, dataflow, documentation, orphans, reported
 from ciguard.rules.registry import Rule
 
 RULES: dict[str, Rule] = {
@@ -15,11 +15,22 @@ RULES: dict[str, Rule] = {
         reported.test_failed,
         reported.incremental_break,
         reported.not_run,
+        dataflow.column_removed,
+        dataflow.sensitive_unmarked,
+        orphans.yaml_orphan,
         documentation.model_undocumented,
         documentation.model_untested,
         documentation.column_stale,
         documentation.column_unlisted,
         documentation.column_undescribed,
+        conventions.model_name,
+        conventions.key_untested,
+        conventions.hard_coded_table,
+        conventions.source_undocumented,
+        conventions.source_freshness,
+        conventions.required_meta,
+        conventions.layer_order,
+        conventions.yaml_per_model,
         reported.lint,
     )
 }

@@ -50,12 +50,15 @@ def model_untested(model: Subject) -> Iterator[Problem | Unchecked]:
 
 
 @rule("column-stale", kinds=("model", "seed", "snapshot"), drift=True)
-def column_stale(model: Subject) -> Iterator[Problem]:
+def column_stale(model: Subject) -> Iterator[Problem | Unchecked]:
     """The YAML has a column that the built model, seed or snapshot lacks.
 
     Names match by the warehouse's case rule, and a struct's fields by their dotted names. Waive
     the rule for a column that exists only with a var on; `ciguard docs` then keeps it.
     """
+    if _names_changed_unseen(model):
+        reason = "its YAML lists other columns now, and it was not built to compare them"
+        yield Unchecked(model.node.id, "columns", reason)
     unlisted = [each.name for each in model.drift.unlisted]
     for column in model.drift.stale:
         guess = get_close_matches(column.name, unlisted, n=1)
@@ -95,3 +98,12 @@ def column_undescribed(model: Subject) -> Iterator[Problem]:
                 "Say what it holds, in `description:`.",
                 column.name,
             )
+
+
+def _names_changed_unseen(model: Subject) -> bool:
+    """The engine says why a node that it built has no columns, but not one that it did not."""
+    if model.columns is not None or model.before is None or model.case.is_rebuilt(model.node.id):
+        return False
+    return {each.name for each in model.node.columns} != {
+        each.name for each in model.before.node.columns
+    }

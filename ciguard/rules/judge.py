@@ -1,6 +1,6 @@
 """From a change and the facts about it to the findings that it answers for."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -13,6 +13,8 @@ from ciguard.plan import Change
 from ciguard.project import Location, Node
 from ciguard.rules import reported
 from ciguard.rules.catalog import RULES
+from ciguard.rules.dataflow import mark_notices, sensitive_unmarked
+from ciguard.rules.orphans import files_to_search, old_orphans, orphans, yaml_orphan
 from ciguard.rules.registry import Problem, Rule
 from ciguard.rules.scope import applies, severity_of
 from ciguard.rules.subject import Case, Subject
@@ -36,19 +38,42 @@ def judge(change: Change, facts: Facts, settings: Settings) -> Verdict:
     hearing = _Hearing(case)
     for failure in facts.failures:
         hearing.weigh_failure(failure)
-    for node_id in change.plan.steps:
-        node = change.head.nodes[node_id]
-        if node.owned and not node.is_test:
-            subject = case.subject(node)
-            for rule in RULES.values():
-                hearing.apply(rule, subject)
+    for node, rules in _docket(case):
+        subject = case.subject(node)
+        for rule in rules:
+            hearing.apply(rule, subject)
+    hearing.weigh_orphans()
     hearing.weigh_lint()
     verdict = hearing.verdict
     verdict.findings = _root_causes_first(verdict.findings, change)
     verdict.waivers = list(dict.fromkeys(verdict.waivers))
-    verdict.unchecked = list(dict.fromkeys(verdict.unchecked))
-    verdict.notices += waiver_notices(case)
+    listed = {(each.node, each.check) for each in facts.unchecked}
+    verdict.unchecked = [
+        each for each in dict.fromkeys(verdict.unchecked) if (each.node, each.check) not in listed
+    ]
+    verdict.notices += [*waiver_notices(case), *mark_notices(case)]
+    verdict.column_changes = [each for node in case.column_changes.values() for each in node]
     return verdict
+
+
+def _docket(case: Case) -> Iterator[tuple[Node, Iterable[Rule]]]:
+    """The user's nodes that the change answers for, each with the rules that it must meet."""
+    plan = case.change.plan
+    for node in case.change.head.nodes.values():
+        if not node.owned or node.is_test or node.id in plan.left_out:
+            continue
+        if node.id in plan.steps or (node.kind == "source" and _is_redescribed(case, node)):
+            yield node, RULES.values()
+        elif node.id in case.exposed:
+            yield node, [sensitive_unmarked]
+
+
+def _is_redescribed(case: Case, source: Node) -> bool:
+    def described(node: Node) -> object:
+        return node.description, node.has_freshness, node.meta, node.path
+
+    before = case.base_node(source.id)
+    return before is None or described(before) != described(source)
 
 
 class _Hearing:
@@ -92,6 +117,18 @@ class _Hearing:
             failure = replace(failure, path=location.path, line=location.line)
         severity = severity_of(rule, self.case.settings, failure.severity)
         self.verdict.findings.append(replace(failure, severity=severity))
+
+    def weigh_orphans(self) -> None:
+        change, settings = self.case.change, self.case.settings
+        paths = [p for p in files_to_search(change) if applies(yaml_orphan, settings, self.head, p)]
+        with _failing_closed(yaml_orphan, "the YAML files"):
+            problems = list(orphans(self.head, self.positions, paths))
+            old = old_orphans(change, paths) if problems else set()
+        for problem in problems:
+            if problem.detail in old and settings.enforce != "all":
+                self.verdict.debt += 1
+            else:
+                self._report(yaml_orphan, None, problem)
 
     def weigh_lint(self) -> None:
         rule = reported.lint
@@ -157,15 +194,18 @@ class _Hearing:
             return self.positions.of(node, failure.column)
         return None
 
-    def _report(self, rule: Rule, node: Node, problem: Problem) -> None:
-        location = problem.location or self.positions.of(node, problem.column)
+    def _report(self, rule: Rule, node: Node | None, problem: Problem) -> None:
+        location = problem.location or (node and self.positions.of(node, problem.column))
+        assert location
         self.verdict.findings.append(
             Finding(
                 rule.name,
-                severity_of(rule, self.case.settings, problem.severity),
+                "warning"
+                if problem.advisory
+                else severity_of(rule, self.case.settings, problem.severity),
                 problem.message,
                 problem.fix,
-                node=node.id,
+                node=node.id if node else None,
                 column=problem.column,
                 path=location.path,
                 line=location.line,

@@ -23,6 +23,8 @@ class Problem:
     location: Location | None = None
     # For a rule that has no single default.
     severity: Severity | None = None
+    # A warning whatever ciguard.yml says, because the tool that found it is set so.
+    advisory: bool = False
 
 
 Check = Callable[["Subject"], Iterable[Problem | Unchecked]]

@@ -84,4 +84,5 @@ def lint_problem(violation: LintViolation) -> Problem:
         else f"Edit the line, or end it with `-- noqa: {violation.code}`.",
         location=Location(violation.path, violation.line),
         severity="error" if violation.configured else "warning",
+        advisory=violation.warning,
     )

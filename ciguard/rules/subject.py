@@ -2,12 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from ciguard.docs.column_changes import column_changes
 from ciguard.docs.columns import Drift, compare
-from ciguard.facts import Columns, Facts
+from ciguard.docs.positions import models_by_file
+from ciguard.docs.sensitivity import Flow
+from ciguard.docs.tracing import exposed_nodes
+from ciguard.errors import CiguardError
+from ciguard.facts import Columns, Facts, Lineage
+from ciguard.findings import ColumnChange
 from ciguard.plan import Change
 from ciguard.project import Node, Project
 from ciguard.settings import RuleSettings, Settings
@@ -16,8 +22,39 @@ from ciguard.settings import RuleSettings, Settings
 class Side:
     """The head or the base, with what is worked out once for all its nodes."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, case: "Case", project: Project, head_ids: Mapping[str, str]) -> None:
         self.project = project
+        self._case = case
+        self._head_ids = head_ids
+
+    def head_id(self, node_id: str) -> str:
+        return self._head_ids.get(node_id, node_id)
+
+    @cached_property
+    def flow(self) -> Flow:
+        case = self._case
+        lineage_of = case.facts.lineage.get if self is case.head else self._base_lineage
+        return Flow(self.project, case.settings.sensitive_key, lineage_of)
+
+    def _base_lineage(self, node_id: str) -> Lineage | None:
+        """With the base's ids. Where its SQL is the head's, so is its lineage."""
+        facts, plan = self._case.facts, self._case.change.plan
+        head_id = self.head_id(node_id)
+        lineage = facts.base_lineage.get(head_id)
+        step = plan.steps.get(head_id)
+        if lineage is None and not (step and step.action == "build" and step.changed):
+            lineage = facts.lineage.get(head_id)
+        return lineage and {
+            column: origins
+            and tuple(
+                replace(each, node=plan.base_ids.get(each.node, each.node)) for each in origins
+            )
+            for column, origins in lineage.items()
+        }
+
+    @cached_property
+    def models_by_file(self) -> Mapping[str, set[str]]:
+        return models_by_file(self.project)
 
     @cached_property
     def disabled_tests(self) -> Mapping[str, list[Node]]:
@@ -35,8 +72,14 @@ class Case:
         self.change = change
         self.facts = facts
         self.settings = settings
-        self.head = Side(change.head)
-        self.base = Side(change.base) if change.base else None
+        self.head = Side(self, change.head, {})
+        head_ids = {base_id: head_id for head_id, base_id in change.plan.base_ids.items()}
+        self.base = Side(self, change.base, head_ids) if change.base else None
+        self.exposed = exposed_nodes(change, settings)
+
+    @cached_property
+    def column_changes(self) -> Mapping[str, list[ColumnChange]]:
+        return column_changes(self.change, self.facts)
 
     def base_node(self, node_id: str) -> Node | None:
         base_id = self.change.plan.base_ids.get(node_id, node_id)
@@ -82,6 +125,14 @@ class Subject:
         return compare(self.project.adapter, self.node, self.columns)
 
     @property
+    def compiled_sql(self) -> str | None:
+        facts = self.case.facts
+        compiled = facts.compiled if self.side is self.case.head else facts.base_compiled
+        node_id = self.side.head_id(self.node.id)
+        model = compiled.get(node_id) or facts.compiled.get(node_id)
+        return model.sql if model else None
+
+    @property
     def tests(self) -> list[Node]:
         return list(self.project.tests_of(self.node.id))
 
@@ -91,3 +142,11 @@ class Subject:
 
     def options(self, rule: str) -> Mapping[str, Any]:
         return self.case.settings.rules.get(rule, RuleSettings()).options
+
+    def needed_option(self, rule: str, option: str) -> list[str]:
+        if not self.options(rule).get(option):
+            raise CiguardError(
+                f"The rule {rule} is on, but has no `{option}`.",
+                f"Add them in ciguard.yml; `ciguard rules {rule}` shows how.",
+            )
+        return list(self.options(rule)[option])

@@ -41,6 +41,10 @@ class Waivers:
                 self.valid[rule, column] = Waiver(rule, node.id, column, " ".join(reason.split()))
 
 
+def is_waived(node: Node, rule: str, column: str | None) -> bool:
+    return Waivers(node).find(rule, column) is not None
+
+
 def _fault(rule: str, reason: object) -> str | None:
     if rule not in RULES:
         return f"there is no rule `{rule}` (the nearest is `{nearest_rule(rule)}`)"

@@ -1,0 +1,68 @@
+"""What `ciguard docs` says about its updates."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from difflib import unified_diff
+
+from ciguard.docs.entry_edits import Proposal
+from ciguard.docs.positions import PropertyFile
+from ciguard.docs.sync import FileUpdate
+from ciguard.docs.yaml_edits import Append, Edit, Put, nested
+from ciguard.docs.yaml_style import Style
+
+
+def written(updates: Sequence[FileUpdate]) -> Iterator[str]:
+    for update in updates:
+        if not update.done:
+            continue
+        yield f"{'Created' if update.before is None else 'Updated'} {update.path}"
+        by_node = defaultdict(list)
+        for proposal in update.done:
+            by_node[proposal.node.name].append(proposal.words)
+        for name, words in by_node.items():
+            yield f"  {name}: {'; '.join(dict.fromkeys(words))}"
+
+
+def diff(updates: Sequence[FileUpdate]) -> Iterator[str]:
+    """As git writes one."""
+    for update in updates:
+        if not update.done:
+            continue
+        source = "/dev/null" if update.before is None else f"a/{update.path}"
+        before, after = _lines(update.before or ""), _lines(update.after)
+        for line in unified_diff(before, after, source, f"b/{update.path}"):
+            yield line.removesuffix("\n")
+            if not line.endswith("\n"):
+                yield "\\ No newline at end of file"
+
+
+def left_over(updates: Sequence[FileUpdate], is_written: bool) -> Iterator[str]:
+    for update in updates:
+        if not (update.kept or update.refused):
+            continue
+        file = PropertyFile(update.path, update.after if is_written else update.before or "")
+        for proposal in update.kept:
+            yield f"{_place(file, proposal)}: {proposal.words}"
+        for proposal, reason in update.refused:
+            yield f"{_place(file, proposal)}: {proposal.words} by hand, since {reason}."
+            yield from _to_paste(proposal.edit).splitlines()
+
+
+def _lines(text: str) -> list[str]:
+    return re.findall(r"[^\n]*\n|[^\n]+", text)
+
+
+def _place(file: PropertyFile, proposal: Proposal) -> str:
+    line = file.find(proposal.node, proposal.column).line
+    return f"{file.path}{f':{line}' if line else ''}  {proposal.node.name}"
+
+
+def _to_paste(edit: Edit | None) -> str:
+    """What belongs in the entry or the column that the edit is about."""
+    if isinstance(edit, Append):
+        return Style().block(edit.items, indent=4)
+    if isinstance(edit, Put):
+        last_index = max(n for n, step in enumerate(edit.path) if isinstance(step, int))
+        return Style().block(nested(edit.path[last_index + 1 :], edit.value), indent=4)
+    return ""

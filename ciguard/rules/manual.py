@@ -1,0 +1,99 @@
+"""The rules' own documentation, for `ciguard rules` and for docs/rules.md."""
+
+from ciguard.rules.catalog import RULES
+from ciguard.rules.registry import Rule
+
+_OPENING = """\
+# Rules
+
+<!-- Generated from the code: python -m ciguard.rules.manual > docs/rules.md -->
+
+`ciguard rules` lists the rules, and `ciguard rules RULE` explains one.
+
+| Rule | Default | Fires when |
+|---|---|---|
+"""
+
+_GUIDE = """
+## Who answers for what
+
+A finding that the base does not have always counts. It is *old debt* if the base has the same
+rule, node (after renames) and column; for `lint`, if its line is unchanged. `enforce` in
+`ciguard.yml` says where old debt counts too. Elsewhere it is one summary line.
+
+| `enforce` | Old debt counts in |
+|---|---|
+| `changed` (default) | Edited models. A reformat, a move or a change to `config()` is no edit. |
+| `new` | Nothing. |
+| `all` | Every affected model. |
+
+With `--all`, the whole project counts as new. Third-party packages are never judged. Where the
+base's columns cannot be had, `column-stale` and `column-unlisted` count in edited models and where
+the change to the YAML caused them; in other models they are listed as not checked.
+
+## Settings
+
+```yaml
+rules:
+  column-undescribed: error          # off, warning or error
+  model-untested: {exclude: [models/scratch]}
+  model-name: {include: [models/staging], pattern: ^stg_, severity: warning}
+```
+
+`include` and `exclude` take files, folders and globs (`*`, `**`), relative to the dbt project. They
+are matched against the node's own file. Naming a convention turns it on, as an error. A rule that
+always counts cannot be turned off, turned down or narrowed. A rule that crashes stops the run with
+exit status 2.
+
+## Waivers
+
+A node or a column waives a rule with a reason, which the report shows. A node's waiver covers its
+columns.
+
+```yaml
+columns:
+  - name: discount_code
+    config:                          # before dbt 1.10, `meta` stands directly under the column
+      meta:
+        ciguard:
+          skip:
+            column-stale: exists only with the var `discounts` on
+```
+
+The report points out each waiver that a change adds, rewords or removes. A waiver without a reason,
+or of a rule that is unknown or cannot be waived, is pointed out and ignored.
+
+## The rules
+"""
+
+
+def default_of(rule: Rule) -> str:
+    return "off" if rule.convention else rule.severity or "varies"
+
+
+def explain(rule: Rule) -> str:
+    """Markdown that also reads well as plain text."""
+    notes = [f"Default: {default_of(rule)}."]
+    if rule.always:
+        notes.append("It always counts.")
+    if not rule.waivable:
+        notes.append("It cannot be waived.")
+    paragraphs = [rule.explanation, " ".join(notes)]
+    if rule.convention:
+        options = ", ".join(f"{name}: {example}" for name, example in rule.options.items())
+        setting = f"{{{options}}}" if options else "error"
+        paragraphs.append(f"To turn it on:\n\n    rules:\n      {rule.name}: {setting}")
+    return "\n\n".join(paragraphs)
+
+
+def page() -> str:
+    rows = (
+        f"| [`{rule.name}`](#{rule.name}) | {default_of(rule)} | {rule.summary} |\n"
+        for rule in RULES.values()
+    )
+    sections = (f"\n### {rule.name}\n\n{explain(rule)}\n" for rule in RULES.values())
+    return "".join([_OPENING, *rows, _GUIDE, *sections])
+
+
+if __name__ == "__main__":
+    print(page(), end="")

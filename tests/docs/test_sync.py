@@ -1,0 +1,64 @@
+"""What `ciguard docs` makes of the cases in sync_cases.yml."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import yaml
+
+from ciguard.docs import summary
+from ciguard.docs.sync import Policy, updates
+from ciguard.facts import BuiltColumn, Facts
+from ciguard.rules.waivers import is_waived
+from tests.rules.sketch import inspect, project
+
+CASES = yaml.safe_load(Path(__file__).with_name("sync_cases.yml").read_text())
+
+
+def run(base, files, case):
+    head = project(files, dbt_version=tuple(case.get("dbt", (1, 11))))
+    head = replace(head, yaml_files={path: files[path] for path in head.yaml_files})
+    facts = Facts()
+    facts.columns, facts.compiled = inspect(head)
+    facts.base_columns, facts.base_compiled = inspect(project(base))
+    policy = Policy("sensitive", is_waived, prune=case.get("prune", False))
+    return updates(head, facts, set(facts.columns), policy, files.get)
+
+
+def as_saved(files, form):
+    return {path: form(text) if path.endswith("ml") else text for path, text in files.items()}
+
+
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+@pytest.mark.parametrize("windows", [False, True], ids=["plain", "BOM and CRLF"])
+def test_case(case, windows):
+    def form(text):
+        return "\ufeff" + text.replace("\n", "\r\n") if windows else text
+
+    base = case.get("base", {})
+    files = as_saved({**base, **case["head"]}, form)
+    first = run(base, files, case)
+    after = {each.path: each.after for each in first if each.done}
+    assert after == {path: form(t) if path in files else t for path, t in case["after"].items()}
+    said = "\n".join([*summary.written(first), *summary.left_over(first, is_written=True)])
+    assert [words for words in case.get("says", []) if words not in said] == []
+    assert [each.path for each in run(base, {**files, **after}, case) if each.done] == []
+
+
+def test_names_are_spelled_as_people_write_them_on_snowflake():
+    head = project({"a.sql": ""}, adapter="snowflake")
+    facts = Facts(columns={"a": (BuiltColumn("ORDER_ID", "NUMBER"), BuiltColumn("kept", "TEXT"))})
+    [update] = updates(head, facts, {"a"}, Policy("sensitive", is_waived), {}.get)
+    assert yaml.safe_load(update.after)["models"][0]["columns"] == [
+        {"name": "order_id", "description": ""},
+        {"name": "kept", "description": "", "quote": True},
+    ]
+
+
+def test_the_diff_applies_with_git(make_repo):
+    files = {"a.sql": "select 1 x", "b/b.sql": "select 1 y", "a.yml": "models:\r\n- name: a"}
+    repo, found = make_repo(files), run({}, files, {})
+    repo.write("patch", "\n".join(summary.diff(found)) + "\n")
+    repo.git("apply", "patch")
+    assert [repo.read(each.path) for each in found] == [each.after for each in found]
+    assert len(found) == 2

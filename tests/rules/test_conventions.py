@@ -1,0 +1,166 @@
+from dataclasses import replace
+
+import pytest
+
+from ciguard.commands import rules as command
+from ciguard.errors import CiguardError
+from ciguard.project import Node
+from ciguard.rules.catalog import RULES
+from ciguard.rules.manual import page
+from ciguard.rules.scope import is_under
+from ciguard.rules.written_tables import written_tables
+from tests.rules.sketch import change, found, project, verdict, verdict_on
+from tests.support import ROOT
+
+FILES = {
+    "models/staging/stg_a.sql": "select 1 as id",
+    "models/staging/b.sql": "select id from @mart",
+    "models/marts/mart.sql": "select id from @stg_a",
+    "models/schema.yml": """
+        models:
+          - name: stg_a
+            config: {meta: {owner: ann}}
+            columns: [{name: id, tests: [unique, not_null]}]
+          - name: b
+            meta: {owner: ""}
+            columns: [{name: id, tests: [unique]}]
+    """,
+    "models/marts/mart.yml": """
+        models:
+          - name: mart
+            tests: [{dbt_utils.unique_combination_of_columns: {combination_of_columns: [id]}}]
+    """,
+}
+
+
+@pytest.mark.parametrize(
+    ("rule", "setting", "nodes"),
+    [
+        ("model-name", {"pattern": "^stg_", "include": ["models/staging"]}, ["b"]),
+        ("model-name", "error", []),
+        ("key-untested", "error", ["b"]),
+        ("required-meta", {"keys": ["owner"]}, ["mart", "b"]),
+        ("required-meta", {"keys": ["owner"], "exclude": ["models/marts/"]}, ["b"]),
+        ("layer-order", {"layers": ["models/staging", "models/marts"]}, ["b"]),
+        ("layer-order", {"layers": ["marts", "staging"]}, ["mart"]),
+        ("yaml-per-model", "warning", ["stg_a", "b"]),
+    ],
+)
+def test_a_convention_is_off_until_it_is_named(rule, setting, nodes):
+    assert found(verdict(None, FILES), rule) == []
+    assert found(verdict(None, FILES, rules={rule: setting}), rule) == nodes
+
+
+@pytest.mark.parametrize(
+    ("rules", "words"),
+    [
+        ({"model-name": {"pattern": "("}}, "no regular expression"),
+        ({"layer-order": "error"}, "has no `layers`"),
+    ],
+)
+def test_a_convention_that_cannot_work_says_why(rules, words):
+    with pytest.raises(CiguardError, match=words):
+        verdict(None, FILES, rules=rules)
+
+
+@pytest.mark.parametrize("rule", ["source-undocumented", "source-freshness"])
+def test_a_source_is_judged_when_it_is_new_or_made_worse(rule):
+    text = "sources:\n  - name: raw\n    tables:\n      - name: a\n      - name: b\n"
+    bad = Node("b", "source", "raw.b", "shop", "s.yml")
+    good = replace(bad, description="Rows.", has_freshness=True)
+
+    def judged(before, after):
+        base, head = (
+            project({"s.yml": text}, nodes={n.id: n for n in ns}) for ns in (before, after)
+        )
+        unplanned = replace(change(head, head), base=base)
+        return [(f.rule, f.line) for f in verdict_on(unplanned, rules={rule: "error"}).findings]
+
+    assert judged([], [bad]) == judged([good], [bad]) == [(rule, 5)]
+    assert judged([bad], [bad]) == judged([], [good]) == []
+
+
+def test_a_second_hard_coded_table_is_new_beside_an_old_one():
+    base = {"a.sql": "select 1 from raw.one"}
+    edit = {"a.sql": "select 1 from raw.one\njoin raw.two on true"}
+    result = verdict(base, edit, enforce="new", rules={"hard-coded-table": "error"})
+    [finding] = result.findings
+    assert (finding.path, finding.line) == ("a.sql", 2) and "raw.two" in finding.message
+
+
+@pytest.mark.parametrize(
+    ("code", "tables"),
+    [
+        ("select extract(year from d), a is distinct from b from {{ ref('a') }}", {}),
+        ("select * from {{ source('raw', 'a') }} a, unnest(a.x), generate_series(1, 2)", {}),
+        ("with a as (select 1) select * from a -- from raw.b\n/* join raw.c */", {}),
+        ("select 'from raw.b' from information_schema.tables, pg_class", {}),
+        ("{{ config(alias='x') }}\n{{ dbt_utils.union_relations([ref('a')]) }}", {}),
+        ("select a from {{ ref('a') }} where true\n{{ dbt_utils.group_by(1) }}", {}),
+        (
+            "select {%for c in x%}c{%if not loop.last%},{%endif%}{%endfor%} from t",
+            {"t": 1},
+        ),
+        ('{# raw.a #}\nselect a.id\nfrom "raw"."a" a', {"raw.a": 3}),
+        ("select orders.id\nfrom {{ ref('orders') }}\njoin orders on true", {"orders": 3}),
+        ("select 1 from {{ target.schema }}.orders", {"{{ target.schema }}.orders": 1}),
+        ("select 1 from raw.{{ table }}, raw.events_{{ year }}", {}),
+        (
+            "select 1 from {% if a %}\nx.a {% elif b %}\nx.b {% else %}\n{{ ref('c') }} {% endif %}",
+            {"x.a": 2, "x.b": 3},
+        ),
+        (
+            "select 1 from {{ ref('a') }}\n{% if is_incremental() %}\n"
+            "where d > (select max(d) from {{ this }} join ops.runs on true)\n{% endif %}",
+            {"ops.runs": 3},
+        ),
+        ("select from where from", None),
+    ],
+)
+def test_hard_coded_tables(code, tables):
+    assert written_tables(code, "postgres", None) == tables
+
+
+def test_hard_coded_tables_on_bigquery():
+    code = "select 1 from {{ ref('a') }} o, o.items join `my-project.raw.b` on true"
+    assert written_tables(code, "bigquery", None) == {"my-project.raw.b": 1}
+
+
+def test_the_compiled_sql_stands_in_where_the_jinja_hides_the_structure():
+    code = "{{ ctes('a') }}, b as (select 1 from raw.b) select * from a, b"
+    compiled = "with a as (select 1 from db.dev.a), b as (select 1 from raw.b) select * from a, b"
+    assert written_tables(code, "postgres", None) is None
+    assert written_tables(code, "postgres", compiled) == {"raw.b": 1}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "matches"),
+    [
+        ("models/staging", True),
+        ("./models/staging/", True),
+        ("models\\staging", True),
+        ("models/staging/shop/stg_a.sql", True),
+        ("models/**/stg_*.sql", True),
+        ("stg_*", True),
+        ("models/*.sql", False),
+        ("models/stag", False),
+        ("dbt/models", False),
+    ],
+)
+def test_paths_are_relative_to_the_dbt_project(pattern, matches):
+    assert (
+        is_under(project({}, directory="dbt"), "dbt/models/staging/shop/stg_a.sql", [pattern])
+        == matches
+    )
+
+
+def test_the_rules_page_is_current():
+    assert (ROOT / "docs/rules.md").read_text("utf-8") == page()
+
+
+def test_the_rules_command():
+    assert all(f"\n{name} " in "\n" + command.run(None) for name in RULES)
+    assert "layer-order: {layers: [" in command.run("layer-order")
+    with pytest.raises(CiguardError) as error:
+        command.run("colum-stale")
+    assert "`column-stale`" in error.value.fix

@@ -1,0 +1,286 @@
+"""Who answers for what: old debt, waivers, severities and order."""
+
+from dataclasses import replace
+
+import pytest
+
+from ciguard.errors import CiguardError
+from ciguard.facts import LintViolation
+from ciguard.findings import Finding, Unchecked
+from ciguard.rules.catalog import RULES
+from tests.rules.sketch import change, found, project, sides, verdict, verdict_on
+
+CLEAN = {
+    "models/orders.sql": "select 1 as id, 'new' as status",
+    "models/orders.yml": """
+        models:
+          - name: orders
+            description: One row per order.
+            columns:
+              - name: id
+                description: The key.
+                tests: [unique, not_null]
+              - name: status
+                description: Where it is.
+    """,
+}
+# `report` has no entry and no test, and does not list its column.
+INDEBTED = {**CLEAN, "models/report.sql": "select id from @orders"}
+DEBT = ["model-undocumented report", "model-untested report", "column-unlisted report.id"]
+EDIT = {"models/orders.sql": ("1 as", "2 as")}
+YAML = "models/orders.yml"
+
+
+def waiving(skip):
+    return {
+        YAML: (
+            "description: One",
+            f"meta: {{ciguard: {{skip: {skip}}}}}\n            description: One",
+        )
+    }
+
+
+def test_a_clean_change_has_nothing_to_report():
+    result = verdict(CLEAN, EDIT)
+    assert (result.findings, result.unchecked, result.notices, result.debt) == ([], [], [], 0)
+
+
+def test_a_column_renamed_in_the_sql_only_is_reported_both_ways():
+    result = verdict(CLEAN, {"models/orders.sql": ("as status", "as order_status")})
+    stale, unlisted, removed = result.findings
+    assert (stale.rule, stale.path, stale.line) == ("column-stale", YAML, 8)
+    assert "Renamed to `order_status`?" in stale.message
+    assert (unlisted.rule, unlisted.column, unlisted.line) == ("column-unlisted", "order_status", 2)
+    assert (removed.rule, removed.severity) == ("column-removed", "warning")
+
+
+@pytest.mark.parametrize(
+    ("edit", "expected"),
+    [
+        (("One row per order.", "' '"), ["model-undocumented orders"]),
+        (("tests: [unique, not_null]", ""), ["model-untested orders"]),
+        (("description: The key.", ""), ["column-undescribed orders.id"]),
+        (
+            ("name: status", "name: state"),
+            ["column-stale orders.state", "column-unlisted orders.status"],
+        ),
+    ],
+)
+def test_making_only_the_yaml_worse_counts_even_with_enforce_new(edit, expected):
+    base, head = sides(CLEAN, {YAML: edit})
+    assert found(verdict_on(change(base, head), enforce="new")) == expected
+
+
+def test_a_misspelt_name_leaves_an_orphan_and_an_undocumented_model():
+    result = verdict(CLEAN, {YAML: ("name: orders", "name: ordrs")})
+    assert {"yaml-orphan", "model-undocumented orders"} <= set(found(result))
+    orphan = next(each for each in result.findings if each.rule == "yaml-orphan")
+    assert (orphan.path, orphan.line, orphan.node) == (YAML, 2, None)
+    assert "meant for orders?" in orphan.message
+
+
+def test_a_deleted_model_orphans_its_unchanged_entry_but_an_old_orphan_is_debt():
+    assert found(verdict(CLEAN, {"models/orders.sql": None})) == ["yaml-orphan"]
+    old = {**CLEAN, "models/old.yml": "models: [{name: gone}]"}
+    result = verdict(old, {"models/old.yml": None, "models/moved.yml": "models: [{name: gone}]"})
+    assert (result.findings, result.debt) == ([], 1)
+
+
+def test_the_entry_of_a_disabled_model_is_no_orphan():
+    off = project(CLEAN).nodes["orders"]
+    assert not verdict_on(
+        change(None, project({YAML: CLEAN[YAML]}, disabled={"orders": off}))
+    ).findings
+
+
+@pytest.mark.parametrize(
+    ("enforce", "edited", "counts"),
+    [
+        ("changed", "orders", False),
+        ("changed", "report", True),
+        ("new", "report", False),
+        ("all", "orders", True),
+    ],
+)
+def test_where_old_debt_counts(enforce, edited, counts):
+    result = verdict(
+        INDEBTED, {f"models/{edited}.sql": ("select", "select distinct")}, enforce=enforce
+    )
+    assert (found(result), result.debt) == ((DEBT, 0) if counts else ([], 3))
+
+
+def test_without_a_base_everything_is_new():
+    assert found(verdict(None, INDEBTED, enforce="new")) == DEBT
+
+
+def test_debt_follows_a_renamed_model():
+    renamed = change(
+        *sides(
+            INDEBTED, {"models/report.sql": None, "models/summary.sql": "select id from @orders"}
+        )
+    )
+    plan = replace(renamed.plan, base_ids={"summary": "report"}, edited=frozenset())
+    result = verdict_on(replace(renamed, plan=plan), lambda f: f.base_columns.update(f.columns))
+    assert (result.findings, result.debt) == ([], 3)
+
+
+def test_a_column_that_arrives_through_a_star_is_new_drift_in_the_child():
+    base = {**CLEAN, "models/report.sql": "select * from @orders"}
+    result = verdict(base, {"models/orders.sql": ("1 as id", "1 as id, 2 as tax")})
+    assert found(result) == ["column-unlisted orders.tax", "column-unlisted report.tax"]
+
+
+def test_without_the_bases_columns_drift_counts_in_edited_models_and_is_unchecked_in_others():
+    base = {**INDEBTED, "models/orders.sql": "select 1 as id"}
+    result = verdict(base, EDIT, lambda facts: facts.base_columns.clear(), enforce="new")
+    assert found(result) == ["column-stale orders.status"]
+    assert [(each.node, each.check) for each in result.unchecked] == [("report", "columns")]
+
+
+def test_new_names_in_the_yaml_are_unchecked_where_the_columns_are_unknown():
+    result = verdict(CLEAN, {YAML: ("name: status", "name: state")}, lambda f: f.columns.clear())
+    assert [(each.node, each.check) for each in result.unchecked] == [("orders", "columns")]
+    assert not verdict(CLEAN, {YAML: ("The key", "Its key")}, lambda f: f.columns.clear()).unchecked
+
+
+def test_a_seed_needs_no_docs_but_may_not_have_stale_ones():
+    files = {
+        "seeds/raw.csv": "select 1 a, 2 b",
+        "seeds/s.yml": "seeds: [{name: raw, columns: [{name: a}, {name: z}]}]",
+    }
+    assert found(verdict(None, files)) == ["column-stale raw.z"]
+
+
+def test_a_third_party_model_is_not_judged_and_an_ephemeral_one_needs_no_test():
+    head = project({"a.sql": "select 1 x", "b.sql": "select 1 x"})
+    head.nodes["a"] = replace(head.nodes["a"], owned=False)
+    head.nodes["b"] = replace(head.nodes["b"], config={"materialized": "ephemeral"})
+    assert found(verdict_on(change(None, head))) == ["model-undocumented b", "column-unlisted b.x"]
+
+
+def test_disabled_tests_are_unchecked_unless_this_change_disables_them():
+    def disabled(side):
+        tests = {k: v for k, v in side.nodes.items() if v.is_test}
+        return replace(side, nodes={"orders": side.nodes["orders"]}, disabled=tests)
+
+    base, head = sides(CLEAN, EDIT)
+    assert found(verdict_on(change(base, disabled(head)))) == ["model-untested orders"]
+    result = verdict_on(change(disabled(base), disabled(head)))
+    assert result.findings == []
+    assert result.unchecked == [
+        Unchecked("orders", "tests", "its tests are disabled on the target dev")
+    ]
+
+
+def test_a_columns_waiver_spares_that_column_and_is_shown():
+    columns = """- name: vat
+                meta: {ciguard: {skip: {column-stale: only with the var on}}}
+              - name: fee
+              - name: id"""
+    result = verdict(CLEAN, {YAML: ("- name: id", columns)})
+    assert found(result) == ["column-stale orders.fee"]
+    assert [(each.column, each.reason) for each in result.waivers] == [
+        ("vat", "only with the var on")
+    ]
+    assert result.notices == [
+        'This change adds a waiver of column-stale on orders.vat: "only with the var on".'
+    ]
+
+
+@pytest.mark.parametrize(
+    ("skip", "words"),
+    [
+        ("{column-unlisted: ' '}", "has no reason"),
+        ("{column-unlisted: true}", "has no reason"),
+        ("[column-unlisted]", "with a reason"),
+        ("{column-unlistd: why}", "the nearest is `column-unlisted`"),
+        ("{build-failed: why}", "cannot be waived"),
+    ],
+)
+def test_a_bad_waiver_is_reported_and_not_obeyed(skip, words):
+    def fail(facts):
+        facts.failures.append(Finding("build-failed", "error", "", "", "orders"))
+
+    result = verdict(CLEAN, {**waiving(skip), "models/orders.sql": ("1 as", "2 as x, 1 as")}, fail)
+    assert found(result) == ["build-failed orders", "column-unlisted orders.x"]
+    assert words in result.notices[0]
+
+
+def test_removing_a_waiver_makes_its_finding_count():
+    waiver = "models: [{name: a, meta: {ciguard: {skip: {model-untested: later}}}}]"
+    result = verdict({"a.sql": "select 1 x", "a.yml": waiver}, {"a.yml": "models: [{name: a}]"})
+    assert found(result) == ["model-untested a"]
+    assert result.notices == ["This change removes a waiver of model-untested from a."]
+
+
+@pytest.mark.parametrize(("old", "holds"), [(None, True), ("in May", True), ("in June", False)])
+def test_an_incremental_break_is_waived_only_by_this_changes_waiver(old, holds):
+    def text(reason):
+        return CLEAN[YAML].replace(*waiving(f"{{incremental-break: {reason}}}")[YAML])
+
+    def fail(facts):
+        facts.failures.append(Finding("incremental-break", "error", "", "", "orders"))
+
+    base = {**CLEAN, YAML: text(old)} if old else CLEAN
+    result = verdict(base, {**EDIT, YAML: text("in June")}, fail)
+    assert found(result) == ([] if holds else ["incremental-break orders"])
+
+
+def test_severities_and_paths():
+    rules = {
+        "model-undocumented": "warning",
+        "model-untested": "off",
+        "column-unlisted": {"exclude": ["models/rep*"]},
+    }
+    [finding] = verdict(None, INDEBTED, rules=rules).findings
+    assert (finding.rule, finding.severity) == ("model-undocumented", "warning")
+
+
+@pytest.mark.parametrize("setting", ["off", "warning", "error", {"exclude": ["models"]}])
+def test_settings_do_not_change_what_dbt_says(setting):
+    def fail(facts):
+        for severity in ("warning", "error"):
+            facts.failures.append(Finding("test-failed", severity, "", "", "orders"))
+
+    result = verdict(CLEAN, EDIT, fail, rules={"test-failed": setting})
+    assert [each.severity for each in result.findings] == ["error", "warning"]
+
+
+def test_root_causes_come_first_and_a_failed_test_gets_its_line():
+    def fail(facts):
+        facts.failures.append(
+            Finding("test-failed", "error", "", "", "orders", "id", "unique_orders_id", YAML)
+        )
+        facts.failures.append(Finding("build-failed", "error", "", "", "report"))
+
+    result = verdict(None, INDEBTED, fail)
+    assert found(result) == ["build-failed report", "test-failed orders.id", *DEBT]
+    assert result.findings[1].line == 7
+
+
+@pytest.mark.parametrize(
+    ("fields", "settings", "severities"),
+    [
+        ({}, {}, ["error"]),
+        ({"configured": False}, {}, ["warning"]),
+        ({"configured": False}, {"rules": {"lint": "error"}}, ["error"]),
+        ({"warning": True}, {"rules": {"lint": "error"}}, ["warning"]),
+        ({"old": True}, {}, ["error"]),
+        ({"old": True}, {"enforce": "new"}, []),
+        ({}, {"rules": {"lint": "off"}}, []),
+    ],
+)
+def test_lint(fields, settings, severities):
+    violation = LintViolation(
+        "orders", "models/orders.sql", 3, "LT01", "Spacing.", False, True, True
+    )
+    result = verdict(CLEAN, EDIT, lambda f: f.lint.append(replace(violation, **fields)), **settings)
+    assert [(each.severity, each.line) for each in result.findings] == [(s, 3) for s in severities]
+
+
+def test_a_rule_that_crashes_stops_the_run(monkeypatch):
+    monkeypatch.setitem(
+        RULES, "model-untested", replace(RULES["model-untested"], check=lambda _: 1 / 0)
+    )
+    with pytest.raises(CiguardError, match="model-untested crashed on orders: ZeroDivisionError"):
+        verdict(CLEAN, EDIT)
