@@ -32,6 +32,8 @@ class Drift:
     listed: dict[str, Column]
     stale: list[Column]
     unlisted: list[BuiltColumn]
+    # Structs that are listed only by their fields.
+    implied: list[BuiltColumn]
 
 
 def compare(adapter: str, node: Node, built: Columns) -> Drift:
@@ -51,7 +53,8 @@ def compare(adapter: str, node: Node, built: Columns) -> Drift:
         while holder:
             opened.add(holder.name)
             holder = by_key.get(column_key(adapter, holder.parent, True)) if holder.parent else None
-    return Drift(listed, stale, list(_unlisted(built, set(listed), opened)))
+    implied = [each for each in built if each.name in opened and each.name not in listed]
+    return Drift(listed, stale, list(_unlisted(built, set(listed), opened)), implied)
 
 
 def _find(

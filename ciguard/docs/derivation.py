@@ -4,66 +4,18 @@ sqlglot resolves the names. Its own `lineage` is not used, since it misses flows
 leaks (`union by name`, whole rows, recursive CTEs) and follows columns into counts.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from enum import Enum
-from functools import cached_property
 
 from sqlglot import exp
 from sqlglot.optimizer.scope import Scope, traverse_scope
 
+from ciguard.docs.values import UNKNOWN, Row, Value, combine, stack
+
 _COUNTS = (exp.Count, exp.CountIf, exp.ApproxDistinct, exp.Exists)
-
-
-@dataclass(frozen=True)
-class Value:
-    # Each is a parent's id and its column.
-    origins: frozenset[tuple[str, str]] = frozenset()
-    unchanged: bool = False
-    known: bool = True
-    # Equal for two values that are computed in the same way, whatever they are called.
-    formula: int = 0
-
-
-UNKNOWN = Value(known=False)
-
-
-def parent_column(parent: str, name: str, new_name: str | None = None) -> Value:
-    formula = hash((parent, new_name or name))
-    return Value(frozenset({(parent, name)}), unchanged=True, formula=formula)
-
-
-def combine(values: Iterable[Value], how: object = None, unchanged: bool = False) -> Value:
-    parts = list(values)
-    return Value(
-        frozenset().union(*(part.origins for part in parts)),
-        unchanged and all(part.unchanged for part in parts),
-        all(part.known for part in parts),
-        hash((how, *(part.formula for part in parts))),
-    )
-
-
-@dataclass(frozen=True)
-class Row:
-    """The columns of a table or a query."""
-
-    columns: tuple[tuple[str, Value], ...] = ()
-    # The value of any other column, where not all can be named.
-    rest: Value | None = None
-    # The parent that any other column comes from unchanged, where its columns were not read.
-    owner: str | None = None
-
-    @cached_property
-    def by_name(self) -> Mapping[str, Value]:
-        return dict(reversed(self.columns))
-
-    def get(self, name: str) -> Value:
-        if self.owner and name not in self.by_name:
-            return parent_column(self.owner, name)
-        return self.by_name.get(name) or self.rest or UNKNOWN
-
-    def whole(self) -> Value:
-        return combine([*(value for _, value in self.columns), *filter(None, [self.rest])])
+# Ways to pick columns without naming them.
+_UNNAMED = (exp.Columns, exp.PositionalColumn, exp.Parameter)
 
 
 class Deriver:
@@ -139,7 +91,7 @@ class Deriver:
                 self._recursive[id(query)] = row
                 for inner in second.traverse():
                     self._rows.pop(inner, None)
-            row = _stack(left, self._row(second), bool(query.args.get("by_name")))
+            row = stack(left, self._row(second), bool(query.args.get("by_name")))
         return row
 
     def _source(self, scope: Scope | None, name: str) -> Row:
@@ -214,7 +166,7 @@ class Deriver:
         subqueries = {id(each.expression): each for each in scope.subquery_scopes}
         values = []
         for part in _carried(expression):
-            if isinstance(part, exp.Columns):
+            if isinstance(part, _UNNAMED):
                 values.append(UNKNOWN)
             elif isinstance(part, exp.TableColumn):
                 values.append(self._source(scope, part.name).whole())
@@ -228,26 +180,12 @@ class Deriver:
         return combine(values, _shape(expression))
 
 
-def _stack(left: Row, right: Row, by_name: bool) -> Row:
-    if left.rest or right.rest:
-        return Row(rest=UNKNOWN)
-    if by_name:
-        names = {**dict(left.columns), **dict(right.columns)}
-        pairs = [
-            (name, [row.by_name.get(name, Value()) for row in (left, right)]) for name in names
-        ]
-    else:
-        zipped = zip(left.columns, right.columns, strict=False)
-        pairs = [(name, [first, second]) for (name, first), (_, second) in zipped]
-    return Row(tuple((name, combine(values, "union", unchanged=True)) for name, values in pairs))
-
-
 def _is_field(part: exp.Expr) -> bool:
     return isinstance(part, exp.Dot) and isinstance(part.expression, exp.Identifier)
 
 
 def _is_input(part: exp.Expr) -> bool:
-    inputs = (exp.Column, exp.Columns, exp.TableColumn, exp.Star, exp.Select, exp.SetOperation)
+    inputs = (exp.Column, *_UNNAMED, exp.TableColumn, exp.Star, exp.Select, exp.SetOperation)
     return isinstance(part, inputs) or _is_field(part)
 
 

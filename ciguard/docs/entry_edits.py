@@ -55,6 +55,7 @@ class EntryEditor:
             for column in advice.drift.unlisted
             if column.name not in advice.renames.values() and self._belongs(column.name)
         ]
+        added += [each for each in advice.drift.implied if self._needs_mark(each.name, None)]
         if self._entry is None:
             yield from self._new_entry(added)
             return

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 from ciguard.dialects import column_key
 from ciguard.docs.column_changes import pair_up
 from ciguard.docs.columns import Drift, compare, listed_columns, spellings
-from ciguard.docs.derivation import Value
 from ciguard.docs.lineage import derive, to_lineage
 from ciguard.docs.policy import Policy
 from ciguard.docs.positions import Positions
 from ciguard.docs.sensitivity import Flow
+from ciguard.docs.values import Value
 from ciguard.docs.walks import parents_first
 from ciguard.facts import Facts
 from ciguard.project import Column, Node, Project

@@ -10,7 +10,8 @@ from sqlglot.optimizer.qualify import qualify
 from sqlglot.schema import MappingSchema
 
 from ciguard.dialects import column_key, sqlglot_dialect
-from ciguard.docs.derivation import UNKNOWN, Deriver, Row, Value, parent_column
+from ciguard.docs.derivation import Deriver
+from ciguard.docs.values import UNKNOWN, Row, Value, parent_column
 from ciguard.facts import Columns, CompiledModel, Lineage, Origin
 from ciguard.project import Relation
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from ciguard.changes.reasons import listing
 from ciguard.docs.positions import entry_name
 from ciguard.errors import CiguardError
 from ciguard.findings import Unchecked
@@ -10,7 +11,6 @@ from ciguard.project import Location, Node
 from ciguard.rules.registry import Problem, rule
 from ciguard.rules.scope import is_under
 from ciguard.rules.subject import Subject
-from ciguard.rules.wording import listing
 
 _SNAKE_CASE = "^[a-z][a-z0-9_]*$"
 _KEY_TESTS = (
@@ -52,9 +52,12 @@ def key_untested(model: Subject) -> Iterator[Problem]:
     `dbt_constraints.primary_key`. Ephemeral models are exempt.
     """
     tests = {
-        ((test.test.generic or "").rpartition(".")[2], (test.test.column or "").lower())
-        for test in model.tests
-        if test.test
+        (
+            test.generic.rpartition(".")[2],
+            str(test.arguments.get("column_name", test.column)).lower(),
+        )
+        for test in (each.test for each in model.tests)
+        if test and test.generic
     }
     has_key = any(
         name in _KEY_TESTS

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ciguard.changes.reasons import listing
 from ciguard.dialects import column_key
 from ciguard.docs.columns import listed_columns
 from ciguard.docs.sensitivity import DERIVED_KINDS, column_marks, mark
@@ -10,7 +11,6 @@ from ciguard.findings import Unchecked
 from ciguard.rules.column_uses import users_of
 from ciguard.rules.registry import Problem, rule
 from ciguard.rules.subject import Case, Subject
-from ciguard.rules.wording import listing
 
 
 @rule("column-removed", None, kinds=("model", "seed", "snapshot"))

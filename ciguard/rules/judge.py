@@ -58,22 +58,12 @@ def judge(change: Change, facts: Facts, settings: Settings) -> Verdict:
 
 def _docket(case: Case) -> Iterator[tuple[Node, Iterable[Rule]]]:
     """The user's nodes that the change answers for, each with the rules that it must meet."""
-    plan = case.change.plan
-    for node in case.change.head.nodes.values():
-        if not node.owned or node.is_test or node.id in plan.left_out:
-            continue
-        if node.id in plan.steps or (node.kind == "source" and _is_redescribed(case, node)):
+    nodes, steps = case.change.head.nodes, case.change.plan.steps
+    for node in map(nodes.__getitem__, steps):
+        if node.owned and not node.is_test:
             yield node, RULES.values()
-        elif node.id in case.exposed:
-            yield node, [sensitive_unmarked]
-
-
-def _is_redescribed(case: Case, source: Node) -> bool:
-    def described(node: Node) -> object:
-        return node.description, node.has_freshness, node.meta, node.path
-
-    before = case.base_node(source.id)
-    return before is None or described(before) != described(source)
+    for node_id in sorted(case.exposed - steps.keys()):
+        yield nodes[node_id], [sensitive_unmarked]
 
 
 class _Hearing:

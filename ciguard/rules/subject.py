@@ -121,7 +121,7 @@ class Subject:
     @cached_property
     def drift(self) -> Drift:
         if self.columns is None:
-            return Drift({}, [], [])
+            return Drift({}, [], [], [])
         return compare(self.project.adapter, self.node, self.columns)
 
     @property

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ciguard.changes.reasons import listing
 from ciguard.findings import Waiver
 from ciguard.project import Node
 from ciguard.rules.catalog import RULES, nearest_rule
 from ciguard.rules.subject import Case
-from ciguard.rules.wording import listing
 
 _FORM = "write it as `ciguard: {skip: {RULE: REASON}}`"
 

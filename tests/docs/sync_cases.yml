@@ -322,3 +322,12 @@ a seed loses stale columns but gets no new ones:
     s.yml: "seeds:\n  - name: raw\n    columns:\n      - name: gone\n"
   after:
     s.yml: "seeds:\n  - name: raw\n    columns: []\n"
+
+a struct that is listed by its fields is kept so, and gets an entry only for its mark:
+  head:
+    raw.csv: select 'a' as email
+    a.sql: "select {'e': email} as who, {'x': 1} as where_ from @raw"
+    r.yml: "seeds: [{name: raw, columns: [{name: email, meta: {sensitive: true}}]}]"
+    a.yml: "models: [{name: a, columns: [{name: who.e}, {name: where_.x}]}]"
+  after:
+    a.yml: 'models: [{name: a, columns: [{name: who.e}, {name: where_.x}, {name: who, description: "", config: {meta: {sensitive: true}}}]}]'

@@ -91,7 +91,7 @@ def inspect(side):
     """The columns and the compiled SQL of all nodes that build."""
     columns, compiled = {}, {}
     with duckdb.connect() as database:
-        for name in parents_first(side, {n.id for n in side.nodes.values() if not n.is_test}):
+        for name in parents_first(side, {n.id for n in side.nodes.values() if n.code}):
             node = side.nodes[name]
             sql = node.code.replace("@", "main.")
             try:

@@ -73,11 +73,12 @@ def test_a_source_is_judged_when_it_is_new_or_made_worse(rule):
         base, head = (
             project({"s.yml": text}, nodes={n.id: n for n in ns}) for ns in (before, after)
         )
-        unplanned = replace(change(head, head), base=base)
-        return [(f.rule, f.line) for f in verdict_on(unplanned, rules={rule: "error"}).findings]
+        return [
+            (f.rule, f.line) for f in verdict_on(change(base, head), rules={rule: "error"}).findings
+        ]
 
     assert judged([], [bad]) == judged([good], [bad]) == [(rule, 5)]
-    assert judged([bad], [bad]) == judged([], [good]) == []
+    assert judged([bad], [replace(bad, tags=("x",))]) == judged([], [good]) == []
 
 
 def test_a_second_hard_coded_table_is_new_beside_an_old_one():
@@ -106,7 +107,7 @@ def test_a_second_hard_coded_table_is_new_beside_an_old_one():
         ("select 1 from {{ target.schema }}.orders", {"{{ target.schema }}.orders": 1}),
         ("select 1 from raw.{{ table }}, raw.events_{{ year }}", {}),
         (
-            "select 1 from {% if a %}\nx.a {% elif b %}\nx.b {% else %}\n{{ ref('c') }} {% endif %}",
+            "select 1 from {%if a%}\nx.a {% elif b %}\nx.b {% else %}\n{{ ref('c') }} {% endif %}",
             {"x.a": 2, "x.b": 3},
         ),
         (

@@ -46,6 +46,9 @@ cases:
   columns by pattern:
     sql: select columns('e.*') from @people
     email: null
+  column by position:
+    sql: "select #2 as e from @people"
+    e: null
   expression without a name:
     sql: select id, lower(email) from @people
     id: people.id
