@@ -1,6 +1,7 @@
 """What a run has to say, as plain data. Every output format is a view of one Report."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 Severity = Literal["error", "warning"]
@@ -95,6 +96,8 @@ class RunError:
 @dataclass(frozen=True)
 class Report:
     command: str
+    # The dbt project's folder; empty when it is the repository's root.
+    directory: str = ""
     # The ref and the commit that the head was compared with; None with --all.
     base: str | None = None
     base_commit: str | None = None
@@ -112,6 +115,8 @@ class Report:
     notices: tuple[str, ...] = ()
     # Old findings that do not count against this change.
     debt: int = 0
+    # What each rule among the findings asks for, in one line.
+    rule_titles: Mapping[str, str] = field(default_factory=dict)
     error: RunError | None = None
 
     @property

@@ -1,0 +1,3 @@
+from ciguard.cli import main
+
+main()

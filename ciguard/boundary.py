@@ -1,0 +1,125 @@
+"""The one error boundary: whatever a command returns or raises becomes output and a status."""
+
+import io
+import re
+import signal
+import sys
+import traceback
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from dataclasses import fields, replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ciguard import reports
+from ciguard.commands import Output
+from ciguard.errors import CiguardError, ParseError
+from ciguard.findings import Finding, Report, RunError
+from ciguard.settings import Options
+
+INTERRUPTED = 130
+_OPTION_NAMES = frozenset(field.name for field in fields(Options))
+
+
+def execute(command: str, arguments: dict[str, Any]) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    # Also where a shell has turned SIGINT off, as it does for a job in the background.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    kind, files = arguments.pop("format", "text"), arguments.pop("report", ())
+    options = Options(**{name: arguments.pop(name) for name in _OPTION_NAMES & arguments.keys()})
+    try:
+        result = _attempt(command, options, arguments)
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return INTERRUPTED
+    if isinstance(result, Report):
+        return _show(_write_files(result, files), kind)
+    output = Output(result) if isinstance(result, str) else result
+    if output.text:
+        print(output.text.removesuffix("\n"))
+    return output.status
+
+
+def usage_error(error: click.ClickException) -> int:
+    """A program that asked for JSON gets it, even where the other options are wrong."""
+    error.show()
+    if re.search(r"--format[ =]json\b", " ".join(sys.argv)):
+        problem = RunError(error.format_message(), "See `ciguard --help`.")
+        sys.stdout.write(reports.render(Report(sys.argv[1], error=problem), "json"))
+    return error.exit_code
+
+
+def _attempt(command: str, options: Options, flags: dict[str, Any]) -> Report | Output | str:
+    report = Report(command)
+    try:
+        run = import_module(f"ciguard.commands.{command}").run
+        if command == "rules":
+            return str(run(**flags))
+        from ciguard.reports.progress import open_progress
+        from ciguard.workspace import open_workspace
+
+        # What a Python model or a package prints must not end up inside a JSON report.
+        with redirect_stdout(sys.stderr), open_progress(options.verbose) as progress:
+            if command == "doctor":
+                return run(options, progress)  # type: ignore[no-any-return]
+            workspace = open_workspace(options)
+            report = replace(report, directory=workspace.directory)
+            return run(workspace, progress, **flags)  # type: ignore[no-any-return]
+    except ParseError as error:
+        return replace(report, findings=(_parse_finding(error),))
+    except CiguardError as error:
+        return replace(report, error=RunError(error.message, error.fix))
+    except Exception as error:
+        return replace(report, error=_crash(error, options.verbose))
+
+
+def _parse_finding(error: ParseError) -> Finding:
+    place = vars(error.location) if error.location else {}
+    fix = "Correct it, so that dbt can read the project. Nothing else was checked."
+    return Finding("parse-error", "error", error.message, fix, **place)
+
+
+def _crash(error: Exception, verbose: bool) -> RunError:
+    from ciguard.engine.secrets import Secrets
+
+    scrub = Secrets.known().scrub
+    if verbose:
+        print(scrub(traceback.format_exc()), file=sys.stderr)
+    if isinstance(error, OSError):
+        return RunError(scrub(f"The system refused: {error}"), "Remove that cause, and try again.")
+    message = scrub(f"ciguard crashed, so nothing has passed: {type(error).__name__}: {error}")
+    return RunError(message, "Run it again with --verbose, and report the traceback.")
+
+
+def _write_files(report: Report, files: Sequence[tuple[str, Path]]) -> Report:
+    for kind, path in files:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(reports.render(report, kind), encoding="utf-8")
+        except OSError as error:
+            message = f"The report {path} cannot be written: {error.strerror}."
+            return replace(report, error=RunError(message, "Give --report another path."))
+    return report
+
+
+def _show(report: Report, kind: str) -> int:
+    if kind != "text":
+        sys.stdout.write(reports.render(report, kind))
+    if report.error or (kind == "selector" and report.status != "pass"):
+        with redirect_stdout(sys.stderr):
+            _show_text(report)
+    elif kind == "text":
+        _show_text(report)
+    return report.exit_status
+
+
+def _show_text(report: Report) -> None:
+    from ciguard.reports.terminal import show
+
+    show(report)

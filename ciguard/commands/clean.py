@@ -1,0 +1,25 @@
+"""`ciguard clean`: drop the sandboxes that nobody needs, or the receipts that have merged."""
+
+from ciguard.engine import cleanup
+from ciguard.engine.engine import open_engine
+from ciguard.engine.sandbox import owner_id
+from ciguard.engine.warehouses import open_warehouse
+from ciguard.progress import Progress
+from ciguard.workspace import Workspace
+
+
+def run(workspace: Workspace, progress: Progress, receipts: bool) -> str:
+    if receipts:
+        from ciguard.commands.clean_receipts import remove_merged
+
+        removed = [f"Removed {path}" for path in remove_merged(workspace)]
+        return "\n".join(removed) or "No receipts to remove: none is on the base."
+    lines = []
+    with (
+        open_engine(workspace, progress) as engine,
+        open_warehouse(engine, engine.connection_only()) as warehouse,
+    ):
+        for schemas, kept in cleanup.clean(warehouse, owner_id(workspace.repository.user())):
+            names = ", ".join(schemas)
+            lines.append(f"Kept {names}: {kept}" if kept else f"Dropped {names}")
+    return "\n".join(lines) or "No sandboxes to drop."

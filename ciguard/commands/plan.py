@@ -1,0 +1,19 @@
+"""`ciguard plan`: what would be built, and why."""
+
+from ciguard.changes.parents import needed_parents
+from ciguard.engine.engine import open_engine
+from ciguard.facts import Facts
+from ciguard.findings import Report
+from ciguard.gate import find_change
+from ciguard.progress import Progress
+from ciguard.reporting import plan_report
+from ciguard.workspace import Workspace
+
+
+def run(workspace: Workspace, progress: Progress) -> Report:
+    with open_engine(workspace, progress, offline=True) as engine:
+        change = find_change(engine)
+        facts = Facts(parents=needed_parents(change.head, change.plan.to_build, None))
+        if facts.parents and (workspace.settings.defer or workspace.options.state):
+            facts.notices.append("Unchanged parents are built only where production lacks them.")
+        return plan_report("plan", engine, change, facts)

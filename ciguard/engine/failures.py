@@ -1,0 +1,158 @@
+"""Says why a node or a test failed, at the line of the file that caused it."""
+
+import re
+from collections.abc import Iterator
+
+from ciguard.engine.guard import FailedStatement, Refused
+from ciguard.engine.locating import failing_line, line_in_template, line_naming, source_line
+from ciguard.engine.messages import tidy, without_data
+from ciguard.engine.outcomes import Outcome, Run
+from ciguard.engine.stage import Stage
+from ciguard.findings import Finding, Severity
+from ciguard.project import Location, Node
+
+_WHAT_WAS_FOUND = {
+    "unique": "{rows} value{s} of {column} occur{verb_s} more than once",
+    "not_null": "{column} is null in {rows} row{s}",
+    "accepted_values": "{column} has {rows} value{s} that the test does not list",
+    "relationships": "{rows} row{s} {have} a {column} that the other table lacks",
+}
+_HIDDEN_REF = re.compile(r"depends on a node named '([^']+)'.* which was not found")
+_NO_RELATION = re.compile(r"(relation|table|schema|dataset)\b.*(does not exist|not found)", re.I)
+
+
+def node_failure(stage: Stage, node: Node, run: Run) -> Finding:
+    if refused := run.incidents.refused.get(node.id):
+        return _refusal(stage, node, refused)
+    outcome = run.outcomes[node.id]
+    if node.is_test:
+        return failed_test(stage, node, outcome, run)
+    return build_failure(stage, node, outcome.message, run.incidents.failed.get(node.id), run)
+
+
+def build_failure(
+    stage: Stage, node: Node, message: str, statement: FailedStatement | None, run: Run
+) -> Finding:
+    cause, location = cause_and_place(stage, node, message, statement)
+    fix = "Correct the file at that line." if location.line else "Correct the file."
+    if hidden := _HIDDEN_REF.search(cause):
+        cause = f"dbt did not see its ref to {hidden[1]}, which is inside a branch."
+        fix = f"Add this line at the top: -- depends_on: {{{{ ref('{hidden[1]}') }}}}"
+    elif _NO_RELATION.search(cause) and _reads_a_source(stage, node):
+        fix = (
+            f"Correct the name, or give the target `{stage.project.target}` that table. "
+            "With `defer` in ciguard.yml, sources are read from production."
+        )
+    elif "does not exist" in cause and run.incidents.skipped_hooks:
+        fix += " If a skipped hook makes what is missing, run that hook on the target once."
+    message = f"{node.name} does not build: {cause}"
+    return Finding("build-failed", "error", message, fix, node.id, **vars(location))
+
+
+def cause_and_place(
+    stage: Stage, node: Node, message: str, statement: FailedStatement | None
+) -> tuple[str, Location]:
+    sql = statement.sql if statement else node.code
+    cause = tidy(without_data(stage.runner.secrets.scrub(message), sql))
+    if node.kind == "seed":
+        return cause, Location(node.path)
+    index = failing_line(statement.message, sql) if statement else None
+    if index is not None:
+        owner = _author_of(stage, node, sql, index)
+        return cause, Location(owner.path, source_line(sql, index, _source(stage, owner)))
+    source = _source(stage, node)
+    in_macro = statement is None and "> in macro" in message
+    line = (
+        line_naming(cause, source) if statement or in_macro else line_in_template(message, source)
+    )
+    return cause, Location(node.path, line)
+
+
+def failed_test(stage: Stage, test: Node, outcome: Outcome, run: Run) -> Finding:
+    assert test.test is not None
+    subject_id = next(iter(test.test.subjects or test.parents), None)
+    subject = stage.project.nodes[subject_id].name if subject_id else "the project"
+    severity: Severity = "warning" if outcome.status == "warn" else "error"
+    singular = test.kind == "test" and not test.test.generic
+    location = Location(test.path, 1 if singular else None)
+    fix = f"Mend {subject}, or the test if it no longer holds."
+    if outcome.status == "error":
+        statement = run.incidents.failed.get(test.id)
+        cause, place = cause_and_place(stage, test, outcome.message, statement)
+        location = place if singular else location
+        message = f"The test {test.name} of {subject} could not run: {cause}"
+        fix = f"Make the test agree with the columns of {subject}."
+    elif test.kind == "unit_test":
+        message = f"{subject} fails its unit test {test.name}: {tidy(outcome.message)}"
+    else:
+        message = f"{subject} fails the test {test.name}: {_what_was_found(test, outcome.rows)}."
+    column = test.test.column
+    return Finding(
+        "test-failed", severity, message, fix, subject_id, column, test.id, **vars(location)
+    )
+
+
+def hook_failure(stage: Stage, message: str) -> Finding:
+    path = "/".join(filter(None, (stage.project.directory, "dbt_project.yml")))
+    content = (stage.parsed.checkout.tree.root / path).read_text(encoding="utf-8")
+    cause = tidy(without_data(stage.runner.secrets.scrub(message), content))
+    line = line_naming(cause, content) or line_naming("'on-run-start'", content)
+    message = f"A hook of the project failed: {cause}"
+    return Finding("build-failed", "error", message, "Correct the hook.", path=path, line=line)
+
+
+def _what_was_found(test: Node, rows: int) -> str:
+    assert test.test is not None
+    known = _WHAT_WAS_FOUND.get(test.test.generic or "") if test.test.column else None
+    one = rows == 1
+    return (known or "it found {rows} row{s}").format(
+        rows=f"{rows:,}",
+        column=test.test.column,
+        s="" if one else "s",
+        verb_s="s" if one else "",
+        have="has" if one else "have",
+    )
+
+
+def _refusal(stage: Stage, node: Node, refused: Refused) -> Finding:
+    if refused.rule == "over-budget":
+        message = f"{node.name} was not run: it {refused.what}."
+        return Finding(refused.rule, "error", message, refused.fix or "", node.id, path=node.path)
+    through = f", through the macro {refused.macro}" if refused.macro else ""
+    what = tidy(stage.runner.secrets.scrub(refused.what))
+    message = f"{node.name} sends a statement that {what}{through}. ciguard refused it."
+    fix = "Write only to {{ this }}, or move the statement into a hook, which ciguard skips."
+    names = (refused.macro, what.rpartition(" ")[2], "run_query", "set_sql_header", "sql_header")
+    line = line_naming(" ".join(f"'{name}'" for name in names if name), _source(stage, node))
+    return Finding(refused.rule, "error", message, fix, node.id, path=node.path, line=line)
+
+
+def _source(stage: Stage, node: Node) -> str:
+    file = stage.parsed.checkout.tree.root / node.path
+    return file.read_text(encoding="utf-8") if file.is_file() else node.code
+
+
+def _author_of(stage: Stage, node: Node, statement: str, index: int) -> Node:
+    """The ephemeral parent that this line of the statement came from, else the node."""
+    for parent in _inlined(stage, node):
+        sql = stage.own_sql.get(parent.id, "")
+        start = statement.find(sql) if sql else -1
+        first = statement.count("\n", 0, max(start, 0))
+        if start >= 0 and first <= index <= first + sql.count("\n"):
+            return parent
+    return node
+
+
+def _inlined(stage: Stage, node: Node) -> Iterator[Node]:
+    pending, seen = list(node.parents), set()
+    while pending:
+        parent = stage.project.nodes[pending.pop()]
+        if parent.is_ephemeral and parent.id not in seen:
+            seen.add(parent.id)
+            pending += parent.parents
+            yield parent
+
+
+def _reads_a_source(stage: Stage, node: Node) -> bool:
+    readers = (node, *_inlined(stage, node))
+    return any(parent.startswith("source.") for each in readers for parent in each.parents)

@@ -1,0 +1,65 @@
+"""Finds the line of a source file that an error is about."""
+
+import re
+from difflib import SequenceMatcher
+
+_SQL_LINE = re.compile(r"LINE (\d+):(.*)|at \[(\d+):\d+\]|\bline (\d+),? (?:at )?pos", re.I)
+_TEMPLATE_LINE = re.compile(r"\bline (\d+)(?:\n +(\S.*))?")
+_QUOTED = re.compile(r"""(?<!\w)["'`]([^"'`\n]+)["'`]|(?:name:?|column) ([\w.]+)""")
+
+
+def failing_line(message: str, statement: str) -> int | None:
+    """The index of the line of the statement that the warehouse points at."""
+    match = _SQL_LINE.search(message)
+    if not match:
+        return None
+    lines = statement.split("\n")
+    index = int(match[1] or match[3] or match[4]) - 1
+    excerpt = (match[2] or "").strip().removeprefix("...").removesuffix("...").strip()
+    # DuckDB counts from the failing statement's start, which may not be the text's.
+    holding = [number for number, line in enumerate(lines) if excerpt in line]
+    return min(holding, key=lambda number: (number < index, abs(number - index)), default=None)
+
+
+def source_line(statement: str, index: int, source: str) -> int | None:
+    """The line of the template that was rendered into this line of the statement."""
+    sent = [line.strip() for line in statement.split("\n")]
+    written = [line.strip() for line in source.split("\n")]
+    matcher = SequenceMatcher(None, sent, written, autojunk=False)
+    for tag, start, end, written_start, written_end in matcher.get_opcodes():
+        if not start <= index < end:
+            continue
+        if tag == "equal":
+            return written_start + index - start + 1
+        candidates = range(written_start, written_end) or [min(written_start, len(written) - 1)]
+        return 1 + max(
+            candidates, key=lambda each: SequenceMatcher(None, sent[index], written[each]).ratio()
+        )
+    return None
+
+
+def line_in_template(message: str, source: str, is_yaml: bool = False) -> int | None:
+    """The line that dbt names, else the first that holds a name quoted in the message."""
+    lines = source.split("\n")
+    if match := _TEMPLATE_LINE.search(message):
+        number, excerpt = int(match[1]), (match[2] or "").strip()
+        if is_yaml and "Syntax error near line" in message:
+            return min(number, len(lines))
+        # dbt counts within the stripped file or within one block, and shows that line.
+        holding = [index + 1 for index, line in enumerate(lines) if excerpt and excerpt in line]
+        blank = len(source[: len(source) - len(source.lstrip())].split("\n")) - 1
+        later = (each for each in holding if each >= number)
+        return next(later, holding[0] if holding else min(number + blank, len(lines)))
+    return line_naming(message, source)
+
+
+def line_naming(message: str, source: str) -> int | None:
+    lines = [line.partition("--")[0] for line in source.split("\n")]
+    for quoted, bare in _QUOTED.findall(message):
+        name = quoted or bare
+        for word in (name, name.rpartition(".")[2]):
+            pattern = re.compile(rf"(?<!\w){re.escape(word)}(?!\w)", re.IGNORECASE)
+            for number, line in enumerate(lines, 1):
+                if word and pattern.search(line):
+                    return number
+    return None

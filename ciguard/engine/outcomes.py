@@ -1,0 +1,81 @@
+"""Follows dbt's events, which also tell what had passed when a run is interrupted."""
+
+import threading
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ciguard.engine.guard import Incidents
+from ciguard.findings import Result
+from ciguard.progress import Progress
+
+_RESULTS: Mapping[str, Result] = {
+    "success": "pass",
+    "pass": "pass",
+    "warn": "pass",
+    "skipped": "skipped",
+}
+_ERROR_EVENTS = ("CatchableExceptionOnRun", "GenericExceptionOnRun", "InternalErrorOnRun")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    # dbt's own word: success, pass, warn, fail, error, skipped...
+    status: str
+    message: str = ""
+    # How many rows a test found.
+    rows: int = 0
+    seconds: float = 0.0
+
+    @property
+    def result(self) -> Result:
+        return _RESULTS.get(self.status, "fail")
+
+
+@dataclass
+class Run:
+    """What one of dbt's commands did."""
+
+    outcomes: dict[str, Outcome] = field(default_factory=dict)
+    incidents: Incidents = field(default_factory=Incidents)
+    # Why an on-run-start or on-run-end hook failed.
+    hook_error: str | None = None
+    interrupted: bool = False
+
+    def passed(self, node_id: str) -> bool:
+        return node_id in self.outcomes and self.outcomes[node_id].result == "pass"
+
+
+class Listener:
+    def __init__(self, run: Run, names: Mapping[str, str], progress: Progress) -> None:
+        self._run = run
+        self._names = names
+        self._progress = progress
+        self._errors: dict[str, str] = {}
+        # Each batch of a microbatch model starts and finishes inside the model's own run.
+        self._depth: Counter[str] = Counter()
+        self._lock = threading.Lock()
+
+    def __call__(self, event: Any) -> None:
+        kind = event.info.name
+        if kind not in ("NodeStart", "NodeFinished", *_ERROR_EVENTS):
+            return
+        node_id = getattr(event.data, "unique_id", "") or event.data.node_info.unique_id
+        if node_id not in self._names:
+            return
+        with self._lock:
+            if kind in _ERROR_EVENTS:
+                self._errors.setdefault(node_id, event.data.exc)
+                return
+            self._depth[node_id] += 1 if kind == "NodeStart" else -1
+            if kind == "NodeStart" and self._depth[node_id] == 1:
+                self._progress.started(self._names[node_id])
+            elif kind == "NodeFinished" and self._depth[node_id] == 0:
+                self._finish(node_id, event.data.run_result)
+
+    def _finish(self, node_id: str, result: Any) -> None:
+        message = self._errors.get(node_id, result.message)
+        outcome = Outcome(result.status, message, result.num_failures, result.execution_time)
+        self._run.outcomes[node_id] = outcome
+        self._progress.finished(self._names[node_id], outcome.result, outcome.seconds)

@@ -1,0 +1,119 @@
+"""Runs dbt in this process, unmoved by the user's own defaults for it."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ciguard.engine.profile import Profile
+from ciguard.engine.secrets import Secrets
+from ciguard.progress import Progress
+from ciguard.settings import Options
+
+# Each of these changes what dbt selects, builds or counts as failed, or where it writes.
+_CLEARED_FLAGS = """
+    ARTIFACT_STATE_PATH DEBUG DEFER DEFER_STATE DEFER_TO_STATE EMPTY EVENT_TIME_END
+    EVENT_TIME_START EXCLUDE EXCLUDE_RESOURCE_TYPES FAVOR_STATE FAVOR_STATE_MODE FULL_REFRESH
+    INTROSPECT MACRO_DEBUGGING MANAGE_STATE NO_PRINT PARTIAL_PARSE_FILE_DIFF
+    PARTIAL_PARSE_FILE_PATH QUIET RESOURCE_TYPES SAMPLE SELECT SELECTOR STATE STORE_FAILURES
+    TARGET_PATH UPLOAD_TO_ARTIFACTS_INGEST_API USE_V2_PARSER WARN_ERROR WARN_ERROR_OPTIONS
+"""
+_FIXED_FLAGS = {
+    "CACHE_SELECTED_ONLY": "true",
+    "FAIL_FAST": "false",
+    "INDIRECT_SELECTION": "empty",
+    "LOG_LEVEL": "none",
+    "LOG_LEVEL_FILE": "none",
+    "POPULATE_CACHE": "true",
+    "PRINT": "false",
+    "SEND_ANONYMOUS_USAGE_STATS": "false",
+    "USE_COLORS": "false",
+    "WRITE_JSON": "false",
+}
+
+
+@contextmanager
+def environment(values: Mapping[str, str | None]) -> Iterator[None]:
+    """Set variables, or with None remove them, for a while."""
+
+    def apply(changes: Mapping[str, str | None]) -> None:
+        for name, value in changes.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+    before = {name: os.environ.get(name) for name in values}
+    apply(values)
+    try:
+        yield
+    finally:
+        apply(before)
+
+
+@contextmanager
+def patched(owner: Any, name: str, replacement: Any) -> Iterator[None]:
+    """Replace an attribute of one of dbt's classes or modules for a while."""
+    missing = object()
+    own = vars(owner).get(name, missing)
+    setattr(owner, name, replacement)
+    try:
+        yield
+    finally:
+        if own is missing:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, own)
+
+
+@dataclass(frozen=True)
+class Runner:
+    options: Options
+    secrets: Secrets
+    progress: Progress
+    # A folder that lives as long as the run.
+    scratch: Path
+
+    def invoke(
+        self,
+        command: Sequence[str],
+        project_dir: Path,
+        profile: Profile,
+        target_path: Path | None = None,
+        manifest: Any = None,
+        listener: Callable[[Any], None] | None = None,
+    ) -> Any:
+        """dbt's result. Its failures are in there too, apart from an interrupt."""
+        from dbt.cli.main import dbtRunner
+
+        arguments = [*command, "--project-dir", str(project_dir)]
+        arguments += ["--profiles-dir", str(profile.directory), "--profile", profile.name]
+        arguments += ["--target", profile.target]
+        arguments += ["--target-path", str(target_path or self.scratch / "target")]
+        if self.options.vars:
+            arguments += ["--vars", self.options.vars]
+        if self.options.threads and command[0] != "ls":
+            arguments += ["--threads", str(self.options.threads)]
+        callbacks = [listener] if listener else []
+        if self.options.verbose:
+            callbacks.append(self._echo)
+        with environment(self._flags()):
+            result = dbtRunner(manifest=manifest, callbacks=callbacks).invoke(arguments)
+        if isinstance(result.exception, KeyboardInterrupt):
+            raise result.exception
+        return result
+
+    def _flags(self) -> dict[str, str | None]:
+        fixed = {**_FIXED_FLAGS, "LOG_PATH": str(self.scratch / "logs")}
+        flags: dict[str, str | None] = {**dict.fromkeys(_CLEARED_FLAGS.split()), **fixed}
+        return {
+            **{f"DBT_{name}": value for name, value in flags.items()},
+            **{f"DBT_ENGINE_{name}": None for name in flags},
+            "DO_NOT_TRACK": "1",
+        }
+
+    def _echo(self, event: Any) -> None:
+        if event.info.level != "debug" and event.info.msg.strip():
+            self.progress.say(self.secrets.scrub(event.info.msg))

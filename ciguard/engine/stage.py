@@ -1,0 +1,280 @@
+"""One side of a change on the warehouse: where its nodes are, and running and reading them."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from ciguard.engine import rewrite
+from ciguard.engine.messages import tidy, without_data
+from ciguard.engine.outcomes import Listener, Outcome, Run
+from ciguard.engine.parser import Parsed
+from ciguard.engine.runner import Runner
+from ciguard.engine.schemas import Schemas
+from ciguard.engine.warehouse import NEEDS_WAREHOUSE, Warehouse
+from ciguard.errors import CiguardError, RenderError
+from ciguard.facts import Columns, CompiledModel
+from ciguard.progress import Progress
+from ciguard.project import Node, Project, Relation
+
+_PLAIN_MATERIALIZATIONS = ("view", "table", "incremental", "materialized_view", "external")
+
+
+def same_as_view(node: Node) -> bool:
+    """A view of its SQL has its true columns, and costs nothing to build."""
+    config = node.config
+    return (
+        node.kind == "model"
+        and node.language == "sql"
+        and node.materialized in _PLAIN_MATERIALIZATIONS
+        and not any(config.get(key) for key in ("sql_header", "pre-hook", "pre_hook"))
+        and not (config.get("contract") or {}).get("enforced")
+        and not re.search(r"alter|column", str(config.get("post-hook") or ""), re.IGNORECASE)
+    )
+
+
+class Stage:
+    def __init__(
+        self,
+        parsed: Parsed,
+        runner: Runner,
+        warehouse: Warehouse,
+        schemas: Schemas | None = None,
+        area: str = "",
+    ) -> None:
+        """Without schemas it only reads. Stages that share them need areas of their own."""
+        self.parsed = parsed
+        self.project = parsed.project
+        self.runner = runner
+        self.warehouse = warehouse
+        # Of the nodes that are not where the target has them.
+        self.places: dict[str, Relation] = {}
+        # The SQL of the nodes that were compiled, without their ephemeral parents.
+        self.own_sql: dict[str, str] = {}
+        self._schemas = schemas
+        self._area = area
+        self._sql: dict[str, str] = {}
+        self._graph = rewrite.Graph(parsed, self.places)
+
+    def sandbox_place(self, node_id: str) -> Relation:
+        assert self._schemas is not None
+        node = rewrite.find_node(self.parsed.manifest, node_id)
+        if node.resource_type == "unit_test":
+            return self.sandbox_place(node.depends_on.nodes[0])
+        return self._schemas.place(
+            Relation(node.database, node.schema, node.identifier), self._area
+        )
+
+    def relation(self, node_id: str) -> Relation | None:
+        node = self.project.nodes[node_id]
+        if node.kind == "source" and node.parents and node.parents[0] in self.places:
+            return self.places[node.parents[0]]
+        return self.places.get(node_id, node.relation)
+
+    def run(
+        self,
+        ids: Collection[str],
+        command: Sequence[str] = ("build",),
+        prepare: Callable[[Any], None] = lambda node: None,
+        hooks: Collection[str] = (),
+        progress: Progress | None = None,
+    ) -> Run:
+        """Move these nodes into the sandbox, and have dbt run them and nothing else."""
+        run = Run()
+        nodes = [self.project.nodes[node_id] for node_id in ids]
+        # dbt passes over an empty file without a word.
+        empty = {node.id for node in nodes if node.kind == "model" and not node.code.strip()}
+        run.outcomes.update(dict.fromkeys(empty, Outcome("skipped", "its file is empty")))
+        names = {node.id: node.name for node in nodes if node.id not in empty}
+        if not names:
+            return run
+        guard = self.warehouse.guard
+
+        def disarm(node: Any) -> None:
+            prepare(node)
+            rewrite.disarm(node, keep_grants=guard.run_all_hooks)
+
+        self._move_in(names)
+        manifest = self._subset(names, disarm, hooks)
+        self._require_inside(manifest, names)
+        guard.take_incidents()
+        try:
+            result = self.runner.invoke(
+                [*command, "--select", f"tag:{rewrite.TAG}"],
+                self.parsed.checkout.project_dir,
+                self.parsed.profile,
+                manifest=manifest,
+                listener=Listener(run, names, progress or Progress()),
+            )
+        except KeyboardInterrupt:
+            # The statements that were cancelled look like failures.
+            run.outcomes = {key: each for key, each in run.outcomes.items() if run.passed(key)}
+            run.interrupted = True
+            result = None
+        run.incidents = guard.take_incidents()
+        self._remember_sql(manifest)
+        if result is not None:
+            self._require_results(run, result, names, bool(hooks))
+        return run
+
+    def renderer(self, node_id: str) -> Callable[[str], str]:
+        """Renders any template as this node's own, on a first run. Raises RenderError."""
+        from dbt.context.providers import generate_runtime_model_context
+
+        manifest = self._subset({node_id})
+        node = rewrite.find_node(manifest, node_id)
+        environment = _jinja().get_environment(node)
+        environment.keep_trailing_newline = True
+        with self._rendering(node_id):
+            context = generate_runtime_model_context(node, self.parsed.config, manifest)
+        context["is_incremental"] = lambda: False
+
+        def render(template: str) -> str:
+            with self._rendering(node_id):
+                return str(environment.from_string(template, globals=context).render(context))
+
+        return render
+
+    def compile(self, node_id: str) -> CompiledModel:
+        """As it was built, else as on a first run. Raises RenderError."""
+        if node_id not in self._sql:
+            from dbt.compilation import Compiler
+
+            manifest = self._subset({node_id})
+            node = rewrite.find_node(manifest, node_id)
+            first_run = {"is_incremental": lambda: False}
+            with self._rendering(node_id):
+                Compiler(self.parsed.config).compile_node(node, manifest, first_run, write=False)
+            self._remember_sql(manifest)
+        parents = {each: self._as_read(each) for each in self.project.nodes[node_id].parents}
+        return CompiledModel(self._sql[node_id], {k: v for k, v in parents.items() if v})
+
+    def columns(self, node_id: str) -> Columns:
+        """Empty where the node has no relation. Raises RenderError where its query fails."""
+        node = self.project.nodes[node_id]
+        relation = self.relation(node_id)
+        if node.is_ephemeral:
+            return self.query_columns(node_id, self.compile(node_id).sql)
+        if node.kind == "source" and "external_location" in f"{node.meta}{node.config}":
+            source = rewrite.find_node(self.parsed.manifest, node_id)
+            return self.query_columns(node_id, f"select * from {source.relation_name}")
+        with self._rendering(node_id):
+            return self.warehouse.columns(relation) if relation else ()
+
+    def query_columns(self, node_id: str, sql: str) -> Columns:
+        with self._rendering(node_id, sql):
+            return self.warehouse.query_columns(sql)
+
+    def _as_read(self, node_id: str) -> Relation | None:
+        if not self.project.nodes[node_id].is_ephemeral:
+            return self.relation(node_id)
+        node = self.parsed.manifest.nodes[node_id]
+        name = node.identifier if self.project.dbt_version >= (1, 9) else node.name
+        return Relation(None, "", self.warehouse.adapter.Relation.add_ephemeral_prefix(name))
+
+    @contextmanager
+    def _rendering(self, node_id: str, sql: str = "") -> Iterator[None]:
+        try:
+            with self.warehouse.connection(node_id):
+                yield
+        except Exception as error:
+            if outage := self.warehouse.guard.outage:
+                raise outage from error
+            if NEEDS_WAREHOUSE in str(error):
+                raise RenderError(NEEDS_WAREHOUSE) from error
+            text = self.runner.secrets.scrub(str(error))
+            code = sql or self.project.nodes[node_id].code
+            raise RenderError(tidy(without_data(text, code))) from error
+
+    def _move_in(self, ids: Iterable[str]) -> None:
+        assert self._schemas is not None
+        for node_id in ids:
+            node = self.project.nodes[node_id]
+            loaded = [each for each in node.parents if _is_loaded(self.project.nodes[each])]
+            for moving in loaded if node.is_ephemeral else (node_id, *loaded):
+                self.places[moving] = place = self.sandbox_place(moving)
+                dbt_node = rewrite.find_node(self.parsed.manifest, moving)
+                if dbt_node.resource_type != "test" or dbt_node.is_relational:
+                    self._schemas.ensure(place.schema)
+            self._sql.pop(node_id, None)
+
+    def _subset(
+        self,
+        ids: Collection[str],
+        prepare: Callable[[Any], None] = lambda node: None,
+        hooks: Collection[str] = (),
+    ) -> Any:
+        for source_id in self.parsed.manifest.sources:
+            source = self.project.nodes.get(source_id)
+            if source and source.parents and source.parents[0] in self.places:
+                self.places[source_id] = self.places[source.parents[0]]
+        self._graph.follow_places()
+        return rewrite.subset(self.parsed, ids, self.places, self._graph, prepare, hooks)
+
+    def _require_inside(self, manifest: Any, ids: Iterable[str]) -> None:
+        """Python models and API calls get past the guard, so their place must be right."""
+        for node_id in ids:
+            node = rewrite.find_node(manifest, node_id)
+            database = getattr(node, "database", None)
+            if not node.is_ephemeral_model and not self.warehouse.guard.inside(
+                database, node.schema
+            ):
+                raise CiguardError(
+                    f"{node_id} could not be moved into the sandbox, so nothing was built.",
+                    "This is a fault in ciguard: please report it.",
+                )
+
+    def _remember_sql(self, manifest: Any) -> None:
+        for node_id, node in manifest.nodes.items():
+            if sql := getattr(node, "compiled_code", None):
+                self._sql.setdefault(node_id, sql)
+                self.own_sql[node_id] = getattr(node, "_pre_injected_sql", None) or sql
+
+    def _require_results(self, run: Run, result: Any, ids: Iterable[str], hooks: bool) -> None:
+        if outage := self.warehouse.guard.outage:
+            raise outage
+        results = getattr(result.result, "results", ())
+        failed = [each for each in results if each.status == "error"]
+        in_hook = [each.message for each in failed if each.node.resource_type == "operation"]
+        raised = str(result.exception or "")
+        if hooks and raised and ("on-run-" in raised or "master" in run.incidents.failed):
+            in_hook.append(raised)
+        run.hook_error = in_hook[0] if in_hook else None
+        for node_id in ids:
+            if node_id in run.outcomes:
+                continue
+            if not run.hook_error:
+                cause = tidy(self.runner.secrets.scrub(raised)) or "it gave no reason"
+                raise CiguardError(
+                    f"dbt gave no result for {self.project.nodes[node_id].name}: {cause}",
+                    "Run again with --verbose to see dbt's own log.",
+                )
+            run.outcomes[node_id] = Outcome("skipped", "a hook of the project failed")
+
+
+def _is_loaded(node: Node) -> bool:
+    """dbt-duckdb writes such a source's table itself."""
+    return node.kind == "source" and ("plugin" in node.meta or "plugin" in node.config)
+
+
+def _jinja() -> Any:
+    from dbt.clients import jinja
+
+    # dbt 1.8 moved most of this module to another package.
+    if hasattr(jinja, "get_environment"):
+        return jinja
+    from dbt_common.clients import jinja as common
+
+    return common
+
+
+def as_views(project: Project) -> Callable[[Any], None]:
+    """For `Stage.run`, where only columns matter."""
+
+    def prepare(node: Any) -> None:
+        if same_as_view(project.nodes[node.unique_id]):
+            node.config.materialized = "view"
+            node.config.post_hook = []
+            node.config.persist_docs = {}
+
+    return prepare

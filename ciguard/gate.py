@@ -1,0 +1,61 @@
+"""The gate: plan, build and test, read columns, lint, compare with the base, judge."""
+
+from ciguard.changes.planner import make_plan
+from ciguard.docs.tracing import lineage_scope, trace, traced_nodes
+from ciguard.engine.engine import Engine, open_engine
+from ciguard.engine.reader import open_reader
+from ciguard.engine.session import Session, open_session
+from ciguard.facts import Facts
+from ciguard.findings import Report
+from ciguard.linting import lint, nodes_to_lint
+from ciguard.plan import Change
+from ciguard.progress import Progress
+from ciguard.reporting import make_report
+from ciguard.workspace import Workspace
+
+
+def check(workspace: Workspace, progress: Progress) -> Report:
+    with open_engine(workspace, progress) as engine:
+        change, facts = find_change(engine), Facts()
+        if needs_warehouse(engine, change):
+            with open_session(engine, change, facts) as session:
+                session.build(change.plan.to_build)
+                session.read_columns()
+                lint(engine, change, facts, session.renderer)
+                session.read_base_columns()
+                session.rehearse()
+                read_lineage(session)
+        elif nodes_to_lint(workspace, change):
+            with open_reader(engine) as reader:
+                lint(engine, change, facts, reader.renderer)
+        return make_report("check", engine, change, facts)
+
+
+def find_change(engine: Engine) -> Change:
+    """Raises ParseError where the head does not parse."""
+    workspace, options = engine.workspace, engine.workspace.options
+    head, base = engine.projects()
+    plan = make_plan(
+        head,
+        base,
+        renames=workspace.changes.renames if base else {},
+        models=options.models,
+        excluded=engine.select(options.exclude),
+        depth=options.depth,
+        everything_reason="--all was given" if options.all else "there is no base to compare with",
+    )
+    return Change(head, base, plan)
+
+
+def needs_warehouse(engine: Engine, change: Change) -> bool:
+    return bool(change.plan.to_build or lineage_scope(change, engine.workspace.settings))
+
+
+def read_lineage(session: Session, everything: bool = False) -> None:
+    """As far as the rules need it; with `everything`, of all that was built."""
+    change, facts, settings = session.change, session.facts, session.engine.workspace.settings
+    session.inspect(lineage_scope(change, settings))
+    session.read_parents_columns(
+        facts.compiled if everything else traced_nodes(change, facts, settings)
+    )
+    trace(change, facts, settings, everything)
