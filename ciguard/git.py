@@ -137,6 +137,9 @@ class Repository:
                 shutil.copy2(self._index, index)  # Git compares files' times with the index's.
             yield index
 
+    def version(self) -> str:
+        return self.text("--version")
+
     def branch(self) -> str | None:
         ref = self._answer("symbolic-ref", "--quiet", "HEAD")
         return ref.removeprefix("refs/heads/") if ref else None

@@ -72,7 +72,8 @@ def _read(content: bytes, name: str) -> tuple[yaml.Node | None, Any]:
         return yaml.compose(content, yaml.SafeLoader), yaml.safe_load(content)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        message = f"{name}:{line}: this is not valid YAML: {error.problem}."
+        cause = ", ".join(filter(None, (error.context, error.problem)))
+        message = f"{name}:{line}: this is not valid YAML: {cause}."
         raise CiguardError(message, "Indent with spaces, and quote odd values.") from None
     except yaml.YAMLError:
         raise CiguardError(f"{name} is not UTF-8 text.", "Save it as UTF-8.") from None

@@ -1,0 +1,151 @@
+"""`ciguard doctor`: tries each thing that the gate needs, and says how to mend what fails."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+from ciguard.commands import Output
+from ciguard.engine import diagnosis
+from ciguard.engine.engine import open_engine
+from ciguard.engine.installation import dbt_version, require_adapter
+from ciguard.engine.packages import require_installed
+from ciguard.engine.parse_errors import ProfileError
+from ciguard.engine.profile import Profile, find_profile
+from ciguard.engine.warehouse import Warehouse
+from ciguard.engine.warehouses import open_warehouse
+from ciguard.errors import CiguardError, ParseError
+from ciguard.git import open_repository
+from ciguard.progress import Progress
+from ciguard.settings import Options
+from ciguard.workspace import Workspace, open_workspace
+
+TOPICS = (
+    *("git", "project", "base", "dbt", "adapter", "profile", "packages", "parse"),
+    *("connection", "schema", "production"),
+)
+FAILED = "FAILED"
+LEAST_PRIVILEGE = (
+    "Give the target a role that can create schemas and only read production (on DuckDB, a file "
+    "of its own). ciguard's guard cannot see inside a Python model or a function that writes."
+)
+
+
+@dataclass(frozen=True)
+class Answer:
+    mark: str
+    text: str
+    fix: str = ""
+
+
+NOT_REACHED = Answer("-", "Not checked: mend what failed first.")
+
+
+class Examination:
+    def __init__(self) -> None:
+        self.answers: dict[str, Answer] = {}
+
+    @contextmanager
+    def of(self, topic: str, success: str = "") -> Iterator[None]:
+        """A failure ends this topic, not the command."""
+        try:
+            yield
+        except CiguardError as error:
+            self.answers[topic] = Answer(FAILED, error.message, error.fix)
+        except ParseError as error:
+            where = error.location
+            file = where.path + (f":{where.line}" if where.line else "") if where else "the project"
+            self.answers[topic] = Answer(FAILED, error.message, f"Correct {file}.")
+        else:
+            self.answers.setdefault(topic, Answer("ok", success))
+
+    def ok(self, topic: str, text: str) -> None:
+        self.answers[topic] = Answer("ok", text)
+
+    def passed(self, *topics: str) -> bool:
+        return all(each in self.answers and self.answers[each].mark == "ok" for each in topics)
+
+    def output(self) -> Output:
+        lines = []
+        for topic in TOPICS:
+            answer = self.answers.get(topic, NOT_REACHED)
+            details = [*answer.text.splitlines(), *([f"Fix: {answer.fix}"] if answer.fix else [])]
+            lines.append(f"{answer.mark:<8}{topic:<12}" + f"\n{'':20}".join(details))
+        failed = any(answer.mark == FAILED for answer in self.answers.values())
+        return Output("\n".join(lines), 2 if failed else 0)
+
+
+def run(options: Options, progress: Progress) -> Output:
+    examination = Examination()
+    with examination.of("dbt"):
+        dbt_version()
+        examination.ok("dbt", f"dbt-core {metadata.version('dbt-core')}")
+    workspace = _examine_repository(examination, options)
+    if workspace:
+        _examine_setup(examination, workspace)
+    if workspace and examination.passed("dbt", "profile", "packages"):
+        _examine_with_dbt(examination, workspace, progress)
+    return examination.output()
+
+
+def _examine_repository(examination: Examination, options: Options) -> Workspace | None:
+    workspace = None
+    with examination.of("git"):
+        named = options.project_dir
+        repository = open_repository(named if named and named.is_dir() else Path.cwd())
+        examination.ok("git", f"{repository.version()}, in {repository.root}")
+    if examination.passed("git"):
+        with examination.of("project"):
+            workspace = open_workspace(options)
+            examination.ok("project", str(workspace.project_dir))
+    if workspace:
+        with examination.of("base"):
+            examination.ok("base", f"{workspace.base.ref}, at {workspace.base.commit[:10]}")
+    return workspace
+
+
+def _examine_setup(examination: Examination, workspace: Workspace) -> None:
+    with examination.of("packages", "All that the project asks for are installed."):
+        require_installed(workspace.project_dir)
+    with examination.of("profile"):
+        profile = find_profile(workspace)
+        if adapter := profile.adapter or workspace.settings.adapter:
+            with examination.of("adapter", adapter):
+                require_adapter(adapter)
+        if examination.passed("adapter") or not profile.output:
+            profile.require_usable()
+        file = profile.directory / "profiles.yml"
+        examination.ok("profile", f"`{profile.name}`, target `{profile.target}`, in {file}")
+
+
+def _examine_with_dbt(examination: Examination, workspace: Workspace, progress: Progress) -> None:
+    if "adapter" in examination.answers and not examination.passed("adapter"):
+        return
+    with ExitStack() as exits:
+        with examination.of("parse", "dbt reads the project."):
+            engine = exits.enter_context(open_engine(workspace, progress))
+            try:
+                head = engine.head
+            except ProfileError as error:
+                examination.answers["profile"] = Answer(FAILED, error.message, error.fix)
+                examination.answers["parse"] = NOT_REACHED
+        if not examination.passed("parse"):
+            return
+        progress.stage("Trying the warehouse")
+        with examination.of("connection", "The warehouse answers."):
+            warehouse = exits.enter_context(open_warehouse(engine, head))
+            diagnosis.try_connecting(warehouse)
+        if examination.passed("connection"):
+            _examine_rights(examination, warehouse, head.profile)
+
+
+def _examine_rights(examination: Examination, warehouse: Warehouse, profile: Profile) -> None:
+    with examination.of("schema", "The role can create and drop a sandbox schema."):
+        diagnosis.try_creating_a_schema(warehouse)
+    access = diagnosis.production_access(warehouse, profile)
+    examination.answers["production"] = {
+        True: Answer("warning", access.detail, LEAST_PRIVILEGE),
+        False: Answer("ok", access.detail),
+        None: Answer("-", f"Not checked: {access.detail}."),
+    }[access.can_write]

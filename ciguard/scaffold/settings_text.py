@@ -1,0 +1,34 @@
+"""The first `ciguard.yml` and `.sqlfluff` of a project."""
+
+import yaml
+
+from ciguard.dialects import sqlfluff_dialect
+
+
+def ciguard_settings(adapter: str, production_target: str | None, enforce: str) -> str:
+    defer = _line("defer", production_target) if production_target else "# defer: prod\n"
+    budget = "# The most that one run may bill.\nbudget: 100 GiB\n"
+    sections = [
+        "# Lets `plan` and `verify` work where there is no profile.\n" + _line("adapter", adapter),
+        f"# Read unchanged parents from this target, instead of building them.\n{defer}",
+        "# Where old debt counts: in edited models (changed), nowhere (new), or in every\n"
+        f"# affected model (all). New debt always counts.\nenforce: {enforce}\n",
+        *([budget] if adapter == "bigquery" else []),
+        "# `ciguard rules` explains the rules.\n# rules:\n#   column-undescribed: error\n",
+    ]
+    return "\n".join(sections)
+
+
+def sqlfluff_settings(adapter: str) -> str:
+    return (
+        "[sqlfluff]\n"
+        f"dialect = {sqlfluff_dialect(adapter)}\n"
+        "rules = core\n"
+        "# Commas may lead, names keep their letter case, and lines may be long.\n"
+        "exclude_rules = LT04, CP02\n"
+        "max_line_length = 0\n"
+    )
+
+
+def _line(key: str, value: str) -> str:
+    return yaml.safe_dump({key: value}, allow_unicode=True)

@@ -1,0 +1,68 @@
+import yaml
+
+from ciguard.settings_file import parse_settings
+from tests.repo.conftest import MODELS
+from tests.support import ROOT, tiny_project
+
+
+def init(repo, *arguments):
+    run = repo.ciguard("init", *arguments)
+    assert run.status == 0, run
+    return run
+
+
+def test_a_documented_project_and_a_second_run(shop):
+    run = init(shop, "--ci", "verify")
+
+    assert set(shop.status().replace("?? ", "").splitlines()) == {
+        "ciguard.yml",
+        "ciguard.mk",
+        "Makefile",
+        ".pre-commit-config.yaml",
+        ".github/workflows/ciguard.yml",
+    }
+    settings = parse_settings((shop / "ciguard.yml").read_bytes())
+    assert (settings.adapter, settings.defer, settings.enforce) == ("duckdb", "prod", "changed")
+    assert "command: verify" in shop.read(".github/workflows/ciguard.yml")
+    assert "6 (100%) have a description" in run.output
+    assert "not against cheating" in run.output
+
+    shop.append("ciguard.yml", "rehearse: false\n")
+    shop.commit()
+    assert "wrote" not in init(shop, "--ci", "check").stdout
+    assert shop.status() == ""
+
+
+def test_a_project_in_debt_in_a_subfolder_with_files_of_its_own(make_repo):
+    makefile = "test:\r\n\t@echo own"
+    hooks = "# Ours\nrepos:\n- repo: meta\n  hooks: [{id: identity}]\n"
+    files = tiny_project({**MODELS, "Makefile": makefile}, "dbt")
+    repo = make_repo({**files, ".pre-commit-config.yaml": hooks, ".gitlab-ci.yml": ""})
+    repo.write("dbt/profiles.yml", "shop: {outputs: {default: {type: postgres}}}")
+
+    run = init(repo)
+
+    settings = parse_settings((repo / "dbt/ciguard.yml").read_bytes())
+    assert (settings.adapter, settings.defer, settings.enforce) == ("postgres", None, "new")
+    assert "Most models carry debt" in run.output
+    assert "`make ciguard-test`" in run.output
+    assert "dialect = postgres" in repo.read("dbt/.sqlfluff")
+    assert repo.read("dbt/Makefile") == f"{makefile}\r\n\r\ninclude ciguard.mk\r\n"
+    assert repo.read(".pre-commit-config.yaml").startswith(hooks)
+    assert "--project-dir=dbt" in repo.read(".pre-commit-config.yaml")
+    assert (repo / ".gitlab/ciguard-dbt.yml").exists()
+    assert repo.run("make", "ciguard-test", "CIGUARD=echo", cwd="dbt").output == "test"
+
+
+def test_before_the_packages_are_installed(repo):
+    repo.write("packages.yml", "packages: [{package: acme/tools, version: 1.0.0}]")
+    assert "packages are not installed" in init(repo).output
+    assert repo.run("make", "plan", "DBT=echo dbt", "CIGUARD=true").stderr == "dbt deps\n"
+
+
+def test_the_published_hooks_are_valid_and_judge_the_whole_change(repo):
+    manifest = ROOT / ".pre-commit-hooks.yaml"
+    assert repo.run("pre-commit", "validate-manifest", manifest).status == 0
+    hooks = yaml.safe_load(manifest.read_bytes())
+    assert [hook["entry"].split()[1] for hook in hooks] == ["verify", "lint", "format"]
+    assert all(hook["always_run"] and not hook["pass_filenames"] for hook in hooks)

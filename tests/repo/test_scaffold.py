@@ -1,0 +1,75 @@
+"""The make targets and hook settings, with stand-ins for ciguard and dbt."""
+
+import os
+import shlex
+
+import pytest
+import yaml
+
+from ciguard.scaffold import hooks, make
+from tests.support import tiny_project
+
+STAND_INS = ("CIGUARD=echo ciguard", "DBT=sh dbt.sh")
+FAKE_DBT = "echo dbt $1; rm -rf vendor; mkdir -p vendor/a; touch vendor/a/dbt_project.yml"
+
+
+def with_targets(make_repo, files):
+    repo = make_repo(tiny_project({"Makefile": "", "dbt.sh": FAKE_DBT, **files}))
+    makefile = make.find_makefile(repo.root)
+    repo.write("ciguard.mk", make.targets_file(make.target_names(makefile), "vendor"))
+    repo.append("Makefile", make.include_line(makefile))
+    return repo, lambda *arguments: repo.run("make", *STAND_INS, *arguments)
+
+
+def test_the_targets_run_ciguard_and_take_models(make_repo):
+    _, run = with_targets(make_repo, {"docs/index.md": ""})
+    assert run("docs").output == "ciguard docs"
+    assert run("test", "MODEL=orders customers").output == "ciguard test orders customers"
+    assert "make compile MODEL=orders" in run("compile").stderr
+    assert all(f"make {target.name} " in run().stdout for target in make.TARGETS)
+
+
+def test_an_existing_makefile_keeps_its_targets_its_default_and_its_variables(make_repo):
+    makefile = (
+        "MODEL ?= all\nplan := x\nall:\n\t@echo all\ntest lint::\n\t@echo own\ninclude *.in\n"
+    )
+    repo, run = with_targets(make_repo, {"Makefile": makefile, "a.in": "clean: ; @echo swept\n"})
+    outputs = [run(*target).output for target in ([], ["test"], ["clean"], ["plan"])]
+    assert outputs == ["all", "own", "swept", "ciguard plan"]
+    assert run("ciguard-test").output == "ciguard test"
+    assert "make ciguard-clean" in run("help").stdout
+    assert make.include_line(repo / "Makefile") == ""
+
+
+def test_packages_are_installed_when_missing_or_stale(make_repo):
+    repo, run = with_targets(make_repo, {"packages.yml": "packages: []"})
+    assert run("plan").stderr == "dbt deps\n"
+    assert run("plan").output == "ciguard plan"
+    os.utime(repo / "vendor", (1, 1))
+    assert run("plan").stderr == "dbt deps\n"
+
+
+OTHER = "- repo: meta\n  hooks: [{id: identity}]\n"
+
+
+@pytest.mark.parametrize(
+    "existing",
+    ["", "# Ours\nfail_fast: true", "repos:\n", f"repos:\n{OTHER}", "repos:\n    -   repo: meta\n"],
+)
+def test_the_hook_is_added_to_the_end_once(existing):
+    text = f"{existing}\n{hooks.addition(existing, '')}"
+    assert yaml.safe_load(text)["repos"][-1]["hooks"][0]["entry"] == "ciguard verify --staged"
+    assert hooks.addition(text, "") == ""
+
+
+@pytest.mark.parametrize("existing", [f"repos:\n{OTHER}ci: {{}}\n", "repos: []\n", "repos: [", "a"])
+def test_settings_that_cannot_be_added_to_are_left_alone(existing):
+    assert hooks.addition(existing, "") is None
+
+
+def test_each_project_of_a_repository_gets_a_hook():
+    text = hooks.addition("", "sales: eu")
+    assert hooks.addition(text, "sales: eu") == ""
+    repos = yaml.safe_load(text + hooks.addition(text, "sales"))["repos"]
+    folders = [shlex.split(repo["hooks"][0]["entry"])[-1] for repo in repos]
+    assert folders == ["--project-dir=sales: eu", "--project-dir=sales"]
