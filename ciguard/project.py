@@ -96,6 +96,10 @@ class Node:
     # Sources only: a threshold is set.
     has_freshness: bool = False
     fqn: tuple[str, ...] = ()
+    # Of the user's code file, line endings apart. `code` lacks the blank space around it.
+    text_hash: str = ""
+    # The line of its file on which `code` starts.
+    first_line: int = field(default=1, compare=False)
     # Its YAML entry as written, Jinja and all. A source's has its own table under `table`.
     entry: Mapping[str, Any] = field(default_factory=dict)
     # What only some kinds have: `latest_version`, `external`, a function's `arguments`...

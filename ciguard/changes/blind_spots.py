@@ -9,7 +9,7 @@ from ciguard.project import Node
 
 
 def blind_spots(comparison: Comparison, changed: Iterable[str]) -> Iterator[Unchecked]:
-    """`changed` holds the nodes that are built because their own inputs differ."""
+    """`changed` holds the steps whose own inputs differ."""
     head, side = comparison.head, comparison.head_side
     for node in map(head.nodes.__getitem__, changed):
         if node.owned and side.analysis(node).whole.reads.branches_on_target:

@@ -9,6 +9,7 @@ from jinja2 import nodes
 
 from ciguard.changes.limits import check_code
 from ciguard.changes.outline import may_leave_open, outline
+from ciguard.changes.sql_columns import unnamed_columns
 from ciguard.changes.sql_keywords import keyword_places
 from ciguard.changes.sql_layout import dashed_name_parts, meaning_of_gap, neighbours
 from ciguard.changes.sql_tokens import Dialect, Unprovable, dialect_of, tokenize
@@ -96,12 +97,14 @@ def _sql(statements: Sequence[nodes.Node], dialect: Dialect, tags_closed: bool) 
         raise Unprovable
     tokens = tokenize("".join(text for text, _ in pieces), dialect)
     dashed = dashed_name_parts(tokens) if dialect.dashed_names else set()
+    unnamed = unnamed_columns(tokens)
+    spelled = unnamed if dialect.names_by_text else set()
     gaps: dict[tuple[int, int], str] = {}
     glued: set[int] = set()
     for left, right, gap in neighbours(tokens):
         meaning = meaning_of_gap(tokens[left], tokens[right], gap, dialect, tags_closed)
-        if gap and left in dashed:
-            meaning = " "
+        if gap and (left in dashed or (left in spelled and right in spelled)):
+            meaning = meaning or " "
         if gaps.setdefault((left, right), meaning) != meaning:
             raise Unprovable
         if not gap and tokens[left].kind in _GLUABLE and tokens[right].kind in _GLUABLE:
@@ -109,7 +112,7 @@ def _sql(statements: Sequence[nodes.Node], dialect: Dialect, tags_closed: bool) 
     if dialect.folds_names:
         folded = {i for i, each in enumerate(tokens) if each.kind == "word" and each.text.isascii()}
     else:
-        folded = keyword_places(tokens)
+        folded = keyword_places(tokens, unnamed)
     folded -= glued | dashed
     texts = [each.text.lower() if i in folded else each.text for i, each in enumerate(tokens)]
     kept = sorted((*pair, meaning) for pair, meaning in gaps.items() if meaning)

@@ -140,7 +140,7 @@ class Comparison:
                 total.add(reach)
         reached = [item for item in items if item.kind in _REACHED]
         said = self._reached_changes(self.head.name, reached, new, old, explained=bool(why))
-        return why + [f"{each}, before every node runs" for each in said]
+        return why + [f"{each}, which is used before any node is built" for each in said]
 
     def naming_changes(self) -> list[str]:
         """Changes to the macros that name relations, which count only through the names."""

@@ -12,13 +12,13 @@ from ciguard.changes.reach import Item, Reach
 from ciguard.changes.side import Analysis, Side
 from ciguard.changes.sql_tokens import dialect_of, ends_in_comment
 from ciguard.changes.templates import canonical_template, canonical_value
-from ciguard.changes.written import entry_levels
+from ciguard.changes.written import INERT_CONFIG, entry_levels, without_prose
 from ciguard.project import FileHash, Node
 
 _PLACE = ("database", "schema", "alias", "identifier")
 _COSMETIC_FLAGS = re.compile("send_anonymous_usage_stats|use_colors.*|printer_width|log_.*|debug")
 # A materialization that puts more on the query's last line.
-_CONTINUES_QUERY = re.compile(r"\b(?:sql|compiled_code)\s*(?:-\}\}|\}\}[ \t]*\S|~)")
+_CONTINUES_QUERY = re.compile(r"\b(?:sql|compiled_code)\s*(?:-\}\}|\}\}[ \t]*[^\s;]|~)")
 
 Pairs = Iterator[tuple[Item, Any]]
 
@@ -114,11 +114,11 @@ class Inputs:
     def _config(self, node: Node, analysis: Analysis) -> Pairs:
         for key, settings in analysis.config.items():
             values = [each.value for each in settings if self._portable or each.computed]
-            if values and key not in properties.INERT_CONFIG:
+            if values and key not in INERT_CONFIG:
                 yield Item("config source", key), values
         if not self._portable:
             for key, value in node.config.items():
-                if key not in properties.INERT_CONFIG and key not in _PLACE:
+                if key not in INERT_CONFIG and key not in _PLACE:
                     yield Item("config", key), canonical_value(value)
 
     def _files(self, node: Node) -> Pairs:
@@ -141,10 +141,11 @@ class Inputs:
         return written if self._portable else dict(node.test.arguments)
 
     def _last_comment_acts(self, node: Node, analysis: Analysis) -> bool:
-        macros = (self._project.macros[each] for each in analysis.whole.named("macro"))
-        return ends_in_comment(node.code, dialect_of(self._project.adapter)) and any(
-            _CONTINUES_QUERY.search(macro.code) for macro in macros
-        )
+        if not ends_in_comment(node.code, dialect_of(self._project.adapter)):
+            return False
+        macros = [self._project.macros[each] for each in analysis.whole.named("macro")]
+        macros += self.side.walker(node.package).scope.materializations(node.materialized)
+        return any(_CONTINUES_QUERY.search(macro.code) for macro in macros)
 
     def _graph(self, analysis: Analysis) -> str:
         """All that `graph` shows. Prose and code count only if a word of the reader names them."""
@@ -157,7 +158,8 @@ class Inputs:
                 *(project.disabled.values() if self._portable else ()),
             ]
             described = sorted(digest(self._in_graph(node, names)) for node in nodes)
-            others = properties.without_prose(project.other_entries, keep="description" in names)
+            others = project.other_entries
+            others = others if "description" in names else without_prose(others)
             self._graphs[names] = digest([described, others])
         return self._graphs[names]
 

@@ -130,7 +130,7 @@ def _with_history(plan: Plan, comparison: Comparison, causes: _Causes, built: li
     removed = tuple(_removed(comparison))
     gone = {each.id for each in removed}
     bereft = {each.id for each in base.exposures if not gone.isdisjoint(each.parents)}
-    changed = [node.id for node in built if node.id in causes.changed]
+    changed = [node_id for node_id in plan.steps if node_id in causes.changed]
     return replace(
         plan,
         base_ids=comparison.renames.base_ids,

@@ -8,19 +8,16 @@ from typing import Any
 from ciguard.changes.reach import Reach
 from ciguard.changes.reads import ANY
 from ciguard.changes.side import Analysis
-from ciguard.changes.written import entry_levels
+from ciguard.changes.written import LABELS, entry_levels, without_prose
 from ciguard.project import Node
 
-_LABELS = ("tags", "meta", "docs", "group", "access")
-INERT_CONFIG = (*_LABELS, "freshness", "loaded_at_field", "loaded_at_query", "static_analysis")
-METADATA = (*_LABELS, "columns", "constraints", "path", "latest_version", "deprecation_date")
+METADATA = (*LABELS, "columns", "constraints", "path", "latest_version", "deprecation_date")
 _SPELLINGS = {
     **dict.fromkeys(("original_file_path", "fqn", "patch_path"), "path"),
     **dict.fromkeys(("raw_sql", "checksum"), "raw_code"),
     **dict.fromkeys(("meta_get", "meta_require"), "meta"),
     "unrendered_config": ANY,
 }
-_PROSE = ("description", "source_description", "tests", "data_tests")
 _WAIVERS = "ciguard"
 
 
@@ -50,7 +47,7 @@ def _names_read(reach: Reach) -> set[str]:
     from_config = reach.taken_from("config")
     names = reach.taken_from("model") | (from_config - {ANY})
     if ANY in from_config or "config" in names:
-        names.update(_LABELS)
+        names.update(LABELS)
     return {ANY if ANY in name else _SPELLINGS.get(name, name) for name in names}
 
 
@@ -94,7 +91,7 @@ def contract(node: Node, portable: bool) -> Any:
         return columns, node.constraints
     labels = ("meta", "tags", "config")
     return [
-        (_without(level.get("columns"), *_PROSE, *labels), level.get("constraints"))
+        (without_prose(level.get("columns"), *labels), level.get("constraints"))
         for level in entry_levels(node)
     ]
 
@@ -110,8 +107,8 @@ def property_value(node: Node, name: str, analysis: Analysis, portable: bool) ->
     if portable:
         written = [level.get(name) for level in entry_levels(node)]
         written += [setting.value for setting in analysis.config.get(name, ())]
-        return [each for each in _without(written, *_PROSE, _WAIVERS) if each]
-    return _without(_resolved(node, name), *_PROSE, _WAIVERS)
+        return [each for each in without_prose(written, _WAIVERS) if each]
+    return without_prose(_resolved(node, name), _WAIVERS)
 
 
 def _resolved(node: Node, name: str) -> Any:
@@ -129,15 +126,3 @@ def _resolved(node: Node, name: str) -> Any:
 def _entries(meta: Mapping[str, Any]) -> list[Any]:
     """As pairs, so that a key that happens to be called `description` is not taken for prose."""
     return [(key, repr(value)) for key, value in meta.items() if key != _WAIVERS]
-
-
-def _without(value: Any, *keys: str) -> Any:
-    if isinstance(value, dict):
-        return {key: _without(item, *keys) for key, item in value.items() if key not in keys}
-    if isinstance(value, list | tuple):
-        return [_without(item, *keys) for item in value]
-    return value
-
-
-def without_prose(value: Any, keep: bool) -> Any:
-    return value if keep else _without(value, *_PROSE)

@@ -1,5 +1,6 @@
 """All the macros and vars that some code can reach, and what they read in turn."""
 
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -105,9 +106,17 @@ class Walker:
                 is_materialization = macro.name.startswith("materialization_")
                 machinery = origin == "third-party" and (machinery or is_materialization)
             links = self._links(reads, macro if machinery else None)
+            links = dict.fromkeys(self._siblings(reads, macro), False) | links
             facts = self._facts(reads, machinery) if self._is_listed(item) else Reads()
             self._steps[visit] = facts, links, machinery
         return self._steps[visit]
+
+    def _siblings(self, reads: Reads, macro: Macro | None) -> list[Item]:
+        """In a generic test, a package's macro can call the others of its package by bare name."""
+        siblings = self.scope.table.packages.get(macro.package, {}) if macro else {}
+        return sorted(
+            Item("macro", siblings[name].id) for name, _ in reads.uses if name in siblings
+        )
 
     def _is_listed(self, item: Item) -> bool:
         if item.kind == "var":
@@ -137,7 +146,8 @@ class Walker:
 
     def _mentions(self, package: str, var: str) -> bool:
         """A package that wraps every build computes the names of its own settings only."""
-        return any(var in macro.code for macro in self.scope.table.packages[package].values())
+        word = re.compile(rf"\b{re.escape(var)}\b")
+        return any(word.search(each.code) for each in self.scope.table.packages[package].values())
 
     def _facts(self, reads: Reads, machinery: bool) -> Reads:
         """What matters of these reads once their macros and vars have been followed."""

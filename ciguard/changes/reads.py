@@ -14,6 +14,8 @@ from ciguard.changes.templates import called_name, has_jinja, parse, strings_in
 # In a name, it stands for a part that is computed. Alone, it stands for the whole object.
 ANY = "*"
 _GETTERS = ("get", "require", "has_var")
+_WHOLE = ("items", "values", "copy", *_GETTERS)
+_WORD_AND_ATTRIBUTE = re.compile(r"(\w+)(?=\.(\w+)|)")
 # The same on every target of a project.
 _FIXED_BY_ADAPTER = "type"
 
@@ -64,8 +66,10 @@ def reads_of_value(value: Any) -> Reads:
 
 def skim(text: str) -> Reads:
     """At least what `reads_of` finds, from the words alone and many times faster."""
-    words = set(re.findall(r"\w+", re.sub(r"\\[nrt]", " ", text)))
-    reads = Reads({(word, ANY) for word in words}, refs=set(refs_in(text)), words=words)
+    pairs = set(_WORD_AND_ATTRIBUTE.findall(re.sub(r"\\[nrt]", " ", text)))
+    words = {word for word, _ in pairs}
+    uses = {(word, ANY if key in ("", *_WHOLE) else key) for word, key in pairs}
+    reads = Reads(uses, refs=set(refs_in(text)), words=words)
     if "dispatch" in words:
         reads.dispatches.add((ANY, ANY))
     return reads
@@ -90,7 +94,7 @@ def _argument(call: nodes.Call, position: int, *names: str) -> nodes.Node | None
 def _lookup(node: nodes.Node) -> tuple[nodes.Node, str] | None:
     """The object and the key of `a.b`, `a['b']` or `a.get('b')`."""
     if isinstance(node, nodes.Getattr):
-        return node.node, ANY if node.attr in ("items", "values", "copy", *_GETTERS) else node.attr
+        return node.node, ANY if node.attr in _WHOLE else node.attr
     if isinstance(node, nodes.Getitem):
         return node.node, name_pattern(node.arg)
     if isinstance(node, nodes.Call) and isinstance(node.node, nodes.Getattr):

@@ -33,7 +33,7 @@ def _differences(node: Node, old: Node) -> Iterator[str]:
     elif node.yaml_path != old.yaml_path:
         verb = "moved" if node.yaml_path and old.yaml_path else "is new"
         yield f"its YAML entry {verb if node.yaml_path else 'is gone'}"
-    if node.code.replace("\r\n", "\n") != old.code.replace("\r\n", "\n"):
+    if node.text_hash != old.text_hash:
         yield "its file changed, but not its result"
     if _descriptions(node) != _descriptions(old):
         yield "its documentation changed"

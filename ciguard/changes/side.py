@@ -11,10 +11,11 @@ from ciguard.changes.limits import check_code
 from ciguard.changes.outline import may_leave_open
 from ciguard.changes.reach import Reach, Walker
 from ciguard.changes.reads import ANY, Reads, reads_of_tree, reads_of_value, skim
+from ciguard.changes.refs import refs_in
 from ciguard.changes.scope import MacroTable, Scope
 from ciguard.changes.sql_tokens import dialect_of
 from ciguard.changes.templates import strings_in
-from ciguard.changes.written import HOOKS, Setting, written_config
+from ciguard.changes.written import HOOKS, INERT_CONFIG, Setting, without_prose, written_config
 from ciguard.project import Macro, Node, Project
 
 NAMING_MACROS = ("generate_database_name", "generate_schema_name", "generate_alias_name")
@@ -27,6 +28,8 @@ _CALLED_FOR_KIND = {
 _DEFAULT_MATERIALIZATIONS = {"unit_test": "unit", "source": ""}
 # dbt renders a test's argument of this shape as if it stood in braces.
 _BARE_CALL = re.compile(r"\s*(env_var|ref|var|source|doc)\s*\(.+\)\s*")
+# A materialization that searches the query's text can see its comments and its layout.
+_EDITS_QUERY = re.compile(r"\b(?:sql|compiled_code)\s*[|.]\s*(?:replace|find|split)|\bin\s+sql\b")
 
 
 @dataclass(frozen=True)
@@ -69,19 +72,24 @@ class Side:
         walker = self.walker(node.package)
         config = written_config(self.project, node)
         body = walker.reach(_body_reads(node))
-        around = Reads()
-        for settings in config.values():
-            for setting in settings:
-                around.add(setting.reads)
-        around.add(reads_of_value(_written_place(node)))
-        if not self.portable:
-            around.add(reads_of_value([node.config.get(key) for key in HOOKS]))
         whole = Reach()
         whole.add(body)
-        whole.add(walker.reach(around, self._seen_by_dbt(node)))
+        whole.add(walker.reach(self._around(node, config), self._seen_by_dbt(node)))
         varies = self.portable and _may_vary(config, whole)
         whole.add(self._machinery_of(node, varies))
-        return Analysis(config, body, whole, self._prints(node, body))
+        return Analysis(config, body, whole, self._prints(node, body, whole))
+
+    def _around(self, node: Node, config: dict[str, list[Setting]]) -> Reads:
+        """What its config and its YAML read."""
+        reads = reads_of_value(_written_place(node))
+        for key, settings in config.items():
+            for setting in settings if self.portable or key not in INERT_CONFIG else ():
+                reads.add(setting.reads)
+        if self.portable:
+            reads.add(reads_of_value(without_prose(node.entry)))
+        else:
+            reads.add(reads_of_value([node.config.get(key) for key in HOOKS]))
+        return reads
 
     def skimmed(self, node: Node) -> Reach:
         """At least the macros of `analysis(node).whole`, without parsing the node's Jinja."""
@@ -128,7 +136,10 @@ class Side:
                 found[name] = self.walker(name).reach(reads, machinery=package.origin != "own")
         return found
 
-    def _prints(self, node: Node, body: Reach) -> Prints:
+    def _prints(self, node: Node, body: Reach, whole: Reach) -> Prints:
+        for macro in map(self.project.macros.__getitem__, whole.named("macro")):
+            if macro.name.startswith("materialization_") and _EDITS_QUERY.search(macro.code):
+                return "open"
         values = self.walker(node.package).scope.vars
         texts = [self.project.macros[each].code for each in body.named("macro")]
         texts += strings_in([values[each] for each in body.named("var")])
@@ -150,7 +161,7 @@ def _body_reads(node: Node) -> Reads:
             for each in strings_in(dict(node.test.arguments))
         ]
         reads = reads_of_value(arguments)
-        reads.uses.add((package[0], f"test_{name}") if package else (f"test_{name}", ANY))
+        reads.uses.add((package[0] if package else "context", f"test_{name}"))
         return reads
     return _code_reads(node.code, node.language)
 
@@ -159,7 +170,9 @@ def _body_reads(node: Node) -> Reads:
 def _code_reads(code: str, language: str) -> Reads:
     if language == "python":
         keys = re.findall(r"""config\.(?:meta_)?get\(\s*["'](\w+)""", code)
-        return Reads({("config", key) for key in keys}, refs=skim(code).refs)
+        refs = set(refs_in(code))
+        uses = {("config", key) for key in keys} | {(ref.function, ANY) for ref in refs}
+        return Reads(uses, refs=refs)
     split = split_config(code)
     return skim(code) if split is None else reads_of_tree(split.body)
 

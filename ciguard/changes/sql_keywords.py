@@ -1,6 +1,6 @@
 """Where a word is surely a keyword, and so its case cannot reach a column's name."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 from ciguard.changes.sql_tokens import Token
 
@@ -10,7 +10,7 @@ def _words(text: str) -> frozenset[str]:
 
 
 _RESERVED = _words("""
-    all and as asc between case cast cross desc distinct else end except false from full group
+    all and as asc case cast cross desc distinct else end except false from full group
     having ilike in inner intersect is join lateral left like limit natural not null on or order
     outer qualify right select then true union using when where window with
 """)
@@ -28,6 +28,7 @@ _TYPES = _words("""
 _CASTS = _words("cast try_cast safe_cast")
 _DATE_PARTS = _words("year quarter month week day hour minute second")
 _TODAY = _words("current_date current_timestamp")
+_ECHOED = _TYPES | _TODAY | {"precision"}
 _FRAME = _words("rows range between and")
 # Two words that are keywords when they stand together.
 _PAIRS = frozenset(
@@ -41,8 +42,8 @@ _PAIRS = frozenset(
 )
 
 
-def keyword_places(tokens: Sequence[Token]) -> set[int]:
-    """Indexes of the words whose case can be folded."""
+def keyword_places(tokens: Sequence[Token], unnamed: Set[int]) -> set[int]:
+    """Indexes of the words whose case can be folded. `unnamed` are those in unaliased columns."""
     places = [index for index, token in enumerate(tokens) if token.kind != "branch"]
     words = ["", "", *(_spelling(tokens[index]) for index in places), ""]
     found = set()
@@ -57,7 +58,10 @@ def keyword_places(tokens: Sequence[Token]) -> set[int]:
             earlier, before, word, after, callers[-1]
         ):
             found.add(index)
-    return found
+    # DuckDB puts these into the name of an unaliased column as they were typed.
+    return {
+        each for each in found if each not in unnamed or tokens[each].text.lower() not in _ECHOED
+    }
 
 
 def _spelling(token: Token) -> str:
@@ -71,6 +75,10 @@ def _is_keyword(earlier: str, before: str, word: str, after: str, caller: str) -
         return False
     if before == "as":
         return caller in _CASTS and word in _TYPES
+    if word == "between":
+        return after not in ("from", ",", ")", "")
+    if word == "over":
+        return before == ")"
     if word in _RESERVED or (before, word) in _PAIRS or (word, after) in _PAIRS:
         return True
     if after == "(" and word in _FUNCTIONS:
@@ -83,5 +91,4 @@ def _is_keyword(earlier: str, before: str, word: str, after: str, caller: str) -
         return after in ("'", "<number>")
     if word in ("preceding", "following"):
         return before == "<number>" and earlier in _FRAME
-    # Alone in a select list, it would name its column.
-    return word in _TODAY and (after == "as" or before in ("=", "<", ">", "<=", ">="))
+    return word in _TODAY and before != ")"

@@ -32,6 +32,8 @@ class Dialect:
     # Unquoted names are stored in one case, whatever was typed.
     folds_names: bool = False
     dashed_names: bool = False
+    # An unaliased column is named after its source text, spaces included.
+    names_by_text: bool = False
     known: bool = True
 
 
@@ -40,7 +42,9 @@ _DIALECTS = {
     "duckdb": Dialect(literals=(_DOLLAR_STRING,)),
     "postgres": Dialect(literals=(_DOLLAR_STRING,), folds_names=True),
     "redshift": Dialect(literals=(_DOLLAR_STRING,)),
-    "snowflake": Dialect("--|//", (r"\$\$.*?\$\$", r"@[^\s,()'\"]+"), backslash_escapes=True),
+    "snowflake": Dialect(
+        "--|//", (r"\$\$.*?\$\$", r"@[^\s,()'\"]+"), backslash_escapes=True, names_by_text=True
+    ),
     "bigquery": Dialect(
         "--|#",
         (r"'''(?:\\.|[^\\])*?'''", r'"""(?:\\.|[^\\])*?"""'),
@@ -52,7 +56,7 @@ _DIALECTS = {
     ),
 }
 # Whatever is a quote in some engine is one here.
-_UNKNOWN = Dialect(literals=(_DOLLAR_STRING, r"\[[^\]'\"]*\]"), known=False)
+_UNKNOWN = Dialect(literals=(_DOLLAR_STRING, r"\[[^\]'\"]*\]"), names_by_text=True, known=False)
 _MAYBE_COMMENT = r"(?:\#|//|--(?=\S))[^\r\n]*"
 _HINT = re.compile(r"/\*M?[+!]|--\+|#(?:legacy|standard)sql", re.IGNORECASE)
 

@@ -14,9 +14,11 @@ from ciguard.changes.templates import canonical_value, dump, has_jinja, strings_
 from ciguard.project import Node, Project
 
 HOOKS = ("pre-hook", "post-hook")
-# dbt renders these when it runs the node, so the resolved config still holds their source.
-_RENDERED_LATE = HOOKS
 _APPENDED = (*HOOKS, "tags", "packages", "*")
+LABELS = ("tags", "meta", "docs", "group", "access")
+# These change a result only through code that reads them.
+INERT_CONFIG = (*LABELS, "freshness", "loaded_at_field", "loaded_at_query", "static_analysis")
+_PROSE = ("description", "source_description", "tests", "data_tests")
 _SECTIONS = {"test": ("tests", "data_tests")}
 # A generic test may have these beside its arguments.
 _TEST_CONFIG = frozenset(
@@ -61,9 +63,20 @@ def _layers(project: Project, node: Node) -> Iterator[tuple[str, Setting]]:
 
 def entry_levels(node: Node) -> list[Mapping[str, Any]]:
     """The entry, then the parts of it that refine it: a version, a table, an override."""
-    levels = [node.entry, *(node.entry.get("versions") or ())] if not node.is_test else [node.entry]
+    # A unit test's `versions` only picks the models that it tests.
+    levels = [node.entry] if node.is_test else [node.entry, *(node.entry.get("versions") or ())]
     override = node.entry.get("override", {})
     return [*levels, node.entry.get("table", {}), override, override.get("table", {})]
+
+
+def without_prose(value: Any, *also: str) -> Any:
+    """Some YAML without its descriptions and tests, nor the keys in `also`."""
+    if isinstance(value, dict):
+        kept = (key for key in value if key not in _PROSE and key not in also)
+        return {key: without_prose(value[key], *also) for key in kept}
+    if isinstance(value, list | tuple):
+        return [without_prose(item, *also) for item in value]
+    return value
 
 
 def _folder_configs(project: Project, package: str, node: Node) -> Iterator[Mapping[str, Any]]:
@@ -87,7 +100,7 @@ def _generic_test_configs(project: Project, node: Node) -> Iterator[Mapping[str,
     for item in _test_items(project, node):
         name, arguments = item.get("test_name"), item
         if name is None:
-            name, arguments = next(iter(item.items()), (None, None))
+            name, arguments = next(iter(item.items()), ("", {}))
         if name == node.test.generic and isinstance(arguments, dict):
             beside = {key: value for key, value in arguments.items() if key in _TEST_CONFIG}
             for key, value in {**beside, **(arguments.get("config") or {})}.items():
@@ -111,7 +124,8 @@ def _test_items(project: Project, node: Node) -> Iterator[Mapping[str, Any]]:
 def _from_yaml(configs: Iterator[Mapping[str, Any]]) -> Iterator[tuple[str, Setting]]:
     for config in configs:
         for key, value in config.items():
-            is_late = key.replace("_", "-") in _RENDERED_LATE
+            # dbt renders a hook when it runs, so the resolved config still holds its source.
+            is_late = key.replace("_", "-") in HOOKS
             computed = not is_late and any(map(has_jinja, strings_in(value)))
             yield key, Setting(canonical_value(value), reads_of_value(value), computed)
 

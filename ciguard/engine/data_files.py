@@ -18,6 +18,10 @@ _SUFFIX = re.compile(
 )
 _COMPUTED_PART = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\{\w+\}|\*\*/")
 _QUOTED = re.compile(r"""(?<=['"])[^'"\n]+(?=['"])""")
+_OUTPUT = re.compile(r"""(?:\blocation["']?\s*[=:]|\bto)\s*["'][^"'\n]+["']""", re.IGNORECASE)
+_IMPORT = re.compile(r"^\s*(?:from|import)\s+(\w+)", re.MULTILINE)
+# A wide glob must not match what differs between machines, nor receipts, which hold the keys.
+_NEVER_DATA = re.compile(r"(?:^|/)(?:\.ciguard|site-packages|dbt_packages)/")
 _CHUNK_BYTES = 1 << 20
 
 
@@ -60,8 +64,15 @@ class DataFiles:
         """The files that quoted paths or globs in `text` can mean, whatever its Jinja gives."""
         if not _SUFFIX.search(text):
             return {}
+        text = _OUTPUT.sub("", text)
         quoted = _QUOTED.findall(text) + _QUOTED.findall(_COMPUTED_PART.sub("*", text))
         return self._matching([each for each in quoted if _SUFFIX.search(each)])
+
+    def imported_by(self, python: str) -> dict[str, FileHash]:
+        """The repository's modules and packages that a Python model imports by name."""
+        names = _IMPORT.findall(python)
+        shapes = ("{}.py", "*/{}.py", "{}/*.py", "*/{}/*.py")
+        return self._matching([shape.format(name) for name in names for shape in shapes])
 
     def at(self, location: str) -> dict[str, FileHash]:
         """The files behind a source: its location is a path, a folder or a call that names them."""
@@ -85,14 +96,9 @@ class DataFiles:
 
     @cached_property
     def _paths(self) -> frozenset[str]:
-        return frozenset(path for path in self._list_files() if not _is_receipt(path))
+        return frozenset(path for path in self._list_files() if not _NEVER_DATA.search(path))
 
     def _hash(self, path: str) -> FileHash:
         if path not in self._hashes:
             self._hashes[path] = hash_file(self._root / path)
         return self._hashes[path]
-
-
-def _is_receipt(path: str) -> bool:
-    """A wide glob must not match receipts, or writing one would change the key that it holds."""
-    return "/.ciguard/" in f"/{path}"

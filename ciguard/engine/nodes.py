@@ -4,12 +4,13 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ciguard.changes.digest import plain
+from ciguard.changes.digest import digest, plain
 from ciguard.engine.data_files import DataFiles, hash_file
 from ciguard.engine.entries import Entries, Entry
 from ciguard.engine.layout import Layout
 from ciguard.project import Column, FileHash, Node, Relation, TestDetails
 
+_CODE = (".sql", ".py")
 _PROPERTIES = {
     "model": ("access", "group", "deprecation_date", "time_spine"),
     "source": ("external", "quoting", "loader", "source_description"),
@@ -30,6 +31,7 @@ class NodeReader:
         path = self._layout.path(node.package_name, node.original_file_path)
         config = _plain(node.config)
         entry = self._entries.of(node)
+        text = self._own_text(node, path)
         version = None if kind == "unit_test" else _text(getattr(node, "version", None))
         meta = _meta(node, config)
         depends_on = getattr(node, "depends_on", None)
@@ -55,6 +57,8 @@ class NodeReader:
             test=_test(node),
             has_freshness=kind == "source" and bool(node.freshness),
             fqn=tuple(map(str, node.fqn)),
+            text_hash=digest(text) if text else "",
+            first_line=_first_line(node, text),
             entry=entry,
             properties=_properties(node),
             macros=tuple(sorted(set(getattr(depends_on, "macros", ())))),
@@ -65,6 +69,11 @@ class NodeReader:
         if path.lower().endswith((".yml", ".yaml")):
             return path
         return self._layout.path_of(node.patch_path) if node.patch_path else None
+
+    def _own_text(self, node: Any, path: str) -> str:
+        if self._layout.origin(node.package_name) != "own" or not path.lower().endswith(_CODE):
+            return ""
+        return (self._layout.root / path).read_text(encoding="utf-8")
 
     def _files(self, node: Any, path: str, entry: Entry, options: Entry) -> dict[str, FileHash]:
         kind = node.resource_type.value
@@ -79,13 +88,27 @@ class NodeReader:
                 files |= self._data.at(location)
             return dict(sorted(files.items()))
         hooks = [hook["sql"] for key in ("pre-hook", "post-hook") for hook in options.get(key, ())]
-        return self._data.named_in("\n".join([node.raw_code, *hooks]))
+        files = self._data.named_in("\n".join([node.raw_code, *hooks]))
+        return files | self._data.imported_by(node.raw_code) if node.language == "python" else files
 
     def _fixture_files(self, test: Any) -> dict[str, FileHash]:
         names = [each.fixture for each in (*test.given, test.expect) if each.fixture]
         fixtures = [self._fixtures.get(f"fixture.{test.package_name}.{name}") for name in names]
         places = [(each.package_name, each.original_file_path) for each in fixtures if each]
         return {self._layout.path(*each): hash_file(self._layout.on_disk(*each)) for each in places}
+
+
+def _first_line(node: Any, text: str) -> int:
+    if not text:
+        return 1
+    # Two snapshots in one file may have the same body.
+    block = (
+        re.search(rf"\{{%-?\s*snapshot\s+{re.escape(node.name)}\b", text)
+        if "snapshot" in text
+        else None
+    )
+    start = text.find(node.raw_code.replace("\r\n", "\n"), block.start() if block else 0)
+    return text.count("\n", 0, max(start, 0)) + 1
 
 
 def _name(node: Any, version: str | None) -> str:

@@ -1,0 +1,143 @@
+from dataclasses import replace
+
+import pytest
+
+from ciguard.changes.keys import receipt_keys
+from ciguard.changes.parents import needed_parents
+from ciguard.changes.planner import make_plan
+from ciguard.errors import CiguardError
+from tests.selection.harness import short_name
+from tests.selection.projects import check, ids, model, project
+
+
+def shop(first_code):
+    return project(
+        [
+            model("staged", first_code),
+            model("orders", parents=["staged"]),
+            model("report", parents=["orders"]),
+            model("countries"),
+            check("staged_unique", "staged"),
+            check("orders_in_countries", "orders", also=["countries"]),
+            check("report_in_staged", "report", also=["staged"]),
+        ]
+    )
+
+
+HEAD, BASE = shop("select 2"), shop("select 1")
+
+
+def steps(plan):
+    return set(map(short_name, plan.steps))
+
+
+def unchecked(plan):
+    return {short_name(each.node): each.reason for each in plan.unchecked}
+
+
+def test_a_change_arrives_through_parents_in_order():
+    plan = make_plan(HEAD, BASE)
+    assert [each for each in plan.steps if each.startswith("model")] == list(
+        ids(["staged", "orders", "report"])
+    )
+    report = plan.steps["model.p.report"]
+    assert (report.reasons, report.via) == (("downstream of orders",), ids(["orders"]))
+    assert [short_name(step.id) for step in plan.steps.values() if step.changed] == ["staged"]
+    assert plan.edited == set(ids(["staged"]))
+    assert plan.fingerprints.keys() == HEAD.nodes.keys()
+
+
+def test_depth_leaves_out_far_nodes_with_their_tests():
+    plan = make_plan(HEAD, BASE, depth=1)
+    assert steps(plan) == {"staged", "orders", "staged_unique", "orders_in_countries"}
+    assert unchecked(plan) == dict.fromkeys(["report", "report_in_staged"], "left out by --depth 1")
+    assert steps(make_plan(HEAD, BASE, depth=0)) == {"staged", "staged_unique"}
+
+
+def test_exclude_keeps_the_children_of_what_it_leaves_out():
+    plan = make_plan(HEAD, BASE, excluded=set(ids(["orders", "countries"])))
+    assert steps(plan) == {"staged", "report", "staged_unique", "report_in_staged"}
+    assert unchecked(plan).keys() == {"orders", "orders_in_countries"}
+    assert "model.p.orders" in plan.left_out
+
+
+@pytest.mark.parametrize("base", [BASE, None])
+@pytest.mark.parametrize("name", ["orders", "ORDERS", "models/orders.sql", "model.p.orders"])
+def test_a_name_narrows_the_plan(base, name):
+    plan = make_plan(HEAD, base, models=[name])
+    assert steps(plan) == {"orders", "orders_in_countries"}
+    assert unchecked(plan)["staged"] == "not among the models named"
+
+
+def test_an_unaffected_model_is_built_when_named():
+    plan = make_plan(BASE, BASE, models=["countries"])
+    assert plan.steps["model.p.countries"].reasons == ("named on the command line",)
+    assert not plan.unchecked
+
+
+def test_an_unknown_name_gets_the_nearest():
+    with pytest.raises(CiguardError, match="no model named ordres") as caught:
+        make_plan(HEAD, BASE, models=["ordres"])
+    assert caught.value.fix == "Did you mean orders?"
+
+
+def test_a_disabled_model_cannot_be_named():
+    head = replace(HEAD, disabled={"model.p.old": model("old")})
+    with pytest.raises(CiguardError, match="disabled on the target dev"):
+        make_plan(head, BASE, models=["old"])
+
+
+def test_a_model_that_queried_on_either_side_is_querying():
+    pivot = "{% set rows = run_query('select 1') %}select 1"
+    assert make_plan(shop(pivot), BASE).querying == set(ids(["staged"]))
+    assert make_plan(BASE, shop(pivot)).querying == set(ids(["staged"]))
+    assert not make_plan(HEAD, BASE).querying
+
+
+def test_a_chain_of_thousands():
+    def chain(code):
+        links = [
+            model(f"m{n}", f"select * from {{{{ ref('m{n - 1}') }}}}", [f"m{n - 1}"])
+            for n in range(1, 2000)
+        ]
+        return project([model("m0", code), *links])
+
+    head, base, last = chain("select 2"), chain("select 1"), ids(["m1999"])
+    assert make_plan(head, base).to_build == list(head.nodes)
+    assert receipt_keys(head, last) != receipt_keys(base, last)
+    assert list(needed_parents(head, last, None)) == list(head.nodes)[:-1]
+
+
+LAYERS = project(
+    [
+        model("seed", kind="seed"),
+        model("source", parents=["seed"], kind="source"),
+        model("staged", parents=["source"]),
+        model("inlined", parents=["staged"], materialized="ephemeral"),
+        model("orders", parents=["inlined"]),
+        model("countries"),
+        model("mocked"),
+        check("orders_in_countries", "orders", also=["countries"], inputs=["mocked"]),
+    ]
+)
+
+
+def test_parents_are_found_through_ephemerals_sources_and_tests():
+    needed = needed_parents(LAYERS, ["model.p.orders", "test.p.orders_in_countries"], None)
+    assert {short_name(key): why for key, why in needed.items()} == {
+        "seed": "needed by staged",
+        "staged": "needed by orders",
+        "countries": "needed by orders_in_countries",
+        "mocked": "needed by orders_in_countries",
+    }
+
+
+def test_the_search_for_parents_stops_at_those_that_exist():
+    asked = []
+
+    def available(level):
+        asked.append(list(map(short_name, level)))
+        return set(ids(["seed"]))
+
+    assert list(needed_parents(LAYERS, ids(["orders"]), available)) == ["model.p.staged"]
+    assert asked == [["staged"], ["seed"]]
