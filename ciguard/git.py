@@ -210,6 +210,10 @@ class Repository:
                 return submodule.read(pinned, path.removeprefix(f"{folder}/"))
         return None
 
+    def files_in(self, commit: str, folder: str) -> list[str]:
+        """What a commit has directly in a folder."""
+        return self._list("ls-tree", "-z", "--name-only", commit, "--", f"{folder}/")
+
     def _submodule(self, path: str) -> "Repository | None":
         return Repository(self.root / path) if (self.root / path / ".git").exists() else None
 

@@ -12,19 +12,19 @@ from pathlib import Path
 from sqlfluff.core import Linter
 from sqlfluff.core.rules import RulePack
 
-from ciguard.changes.canonical import canonical_code
+from ciguard.changes.canonical import Prints, canonical_code
 from ciguard.files import write_atomically
 from ciguard.lint.diffing import Edit, apply_edits, cosmetic_edits, words
-from ciguard.lint.templating import Source, without_snapshot_tags
+from ciguard.lint.templating import Source
 from ciguard.lint.violations import is_formatting_rule
 
 # Bounds the search in a file where next to nothing can be proved harmless.
 _MAX_PROOFS = 500
 
 
-def format_file(source: Source, root: Path, adapter: str) -> bool:
+def format_file(source: Source, root: Path, adapter: str, prints: Prints) -> bool:
     """Tidy the file in place, and tell whether it changed."""
-    content, path = formatted(source, adapter), root / source.node.path
+    content, path = _formatted(source, adapter, prints), root / source.node.path
     # The second test spares an edit that was saved in the meantime.
     if content == source.content or path.read_bytes() != source.content:
         return False
@@ -32,7 +32,7 @@ def format_file(source: Source, root: Path, adapter: str) -> bool:
     return True
 
 
-def formatted(source: Source, adapter: str) -> bytes:
+def _formatted(source: Source, adapter: str, prints: Prints) -> bytes:
     """The file's tidied content, with the byte order mark and the line endings that it had."""
     fixed = _fixed_by_sqlfluff(source)
     if fixed == source.rendered.source_str:
@@ -42,7 +42,7 @@ def formatted(source: Source, adapter: str) -> bytes:
         fixed = fixed.replace("\n", "\r\n")
 
     def meaning(code: str) -> str:
-        return canonical_code(without_snapshot_tags(code), "sql", adapter)
+        return canonical_code(code, "sql", adapter, prints)
 
     original = meaning(text)
     # The canonical code leaves out comments, which must not be lost either.

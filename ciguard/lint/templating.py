@@ -61,7 +61,7 @@ def render_nodes(
     return sources, unchecked + _unknown_rules(sources)
 
 
-def without_snapshot_tags(template: str) -> str:
+def _without_snapshot_tags(template: str) -> str:
     """dbt cuts these tags out before Jinja sees them. An `if` keeps their whitespace control."""
     return _SNAPSHOT_TAG.sub(
         lambda tag: f"{tag[1]} {'endif' if tag[2] else 'if true'} {tag[3]}", template
@@ -106,7 +106,7 @@ class _DbtTemplater(JinjaTemplater):
     ) -> tuple[TemplatedFile, list[SQLTemplaterError]]:
         try:
             raw_slices, slices, sql = self.slice_file(
-                in_str, lambda template: self._render(without_snapshot_tags(template)), config
+                in_str, lambda template: self._render(_without_snapshot_tags(template)), config
             )
             return TemplatedFile(in_str, fname, sql, slices, raw_slices), []
         # sqlfluff's tracing of the template gives up with these.

@@ -53,7 +53,7 @@ def found(*args, **kwargs):
 def tidy(root, sql, settings=None):
     write(root, {PATH: sql, **(settings or {})})
     (source,), _ = render_nodes([NODE], render_for, root, root / "dbt", "duckdb")
-    changed = format_file(source, root, "duckdb")
+    changed = format_file(source, root, "duckdb", "closed")
     result = (root / PATH).read_bytes().decode()
     assert changed == (result != sql)
     return result
@@ -250,5 +250,5 @@ def test_format_spares_an_edit_saved_in_the_meantime(tmp_path):
     write(tmp_path, {PATH: SLOPPY})
     (source,), _ = render_nodes([NODE], render_for, tmp_path, tmp_path / "dbt", "duckdb")
     write(tmp_path, {PATH: "select 2\n"})
-    assert not format_file(source, tmp_path, "duckdb")
+    assert not format_file(source, tmp_path, "duckdb", "closed")
     assert (tmp_path / PATH).read_text() == "select 2\n"

@@ -15,6 +15,8 @@ from ciguard.facts import BuiltColumn, Columns, Lineage, Origin
 from ciguard.findings import Severity
 
 FORMAT = 1
+# Among a receipt's `unchecked`: a skipped hook that is the whole project's, not the node's.
+PROJECT_HOOKS = "project hooks"
 
 
 class DamagedReceiptError(Exception):

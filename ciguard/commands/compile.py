@@ -1,0 +1,39 @@
+"""`ciguard compile`: a model's SQL, to paste into the warehouse's console."""
+
+from ciguard.changes.narrowing import named_nodes
+from ciguard.engine.engine import open_engine
+from ciguard.engine.reader import Reader, open_reader
+from ciguard.errors import CiguardError, RenderError
+from ciguard.progress import Progress
+from ciguard.project import Node
+from ciguard.workspace import Workspace
+
+
+def run(workspace: Workspace, progress: Progress) -> str:
+    with open_engine(workspace, progress) as engine:
+        project = engine.head.project
+        ids = sorted(named_nodes(project, workspace.options.models))
+        nodes = [project.nodes[each] for each in ids]
+        with open_reader(engine) as reader:
+            reader.locate_parents(ids)
+            queries = {node.name: _compile(reader, node) for node in nodes}
+    if len(nodes) == 1:
+        return queries[nodes[0].name]
+    # On a line of its own, since a query may end in a comment.
+    return "\n;\n\n".join(f"-- {name}\n{sql}" for name, sql in queries.items())
+
+
+def _compile(reader: Reader, node: Node) -> str:
+    if node.kind not in ("model", "snapshot") or node.language != "sql":
+        what = "Python model" if node.kind == "model" else node.kind
+        raise CiguardError(
+            f"{node.name} is a {what}, and so has no query.", "Name a SQL model or a snapshot."
+        )
+    try:
+        return reader.compile(node.id).sql.strip()
+    except RenderError as error:
+        raise CiguardError(
+            f"{node.name} does not compile: {error}",
+            f"Correct {node.path}. If it queries a parent that is not built yet, "
+            "run `ciguard test` first.",
+        ) from error

@@ -1,0 +1,14 @@
+"""`ciguard lint`: sqlfluff on the changed SQL."""
+
+from ciguard.facts import Facts
+from ciguard.findings import Report
+from ciguard.progress import Progress
+from ciguard.tidying import lint_change, lint_report, open_for_linting
+from ciguard.workspace import Workspace
+
+
+def run(workspace: Workspace, progress: Progress) -> Report:
+    with open_for_linting(workspace, progress) as (engine, change):
+        facts = Facts()
+        lint_change(engine, change, facts)
+        return lint_report("lint", engine, change, facts)

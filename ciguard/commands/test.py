@@ -1,0 +1,99 @@
+"""`ciguard test`: format, run the gate on what has not passed yet, and record what does."""
+
+from collections.abc import Set
+
+from ciguard.changes.receipts.coverage import Needs
+from ciguard.changes.receipts.format import Receipt
+from ciguard.changes.receipts.recording import earned
+from ciguard.changes.receipts.replay import replay
+from ciguard.docs.tracing import lineage_scope, trace
+from ciguard.engine.engine import Engine, open_engine
+from ciguard.engine.session import Session, open_session
+from ciguard.facts import Facts
+from ciguard.findings import Report
+from ciguard.gate import find_change
+from ciguard.plan import Change
+from ciguard.progress import Progress
+from ciguard.records import Records
+from ciguard.reporting import make_report
+from ciguard.rules.catalog import RULES
+from ciguard.rules.judge import judge
+from ciguard.tidying import changed_sql, format_nodes, lint_change
+from ciguard.workspace import Workspace
+
+
+def run(workspace: Workspace, progress: Progress) -> Report:
+    with open_engine(workspace, progress) as engine:
+        change = find_change(engine)
+        edited = changed_sql(workspace, change)
+        tidied = format_nodes(engine, change, edited)
+        if tidied.changed:
+            # Errors must point at the lines as they are now.
+            del engine.head
+            change = find_change(engine)
+        facts = _run_what_is_due(engine, change)
+        tidied.changed += format_nodes(engine, change, tidied.unrendered).changed
+        facts.notices[:0] = tidied.notices
+        lint_change(engine, change, facts, formatted=edited)
+        return make_report("test", engine, change, facts)
+
+
+def _run_what_is_due(engine: Engine, change: Change) -> Facts:
+    workspace = engine.workspace
+    needs = Needs(change, lineage_scope(change, workspace.settings))
+    records = Records(workspace, needs, workspace.repository.root)
+    due = records.coverage.due
+    facts = replay(records.coverage, due)
+    facts.notices += records.notices()
+    if not due:
+        records.update([])
+        return facts
+    # Empty tables must not replace the ones that the analyst queries.
+    with open_session(engine, change, facts, personal=not workspace.options.empty) as session:
+        try:
+            session.build(due & needs.built)
+            _describe(session, due - needs.built)
+            session.rehearse()
+        except KeyboardInterrupt:
+            engine.progress.say("Recording what has passed. Press Ctrl-C again to give that up.")
+            _describe(session, frozenset())
+            _record(session, records, due & needs.built)
+            raise
+        _record(session, records, due)
+    return facts
+
+
+def _describe(session: Session, unbuilt: Set[str]) -> None:
+    """Learn all that a later `verify` may ask, whatever the YAML and the settings say by then."""
+    facts = session.facts
+    session.read_columns()
+    session.read_base_columns()
+    session.inspect(unbuilt)
+    session.read_parents_columns(facts.compiled)
+    trace(session.change, facts, session.engine.workspace.settings, everything=True)
+
+
+def _record(session: Session, records: Records, ran: Set[str]) -> None:
+    notices = session.facts.notices
+    if session.engine.workspace.options.empty:
+        notices.append("Nothing was recorded, because --empty reads no data.")
+        return
+    receipts = _earned(session, records.coverage.needs, ran)
+    records.update(receipts)
+    if receipts:
+        notices.append(f"What passed is recorded in {records.folder}. Commit that folder too.")
+
+
+def _earned(session: Session, needs: Needs, ran: Set[str]) -> list[Receipt]:
+    workspace = session.engine.workspace
+    # Errors of the other rules need no new run: `verify` finds them again, or finds them mended.
+    errors = [
+        each
+        for each in judge(session.change, session.facts, workspace.settings).findings
+        if each.severity == "error" and RULES[each.rule].always
+    ]
+    # One without a node is the failure of a project's hook, which bears on all.
+    if any(each.node is None and each.test is None for each in errors):
+        return []
+    refused = {each.test or each.node or "" for each in errors}.union(session.unrehearsed())
+    return earned(needs, session.facts, ran, refused, workspace.repository.branch())

@@ -1,0 +1,131 @@
+"""Formatting and linting outside a build, for the commands that an analyst runs."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+
+from ciguard.changes.side import Side
+from ciguard.engine.engine import Engine, open_engine
+from ciguard.engine.reader import Reader, open_reader
+from ciguard.errors import CiguardError
+from ciguard.facts import Facts
+from ciguard.findings import NodeReport, Report
+from ciguard.gate import find_change
+from ciguard.linting import lint, nodes_to_lint
+from ciguard.plan import Change
+from ciguard.progress import Progress
+from ciguard.project import Node
+from ciguard.reporting import blank_report
+from ciguard.settings import RuleSettings
+from ciguard.workspace import Workspace
+
+
+@dataclass
+class Tidied:
+    changed: list[str] = field(default_factory=list)
+    # They may render once their parents are built.
+    unrendered: list[Node] = field(default_factory=list)
+
+    @property
+    def notices(self) -> list[str]:
+        return [f"Formatted {path}." for path in self.changed]
+
+
+@contextmanager
+def open_for_linting(workspace: Workspace, progress: Progress) -> Iterator[tuple[Engine, Change]]:
+    """Does without credentials where there are none. Named models count whole, changed or not."""
+    named = bool(workspace.options.models)
+    if named:
+        workspace = replace(workspace, options=replace(workspace.options, all=True))
+    with ExitStack() as exits:
+        try:
+            engine = exits.enter_context(open_engine(workspace, progress))
+            change = find_change(engine)
+        except CiguardError:
+            exits.close()
+            engine = exits.enter_context(open_engine(workspace, progress, offline=True))
+            change = find_change(engine)
+        if named:
+            steps = change.plan.steps
+            steps = {key: each for key, each in steps.items() if not change.head.nodes[key].is_test}
+            change = replace(change, plan=replace(change.plan, steps=steps))
+        yield engine, change
+
+
+def changed_sql(workspace: Workspace, change: Change) -> list[Node]:
+    """What may be formatted. The gate can lint more: the files of unedited children."""
+    nodes = nodes_to_lint(workspace, change)
+    if workspace.options.all:
+        return nodes
+    return [node for node in nodes if node.path in workspace.changes.paths]
+
+
+def format_nodes(engine: Engine, change: Change, nodes: Sequence[Node]) -> Tidied:
+    if not nodes:
+        return Tidied()
+    from ciguard.lint.formatting import format_file
+    from ciguard.lint.templating import render_nodes
+
+    engine.progress.stage("Formatting")
+    root, adapter, side = engine.workspace.repository.root, change.head.adapter, Side(change.head)
+    with _open_reader(engine, side, nodes) as reader:
+        project_dir = engine.workspace.project_dir
+        sources, unchecked = render_nodes(nodes, reader.renderer, root, project_dir, adapter)
+    # In a file of several snapshots, the most wary one decides.
+    wary = {node.path for node in nodes if side.analysis(node).prints == "open"}
+    tidied = Tidied(unrendered=[change.head.nodes[each.node] for each in unchecked if each.node])
+    for source in sources:
+        path = source.node.path
+        if format_file(source, root, adapter, "open" if path in wary else "closed"):
+            tidied.changed.append(path)
+    return tidied
+
+
+def lint_change(
+    engine: Engine, change: Change, facts: Facts, formatted: Collection[Node] = ()
+) -> None:
+    if nodes := nodes_to_lint(engine.workspace, change):
+        with _open_reader(engine, Side(change.head), nodes) as reader:
+            lint(engine, change, facts, reader.renderer)
+    # The formatter has left these, so to recommend it would lead in a circle.
+    paths = {node.path for node in formatted}
+    facts.lint = [replace(v, formattable=False) if v.path in paths else v for v in facts.lint]
+
+
+def lint_report(command: str, engine: Engine, change: Change, facts: Facts) -> Report:
+    """The gate's verdict by the `lint` rule alone."""
+    from ciguard.rules.catalog import RULES
+    from ciguard.rules.judge import judge
+
+    workspace, settings = engine.workspace, engine.workspace.settings
+    others = {name: RuleSettings("off") for name in RULES if name != "lint"}
+    verdict = judge(change, facts, replace(settings, rules={**settings.rules, **others}))
+    nodes = nodes_to_lint(workspace, change)
+    return replace(
+        blank_report(command, workspace),
+        target=change.head.target,
+        nodes=tuple(
+            NodeReport(n.id, n.name, n.kind, n.path, "review", change.plan.steps[n.id].reasons)
+            for n in nodes
+        ),
+        findings=tuple(verdict.findings),
+        unchecked=tuple(facts.unchecked),
+        waivers=tuple(verdict.waivers),
+        notices=tuple(facts.notices) if nodes else ("No SQL file has changed.",),
+        debt=verdict.debt,
+        rule_titles={"lint": RULES["lint"].summary},
+    )
+
+
+@contextmanager
+def _open_reader(engine: Engine, side: Side, nodes: Sequence[Node]) -> Iterator[Reader]:
+    with open_reader(engine) as reader:
+        # Finding where the parents exist takes a connection, which most models can do without.
+        reader.locate_parents([node.id for node in nodes if _reads_its_parents(side, node)])
+        yield reader
+
+
+def _reads_its_parents(side: Side, node: Node) -> bool:
+    body = side.analysis(node).body
+    introspects = body.taken_from("adapter") & {"execute", "get_columns_in_relation"}
+    return bool(introspects or body.taken_from("run_query") or body.taken_from("statement"))
