@@ -101,7 +101,8 @@ def allow_fetching() -> None:
 
 def cache_prefix(run: job.Run) -> str:
     """dbt decides what of a restored parse still holds. This only keeps unlike runs apart."""
-    digest = hashlib.sha256(ascii((run.command, run.where)).encode()).hexdigest()[:16]
+    kind = (run.command, run.directory, flags("target", "vars"))
+    digest = hashlib.sha256(ascii(kind).encode()).hexdigest()[:16]
     return f"ciguard-{sys.platform}-{version('dbt-core')}-{digest}-"
 
 

@@ -1,9 +1,14 @@
 """dbt's documentation page, with its data inside, as one file that loads nothing."""
 
+import base64
 import json
+import mimetypes
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from ciguard.errors import CiguardError
 from ciguard.reports.escaping import source_hash
@@ -18,6 +23,32 @@ _SCRIPT = re.compile(r"<script\b[^>]*>(.*?)</script>", re.DOTALL)
 # The icon's address is a placeholder that dbt's build never fills in.
 _LINK = re.compile(r'<link rel="(?:shortcut icon|canonical)"[^>]*>')
 _START = "<head>"
+_IMAGE = re.compile(r"(!\[[^\]]*\]\()([^)\s]+)")
+
+
+@dataclass(frozen=True)
+class Assets:
+    """The folders that dbt would copy beside the page."""
+
+    project_dir: Path
+    folders: Sequence[str]
+
+    def embedded(self, value: Any, is_markdown: bool = False) -> Any:
+        """A manifest whose descriptions hold their images, instead of pointing at them."""
+        if isinstance(value, dict):
+            markdown = ("description", "source_description", "block_contents")
+            return {key: self.embedded(item, key in markdown) for key, item in value.items()}
+        if is_markdown and isinstance(value, str):
+            return _IMAGE.sub(lambda image: image[1] + self._address(image[2]), value)
+        return value
+
+    def _address(self, address: str) -> str:
+        file = (self.project_dir / unquote(address).lstrip("/")).resolve()
+        kind = mimetypes.guess_type(file.name)[0] or ""
+        listed = any(file.is_relative_to((self.project_dir / f).resolve()) for f in self.folders)
+        if not (listed and kind.startswith("image/") and file.is_file()):
+            return address
+        return f"data:{kind};base64,{base64.b64encode(file.read_bytes()).decode()}"
 
 
 def render(page: str, manifest: Mapping[str, Any], catalog: Mapping[str, Any]) -> str:
