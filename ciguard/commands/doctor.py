@@ -1,7 +1,7 @@
 """`ciguard doctor`: tries each thing that the gate needs, and says how to mend what fails."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -11,7 +11,6 @@ from ciguard.engine import diagnosis
 from ciguard.engine.engine import open_engine
 from ciguard.engine.installation import dbt_version, require_adapter
 from ciguard.engine.packages import require_installed
-from ciguard.engine.parse_errors import ProfileError
 from ciguard.engine.profile import Profile, find_profile
 from ciguard.engine.warehouse import Warehouse
 from ciguard.engine.warehouses import open_warehouse
@@ -64,7 +63,10 @@ class Examination:
         self.answers[topic] = Answer("ok", text)
 
     def passed(self, *topics: str) -> bool:
-        return all(each in self.answers and self.answers[each].mark == "ok" for each in topics)
+        return all(self.answers.get(each, NOT_REACHED).mark == "ok" for each in topics)
+
+    def failed(self, *topics: str) -> bool:
+        return any(self.answers.get(each, NOT_REACHED).mark == FAILED for each in topics)
 
     def output(self) -> Output:
         lines = []
@@ -72,8 +74,7 @@ class Examination:
             answer = self.answers.get(topic, NOT_REACHED)
             details = [*answer.text.splitlines(), *([f"Fix: {answer.fix}"] if answer.fix else [])]
             lines.append(f"{answer.mark:<8}{topic:<12}" + f"\n{'':20}".join(details))
-        failed = any(answer.mark == FAILED for answer in self.answers.values())
-        return Output("\n".join(lines), 2 if failed else 0)
+        return Output("\n".join(lines), 2 if self.failed(*TOPICS) else 0)
 
 
 def run(options: Options, progress: Progress) -> Output:
@@ -84,7 +85,7 @@ def run(options: Options, progress: Progress) -> Output:
     workspace = _examine_repository(examination, options)
     if workspace:
         _examine_setup(examination, workspace)
-    if workspace and examination.passed("dbt", "profile", "packages"):
+    if workspace and examination.passed("dbt", "profile") and not examination.failed("adapter"):
         _examine_with_dbt(examination, workspace, progress)
     return examination.output()
 
@@ -120,24 +121,18 @@ def _examine_setup(examination: Examination, workspace: Workspace) -> None:
 
 
 def _examine_with_dbt(examination: Examination, workspace: Workspace, progress: Progress) -> None:
-    if "adapter" in examination.answers and not examination.passed("adapter"):
-        return
-    with ExitStack() as exits:
-        with examination.of("parse", "dbt reads the project."):
-            engine = exits.enter_context(open_engine(workspace, progress))
-            try:
-                head = engine.head
-            except ProfileError as error:
-                examination.answers["profile"] = Answer(FAILED, error.message, error.fix)
-                examination.answers["parse"] = NOT_REACHED
-        if not examination.passed("parse"):
-            return
+    # Only dbt can tell whether the profile renders, so that can still fail here.
+    with examination.of("profile"), open_engine(workspace, progress) as engine:
         progress.stage("Trying the warehouse")
-        with examination.of("connection", "The warehouse answers."):
-            warehouse = exits.enter_context(open_warehouse(engine, head))
+        empty = engine.connection_only()
+        with examination.of("connection"), open_warehouse(engine, empty) as warehouse:
             diagnosis.try_connecting(warehouse)
-        if examination.passed("connection"):
-            _examine_rights(examination, warehouse, head.profile)
+            examination.ok("connection", "The warehouse answers.")
+            _examine_rights(examination, warehouse, empty.profile)
+        if examination.passed("packages"):
+            with examination.of("parse"):
+                nodes = len(engine.head.project.nodes)
+                examination.ok("parse", f"dbt reads the project. Nodes and tests: {nodes}.")
 
 
 def _examine_rights(examination: Examination, warehouse: Warehouse, profile: Profile) -> None:

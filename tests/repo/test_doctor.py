@@ -66,6 +66,20 @@ def test_several_faults_are_reported_at_once(repo):
     assert run.stdout.count("Fix: ") == 3
 
 
+def test_the_connection_is_tried_even_where_the_project_does_not_parse(repo):
+    repo.write("models/a.sql", "select {{ 1")
+    run, marks = doctor(repo)
+    assert (run.status, marks["parse"], marks["connection"]) == (2, "FAILED", "ok"), run
+    assert "Fix: Correct models/a.sql" in run.output
+
+
+def test_a_profile_that_lacks_a_variable(repo):
+    repo.edit("profiles.yml", "schema: dev", "schema: \"{{ env_var('NOT_SET') }}\"")
+    run, marks = doctor(repo)
+    assert (marks["profile"], marks["connection"]) == ("FAILED", "-"), run
+    assert "NOT_SET" in run.output
+
+
 def test_a_missing_adapter(repo):
     repo.edit("profiles.yml", "type: duckdb", "type: nothing")
     run, marks = doctor(repo)
