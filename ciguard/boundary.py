@@ -41,6 +41,10 @@ def execute(command: str, arguments: dict[str, Any]) -> int:
     if isinstance(result, Report):
         return _show(_write_files(result, files), kind)
     output = Output(result) if isinstance(result, str) else result
+    if output.report:
+        report = _write_files(output.report, files)
+        if report.error or kind != "text":
+            return _show(report, kind)
     if output.text:
         print(output.text.removesuffix("\n"))
     return output.status

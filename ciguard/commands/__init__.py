@@ -2,10 +2,14 @@
 
 from dataclasses import dataclass
 
+from ciguard.findings import Report
+
 
 @dataclass(frozen=True)
 class Output:
-    """Text for standard output, where a command has no Report."""
+    """Text for standard output, where a Report is not what the command's user reads."""
 
     text: str
     status: int = 0
+    # The same result, for --report and for the formats other than text.
+    report: Report | None = None
