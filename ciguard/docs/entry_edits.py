@@ -26,6 +26,8 @@ class Proposal:
     """Something to do to a node's entry. Without an edit, it is left to a person."""
 
     node: Node
+    # The rule whose finding this mends.
+    rule: str
     words: str
     edit: Edit | None
     column: str | None = None
@@ -75,7 +77,17 @@ class EntryEditor:
         yield from self._exclude(excluded)
         own = (*(self._entry.version_path or self._entry.path), "columns")
         for built in added:
-            yield Proposal(self._node, f"add {built.name}", Append(own, [self._new_column(built)]))
+            yield self._propose(
+                "column-unlisted",
+                f"add {built.name}",
+                Append(own, [self._new_column(built)]),
+                built.name,
+            )
+
+    def _propose(
+        self, rule: str, words: str, edit: Edit | None, column: str | None = None
+    ) -> Proposal:
+        return Proposal(self._node, rule, words, edit, column)
 
     def _belongs(self, name: str) -> bool:
         wanted = self._node.kind == "model"
@@ -83,18 +95,22 @@ class EntryEditor:
         return wanted or self._needs_mark(name, None)
 
     def _needs_mark(self, name: str, listed_as: str | None) -> bool:
-        waived = self._policy.waived(self._node, "sensitive-unmarked", listed_as)
-        return name in self._advice.to_mark and not waived
+        derived = name in self._advice.to_mark
+        return derived and not self._policy.waived(self._node, "sensitive-unmarked", listed_as)
 
     def _new_entry(self, added: list[BuiltColumn]) -> Iterator[Proposal]:
         node = self._node
         if node.yaml_path:
-            yield Proposal(self._node, "update its entry, whose name is written in Jinja", None)
+            yield self._propose(
+                "model-undocumented", "update its entry, whose name is written in Jinja", None
+            )
         elif added or node.kind == "model":
             entry: dict[str, Any] = {"name": node.name, "description": ""}
             entry |= {"columns": [self._new_column(each) for each in added]} if added else {}
             words = f"add an entry with {len(added)} column{'s' * (len(added) != 1)}"
-            yield Proposal(self._node, words, Append((SECTIONS[node.kind],), [entry]))
+            yield self._propose(
+                "model-undocumented", words, Append((SECTIONS[node.kind],), [entry])
+            )
 
     def _new_column(self, built: BuiltColumn) -> dict[str, Any]:
         item: dict[str, Any] = {"name": self._spelling(built.name)}
@@ -136,20 +152,25 @@ class EntryEditor:
         inherited = self._advice.descriptions.get(name)
         if inherited and self._node.kind == "model" and _is_blank(item.get("description")):
             edit = Put((*path, "description"), inherited, after="name")
-            yield Proposal(self._node, f"describe {name} as its parent does", edit, column.name)
+            yield self._propose(
+                "column-undescribed", f"describe {name} as its parent does", edit, column.name
+            )
         if self._needs_mark(name, column.name):
             edit = Put((*path, *self._mark_path(item)), True)
-            yield Proposal(
-                self._node, f"mark {name} as {self._policy.sensitive_key}", edit, column.name
+            yield self._propose(
+                "sensitive-unmarked",
+                f"mark {name} as {self._policy.sensitive_key}",
+                edit,
+                column.name,
             )
 
     def _rename(self, column: Column, path: Path) -> Iterator[Proposal]:
         new = self._advice.renames[column.name]
         edit = Put((*path, "name"), self._spelling(new))
-        yield Proposal(self._node, f"rename {column.name} to {new}", edit, column.name)
+        yield self._propose("column-stale", f"rename {column.name} to {new}", edit, column.name)
         if self._needs_quotes(new) != column.quoted:
             edit = Put((*path, "quote"), not column.quoted)
-            yield Proposal(self._node, f"set `quote` of {new}", edit, column.name)
+            yield self._propose("column-stale", f"set `quote` of {new}", edit, column.name)
         yield from self._enrich(column, new)
 
     def _drop(self, name: str, path: Path) -> Proposal:
@@ -164,8 +185,8 @@ class EntryEditor:
                 f"{name} is not in the built table, but is kept for what it holds "
                 f"({', '.join(held)}). Rename it, or remove it with --prune."
             )
-            return Proposal(self._node, words, None, name)
-        return Proposal(self._node, f"remove {name}", Remove(path), name)
+            return self._propose("column-stale", words, None, name)
+        return self._propose("column-stale", f"remove {name}", Remove(path), name)
 
     def _has_comment(self, name: str) -> bool:
         """On the column's own lines, directly above them or indented below them."""
@@ -195,11 +216,13 @@ class EntryEditor:
         else:
             edits = [Append((*own, place, "exclude"), names)]
         for edit in edits:
-            yield Proposal(self._node, f"leave out {', '.join(names)}", edit)
+            yield self._propose("column-stale", f"leave out {', '.join(names)}", edit)
         for name in names:
             if (new := self._advice.renames.get(name)) and (path := self._path_of(name)):
                 copy = {**value_at(self._file.data, path), "name": self._spelling(new)}
-                yield Proposal(self._node, f"rename {name} to {new}", Append(own, [copy]), name)
+                yield self._propose(
+                    "column-stale", f"rename {name} to {new}", Append(own, [copy]), name
+                )
 
 
 def _is_blank(value: object) -> bool:

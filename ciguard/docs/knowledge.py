@@ -1,7 +1,7 @@
 """What lineage tells `ciguard docs`: renames, descriptions to inherit, and marks to add."""
 
 from collections import ChainMap
-from collections.abc import Mapping, Set
+from collections.abc import Hashable, Mapping, Set
 from dataclasses import dataclass, field, replace
 
 from ciguard.dialects import column_key
@@ -98,10 +98,7 @@ class _Adviser:
         """
         adapter = self._project.adapter
         old_values = self._base_values(node)
-        since_base = pair_up(
-            {name: v.formula for name, v in old_values.items() if v.known and name not in values},
-            {name: v.formula for name, v in values.items() if v.known and name not in old_values},
-        )
+        since_base = _same_formula(old_values, values)
         self._new_names.update({(node.id, old): new for old, new in since_base.items()})
         unlisted = {column.name for column in drift.unlisted}
         passed_on = [
@@ -157,3 +154,24 @@ class _Adviser:
         item = entry.columns.get(column.name) if entry else None
         written = item.text("description") if item else None
         return (written or as_template(column.description)).strip()
+
+
+def _same_formula(before: Mapping[str, Value], after: Mapping[str, Value]) -> dict[str, str]:
+    """From each name that went to the one that came. Among equal columns, the place decides."""
+
+    def only_in(
+        side: Mapping[str, Value], other: Mapping[str, Value], by_place: bool
+    ) -> dict[str, Hashable]:
+        return {
+            name: (value.formula, place if by_place else None)
+            for place, (name, value) in enumerate(side.items())
+            if value.known and name not in other
+        }
+
+    return {
+        old: new
+        for by_place in (True, False)
+        for old, new in pair_up(
+            only_in(before, after, by_place), only_in(after, before, by_place)
+        ).items()
+    }

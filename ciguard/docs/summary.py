@@ -10,6 +10,8 @@ from ciguard.docs.positions import PropertyFile
 from ciguard.docs.sync import FileUpdate
 from ciguard.docs.yaml_edits import Append, Edit, Put, nested
 from ciguard.docs.yaml_style import Style
+from ciguard.findings import Finding, Severity, Unchecked
+from ciguard.project import Project
 
 
 def written(updates: Sequence[FileUpdate]) -> Iterator[str]:
@@ -41,12 +43,50 @@ def left_over(updates: Sequence[FileUpdate], is_written: bool) -> Iterator[str]:
     for update in updates:
         if not (update.kept or update.refused):
             continue
-        file = PropertyFile(update.path, update.after if is_written else update.before or "")
+        file = _file_now(update, is_written)
         for proposal in update.kept:
             yield f"{_place(file, proposal)}: {proposal.words}"
         for proposal, reason in update.refused:
             yield f"{_place(file, proposal)}: {proposal.words} by hand, since {reason}."
             yield from _to_paste(proposal.edit).splitlines()
+
+
+def unseen(
+    project: Project, failures: Sequence[Finding], unchecked: Sequence[Unchecked]
+) -> Iterator[str]:
+    """The nodes whose columns could not be had, and why."""
+    for failure in failures:
+        yield f"{_joined(failure.path, failure.line)}  {failure.rule}: {failure.message}"
+    for each in unchecked:
+        if each.check in ("columns", "build") and (node := project.nodes.get(each.node or "")):
+            yield f"Not looked at: {node.name} ({each.reason})"
+
+
+def findings(updates: Sequence[FileUpdate], is_written: bool) -> Iterator[Finding]:
+    """What is still to do. It is an error only where nothing was written."""
+    pending: Severity = "warning" if is_written else "error"
+    for update in updates:
+        file = _file_now(update, is_written)
+        done = [] if is_written else update.done
+        todo: list[tuple[Proposal, Severity, str]] = [
+            *((each, pending, "Run `ciguard docs`.") for each in done),
+            *((each, pending, f"Do it by hand, since {why}.") for each, why in update.refused),
+            *((each, "warning", "Edit the entry by hand.") for each in update.kept),
+        ]
+        for each, severity, fix in todo:
+            line = file.find(each.node, each.column).line
+            message = f"{each.node.name}: {each.words}"
+            yield Finding(
+                each.rule, severity, message, fix, each.node.id, each.column, None, file.path, line
+            )
+
+
+def _file_now(update: FileUpdate, is_written: bool) -> PropertyFile:
+    return PropertyFile(update.path, update.after if is_written else update.before or "")
+
+
+def _joined(path: str | None, line: int | None) -> str:
+    return ":".join(str(part) for part in (path, line) if part)
 
 
 def _lines(text: str) -> list[str]:
@@ -55,7 +95,7 @@ def _lines(text: str) -> list[str]:
 
 def _place(file: PropertyFile, proposal: Proposal) -> str:
     line = file.find(proposal.node, proposal.column).line
-    return f"{file.path}{f':{line}' if line else ''}  {proposal.node.name}"
+    return f"{_joined(file.path, line)}  {proposal.node.name}"
 
 
 def _to_paste(edit: Edit | None) -> str:

@@ -44,9 +44,14 @@ def lineage_scope(change: Change, settings: Settings) -> set[str]:
     return _sensitive_scope(change, settings) - set(change.plan.to_build)
 
 
+def traced_nodes(change: Change, facts: Facts, settings: Settings) -> set[str]:
+    """The nodes whose lineage the rules need."""
+    return _sensitive_scope(change, settings) | _maybe_renamed(facts)
+
+
 def trace(change: Change, facts: Facts, settings: Settings, everything: bool = False) -> None:
     """Fills in the lineage that the rules need; with `everything`, all that can be had."""
-    wanted = _sensitive_scope(change, settings) | _maybe_renamed(facts)
+    wanted = traced_nodes(change, facts, settings)
     head = change.head
     base_columns = ChainMap(facts.base_columns, facts.columns)
     for node_id, columns in facts.columns.items():

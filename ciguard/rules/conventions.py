@@ -92,7 +92,7 @@ def hard_coded_table(model: Subject) -> Iterator[Problem | Unchecked]:
             f"{node.name} reads the table {table} by name.",
             "Use `ref()`, or declare it as a source and use `source()`.",
             detail=table.lower(),
-            location=Location(node.path, line),
+            location=Location(node.path, line + node.first_line - 1),
         )
 
 
@@ -182,4 +182,4 @@ def yaml_per_model(model: Subject) -> Iterator[Problem]:
 
 def _line_of(node: Node, ref: str) -> int | None:
     match = re.search(rf"""ref\s*\([^)]*['"]{re.escape(ref)}['"]""", node.code)
-    return node.code.count("\n", 0, match.start()) + 1 if match else None
+    return node.code.count("\n", 0, match.start()) + node.first_line if match else None

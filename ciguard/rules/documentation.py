@@ -50,22 +50,18 @@ def model_untested(model: Subject) -> Iterator[Problem | Unchecked]:
 
 
 @rule("column-stale", kinds=("model", "seed", "snapshot"), drift=True)
-def column_stale(model: Subject) -> Iterator[Problem | Unchecked]:
+def column_stale(model: Subject) -> Iterator[Problem]:
     """The YAML has a column that the built model, seed or snapshot lacks.
 
     Names match by the warehouse's case rule, and a struct's fields by their dotted names. Waive
     the rule for a column that exists only with a var on; `ciguard docs` then keeps it.
     """
-    if _names_changed_unseen(model):
-        reason = "its YAML lists other columns now, and it was not built to compare them"
-        yield Unchecked(model.node.id, "columns", reason)
-    unlisted = [each.name for each in model.drift.unlisted]
     for column in model.drift.stale:
-        guess = get_close_matches(column.name, unlisted, n=1)
+        guess = _new_name(model, column.name)
         yield Problem(
             f"{model.node.name} documents the column `{column.name}`, but the built table has none."
-            + (f" Renamed to `{guess[0]}`?" if guess else ""),
-            "Run `ciguard docs`, or rename or remove the entry.",
+            + (f" Renamed to `{guess}`?" if guess else ""),
+            "Rename or remove the entry. `ciguard docs` follows a rename; `--prune` removes.",
             column.name,
         )
 
@@ -100,10 +96,12 @@ def column_undescribed(model: Subject) -> Iterator[Problem]:
             )
 
 
-def _names_changed_unseen(model: Subject) -> bool:
-    """The engine says why a node that it built has no columns, but not one that it did not."""
-    if model.columns is not None or model.before is None or model.case.is_rebuilt(model.node.id):
-        return False
-    return {each.name for each in model.node.columns} != {
-        each.name for each in model.before.node.columns
-    }
+def _new_name(model: Subject, stale: str) -> str | None:
+    """A guess: what the base's column became, else a similar name, else the only candidate."""
+    for change in model.case.column_changes.get(model.node.id, []):
+        if change.change == "renamed" and change.column.lower() == stale.lower():
+            return change.after
+    unlisted = {each.name.lower(): each.name for each in model.drift.unlisted}
+    if similar := get_close_matches(stale.lower(), unlisted, n=1):
+        return unlisted[similar[0]]
+    return next(iter(unlisted.values())) if len(unlisted) == len(model.drift.stale) == 1 else None

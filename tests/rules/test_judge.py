@@ -137,12 +137,6 @@ def test_without_the_bases_columns_drift_counts_in_edited_models_and_is_unchecke
     assert [(each.node, each.check) for each in result.unchecked] == [("report", "columns")]
 
 
-def test_new_names_in_the_yaml_are_unchecked_where_the_columns_are_unknown():
-    result = verdict(CLEAN, {YAML: ("name: status", "name: state")}, lambda f: f.columns.clear())
-    assert [(each.node, each.check) for each in result.unchecked] == [("orders", "columns")]
-    assert not verdict(CLEAN, {YAML: ("The key", "Its key")}, lambda f: f.columns.clear()).unchecked
-
-
 def test_a_seed_needs_no_docs_but_may_not_have_stale_ones():
     files = {
         "seeds/raw.csv": "select 1 a, 2 b",

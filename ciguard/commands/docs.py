@@ -1,0 +1,112 @@
+"""`ciguard docs`: make the YAML match the real columns."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from ciguard.commands import Output
+from ciguard.docs import summary
+from ciguard.docs.columns import compare
+from ciguard.docs.policy import Policy
+from ciguard.docs.sync import FileUpdate, updates
+from ciguard.docs.tracing import carriers, exposed_nodes
+from ciguard.engine.engine import Engine, open_engine
+from ciguard.engine.session import open_session
+from ciguard.facts import Facts
+from ciguard.files import write_atomically
+from ciguard.findings import Report
+from ciguard.gate import find_change
+from ciguard.plan import Change
+from ciguard.progress import Progress
+from ciguard.project import Node, Project
+from ciguard.reporting import blank_report
+from ciguard.rules.catalog import RULES
+from ciguard.rules.scope import applies
+from ciguard.rules.waivers import is_waived
+from ciguard.settings import Settings
+from ciguard.workspace import Workspace
+
+
+def run(workspace: Workspace, progress: Progress, check: bool, prune: bool) -> Output:
+    with open_engine(workspace, progress) as engine:
+        change = find_change(engine)
+        ids = _nodes_to_document(workspace, change)
+        facts = _inspect(engine, change, ids) if ids else Facts()
+    root = workspace.repository.root
+    policy = _policy(change.head, workspace.settings, prune)
+    found = updates(change.head, facts, ids, policy, partial(_read, root))
+    if not check:
+        for update in found:
+            if update.done:
+                write_atomically(root / update.path, update.after.encode())
+    report = replace(
+        blank_report("docs", workspace),
+        target=change.head.target,
+        findings=(*facts.failures, *summary.findings(found, is_written=not check)),
+        unchecked=(*change.plan.unchecked, *facts.unchecked),
+        notices=() if check else tuple(summary.written(found)),
+    )
+    text = "\n".join(_lines(change.head, ids, found, facts, report, check))
+    return Output(text, report.exit_status, report)
+
+
+def _nodes_to_document(workspace: Workspace, change: Change) -> set[str]:
+    """What is affected, and what a new mark upstream reaches."""
+    ids = set(change.plan.steps)
+    if not workspace.options.models:
+        ids |= exposed_nodes(change, workspace.settings)
+    nodes = (change.head.nodes[each] for each in ids)
+    return {node.id for node in nodes if node.owned and _has_columns_to_mend(node)}
+
+
+def _has_columns_to_mend(node: Node) -> bool:
+    return node.kind in ("model", "snapshot") or (node.kind == "seed" and bool(node.columns))
+
+
+def _inspect(engine: Engine, change: Change, ids: set[str]) -> Facts:
+    head, facts = change.head, Facts()
+    with open_session(engine, change, facts) as session:
+        session.inspect(ids | carriers(head, engine.workspace.settings.sensitive_key, ids))
+        session.read_parents_columns(list(facts.compiled))
+        # The base is only needed to tell whether a stale column was renamed.
+        known = ids & facts.columns.keys()
+        if any(
+            compare(head.adapter, head.nodes[each], facts.columns[each]).stale for each in known
+        ):
+            session.read_base_columns()
+    return facts
+
+
+def _policy(project: Project, settings: Settings, prune: bool) -> Policy:
+    def is_on(rule: str, node: Node) -> bool:
+        return applies(RULES[rule], settings, project, node.path)
+
+    def waived(node: Node, rule: str, column: str | None) -> bool:
+        # A team that does not enforce its docs still wants them written, but not its marks.
+        unwanted = rule == "sensitive-unmarked" and not is_on(rule, node)
+        return unwanted or is_waived(node, rule, column)
+
+    return Policy(settings.sensitive_key, waived, prune, partial(is_on, "yaml-per-model"))
+
+
+def _read(root: Path, path: str) -> str | None:
+    file = root / path
+    return file.read_bytes().decode() if file.exists() else None
+
+
+def _lines(
+    project: Project,
+    ids: set[str],
+    found: list[FileUpdate],
+    facts: Facts,
+    report: Report,
+    check: bool,
+) -> Iterator[str]:
+    yield from summary.diff(found) if check else summary.written(found)
+    yield from summary.left_over(found, is_written=not check)
+    yield from summary.unseen(project, facts.failures, report.unchecked)
+    if not ids:
+        yield "The change affects no model. `ciguard docs --all` looks at every one."
+    elif not found and ids <= facts.columns.keys():
+        yield "The YAML matches the columns."

@@ -1,0 +1,176 @@
+"""The rules and `ciguard docs` as a user meets them: real git, dbt and DuckDB."""
+
+import pytest
+
+from tests.support import tiny_project
+
+SOURCES = """\
+version: 2
+sources:
+  - name: raw
+    schema: "{{ target.schema }}"
+    tables:
+      - name: people
+        columns:
+          - name: email
+            description: '{{ doc("email") }}'
+            config:
+              meta: {sensitive: true}
+"""
+SCHEMA = """\
+version: 2
+models:
+  - name: stg_people
+    description: One row per person.
+    columns:
+      - &id {name: id, description: The key., tests: [unique, not_null]}
+      - name: contact  # Checked by support.
+        description: Where to write.
+        config: {meta: {sensitive: true}}
+        data_tests: [not_null]
+  - name: everyone
+    description: All of them.
+    columns:
+      - *id
+      - name: contact
+        description: Where to write.
+        config: {meta: {sensitive: true}}
+"""
+FILES = {
+    "seeds/people.csv": "id,email,city\n1,ann@example.com,Oslo\n",
+    "models/sources.yml": SOURCES,
+    "models/docs.md": "{% docs email %}An address.{% enddocs %}",
+    "models/schema.yml": SCHEMA,
+    "models/stg_people.sql": "select id, email as contact from {{ source('raw', 'people') }}\n",
+    "models/everyone.sql": "{{ config(materialized='ephemeral') }}\n"
+    "select * from {{ ref('stg_people') }}\n",
+    "ciguard.yml": "rules: {lint: off}\n",
+}
+
+
+@pytest.fixture
+def repo(make_repo):
+    return make_repo(tiny_project(FILES))
+
+
+def places(run, rule):
+    return [(each["path"], each["line"], each["column"]) for each in run.findings(rule)]
+
+
+def test_docs_follows_a_rename_and_then_the_gate_passes(repo):
+    repo.edit("models/stg_people.sql", "as contact", "as address, email")
+
+    preview = repo.ciguard("docs", "--check")
+    assert preview.status == 1 and "+      - name: address  # Checked" in preview.stdout, preview
+    assert repo.read("models/schema.yml") == SCHEMA
+
+    assert repo.ciguard("docs").status == 0
+    added = """\
+      - name: email
+        description: '{{ doc("email") }}'
+        config:
+          meta:
+            sensitive: true
+"""
+    renamed = SCHEMA.replace("name: contact", "name: address")
+    expected = renamed.replace("  - name: everyone", added + "  - name: everyone") + added
+    assert repo.read("models/schema.yml") == expected
+
+    gate = repo.json("check")
+    assert (gate.status, gate.json["unchecked"]) == (0, []), gate
+    assert [each["rule"] for each in gate.findings()] == ["column-removed"] * 2
+
+
+def test_a_new_mark_reaches_models_that_did_not_change(repo):
+    repo.write("models/cities.sql", "select id, city from {{ source('raw', 'people') }}")
+    repo.write("models/map.sql", "select upper(city) as place from {{ ref('cities') }}")
+    repo.write(
+        "snapshots/history.sql",
+        "{% snapshot history %}{{ config(target_schema='history', unique_key='id', "
+        "strategy='check', check_cols='all') }}select * from {{ ref('cities') }}{% endsnapshot %}",
+    )
+    repo.commit()
+    repo.append("models/sources.yml", "          - {name: city, meta: {sensitive: true}}\n")
+
+    gate = repo.json("check", "--base", "HEAD")
+    messages = {each["node"]: each["message"] for each in gate.findings("sensitive-unmarked")}
+    assert set(messages) == {"model.shop.cities", "model.shop.map", "snapshot.shop.history"}, gate
+    assert "raw.people.city -> cities.city -> map.place" in messages["model.shop.map"]
+    assert "Oslo" not in gate.output
+
+    assert repo.ciguard("docs", "--base", "HEAD").status == 0
+    assert not repo.json("check", "--base", "HEAD").findings("sensitive-unmarked")
+
+
+def test_verify_sees_a_mark_that_was_added_after_the_receipts(repo):
+    repo.edit("models/stg_people.sql", "select id,", "select id + 0 * length(city) as id,")
+    assert repo.ciguard("test").status == 0
+    repo.edit("models/schema.yml", "        config: {meta: {sensitive: true}}\n", "")
+
+    gate = repo.json("verify")
+    assert places(gate, "sensitive-unmarked") == [("models/schema.yml", 7, "contact")], gate
+    assert "removes `sensitive: true` from stg_people.contact" in gate.json["notices"][-1]
+
+
+def test_versions_structs_and_conventions_in_a_subfolder(make_repo):
+    yaml = """\
+version: 2
+models:
+  - name: m
+    description: Rows.
+    latest_version: 2
+    columns:
+      - {name: ID, description: The key., tests: [unique, not_null]}
+      - {name: old, description: Only in the first.}
+      - {name: home.city, description: A field.}
+    versions:
+      - v: 1
+      - v: 2
+  - name: misspelt
+"""
+    files = {
+        "models/m.yml": "\ufeff" + yaml.replace("\n", "\r\n"),
+        "models/m_v1.sql": "select 1 as id, 2 as old, {'city': 'a'} as home",
+        "models/m_v2.sql": "\n\nselect 1 as id, {'city': 'a'} as home, 3 as \"Attend.\"\n"
+        "{% if var('full', false) %}from raw.events{% endif %}",
+        "ciguard.yml": "rules: {lint: off, hard-coded-table: error, key-untested: error}",
+    }
+    repo = make_repo(tiny_project(files, "dbt"))
+
+    gate = repo.json("check", "--all")
+    assert [(f["rule"], f["path"], f["line"], f["column"]) for f in gate.findings()] == [
+        ("column-stale", "dbt/models/m.yml", 8, "old"),
+        ("column-unlisted", "dbt/models/m.yml", 12, "Attend."),
+        ("hard-coded-table", "dbt/models/m_v2.sql", 4, None),
+        ("yaml-orphan", "dbt/models/m.yml", 13, None),
+    ], gate
+    assert gate.findings()[0]["message"].startswith("m.v2 documents")
+
+    assert repo.ciguard("docs", "--all").status == 0
+    again = repo.json("docs", "--all", "--check")
+    assert (again.status, again.json["status"], again.findings()) == (0, "pass", []), again
+
+
+def test_docs_updates_what_builds_and_says_what_does_not(repo):
+    repo.write("models/good/good.sql", "select 1 as id")
+    repo.write("models/good/bad.sql", "select nothing")
+
+    run = repo.ciguard("docs")
+    assert run.status == 1 and "models/good/bad.sql:1  build-failed" in run.stdout, run
+    assert (repo / "models/good/good.yml").exists() and not (repo / "models/good/bad.yml").exists()
+
+
+def test_docs_writes_a_local_package_but_not_a_third_partys(make_repo, tmp_path):
+    def package(name):
+        project = f"name: {name}\nversion: '1.0'\nconfig-version: 2\n"
+        return {f"{name}/dbt_project.yml": project, f"{name}/models/{name}.sql": "select 1 as id"}
+
+    make_repo(package("theirs"))
+    theirs = tmp_path / "repo1/theirs"
+    packages = f"packages:\n  - local: ours\n  - local: {theirs}\n"
+    repo = make_repo(tiny_project({"packages.yml": packages, **package("ours")}))
+    repo.link_packages()
+
+    run = repo.ciguard("docs", "--all")
+    assert run.status == 0 and repo.status() == "?? ours/models/ours.yml", run
+    assert not (theirs / "models/theirs.yml").exists()
