@@ -53,6 +53,7 @@ class _Caller:
 class _ThreadState(threading.local):
     def __init__(self) -> None:
         self.trusted = False
+        self.judged = False
         self.connection = ""
         self.temporary: set[str] = set()
 
@@ -89,10 +90,19 @@ class Guard:
         finally:
             self._thread.trusted = before
 
+    @contextmanager
+    def judged(self) -> Iterator[None]:
+        """While a statement that was allowed passes through the adapter's inner methods."""
+        before, self._thread.judged = self._thread.judged, True
+        try:
+            yield
+        finally:
+            self._thread.judged = before
+
     def allows(self, sql: str, connection: str) -> bool:
         """False for a hook that is to be skipped. Raises for any other write elsewhere."""
         state = self._thread
-        if state.trusted:
+        if state.trusted or state.judged:
             return True
         if self.outage:
             fail(self.outage.message)

@@ -56,7 +56,13 @@ class Warehouse:
                 self.guard.outage = self.guard.outage or self.unreachable(error)
                 raise
 
-        with patched(manager, "open", classmethod(open_connection)), self.intercept(), self.exits:
+        with (
+            patched(manager, "open", classmethod(open_connection)),
+            # After an interrupt dbt ends its own sessions, with calls that a model may not make.
+            patched(manager, "cancel_open", self.guard.trusted()(manager.cancel_open)),
+            self.intercept(),
+            self.exits,
+        ):
             try:
                 yield
             finally:
@@ -72,20 +78,28 @@ class Warehouse:
                 "so it cannot keep a build away from production.",
                 "Use `ciguard plan`, which needs no warehouse.",
             )
-        send = manager.add_query
+        # Most adapters' `execute` ends in `add_query`, but some go straight to their driver.
+        with (
+            patched(manager, "add_query", self.watched(manager.add_query)),
+            patched(manager, "execute", self.watched(manager.execute)),
+        ):
+            yield
 
-        def add_query(connections: Any, sql: str, *arguments: Any, **keywords: Any) -> Any:
+    def watched(self, send: Callable[..., Any]) -> Callable[..., Any]:
+        """A method of the connection manager that takes SQL, behind the guard."""
+
+        def method(connections: Any, sql: str, *arguments: Any, **keywords: Any) -> Any:
             name = connections.get_thread_connection().name or ""
             if not self.guard.allows(sql, name):
                 sql = "select 1 as skipped"
             try:
-                return send(connections, sql, *arguments, **keywords)
+                with self.guard.judged():
+                    return send(connections, sql, *arguments, **keywords)
             except Exception as error:
                 self.note_failure(sql, name, error)
                 raise
 
-        with patched(manager, "add_query", add_query):
-            yield
+        return method
 
     def note_failure(self, sql: str, connection: str, error: BaseException) -> None:
         self.guard.note_failure(sql, connection, error)

@@ -10,6 +10,7 @@ from ciguard.engine.parser import Parsed
 from ciguard.engine.warehouse import Warehouse
 
 _KINDS = {
+    "bigquery": ("warehouse_bigquery", "BigQuery"),
     "duckdb": ("warehouse_duckdb", "DuckDB"),
     "postgres": ("warehouse_postgres", "Postgres"),
     "redshift": ("warehouse_postgres", "Redshift"),

@@ -1,0 +1,86 @@
+"""The bytes that one run may be billed for, shared by dbt's threads.
+
+BigQuery caps only single jobs, so each statement reserves its estimate here before it runs and
+settles for what was billed afterwards.
+"""
+
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+MIB = 2**20
+# BigQuery bills whole MiB, and at least this much for each table that a query reads.
+_MINIMUM_PER_TABLE = 10 * MIB
+
+
+@dataclass(frozen=True)
+class Estimate:
+    bytes: int
+    # False when `bytes` is only a floor: scripts, external tables, row-level security.
+    complete: bool = True
+
+
+def billable(processed: int, tables: int) -> int:
+    if not processed:
+        return 0
+    return max(-(-processed // MIB) * MIB, _MINIMUM_PER_TABLE * max(tables, 1))
+
+
+class OverBudget(Exception):
+    def __init__(self, left: int) -> None:
+        super().__init__(left)
+        self.left = left
+
+
+@dataclass
+class Reservation:
+    # For the job's `maximum_bytes_billed`. None when there is no budget.
+    cap: int | None
+    # What the caller found the job to have cost.
+    billed: int = 0
+
+
+class Budget:
+    def __init__(self, limit: int | None) -> None:
+        self.limit = limit
+        self._billed: Counter[str] = Counter()
+        self._reserved = 0
+        self._changed = threading.Condition()
+
+    def billed(self) -> Counter[str]:
+        """By node."""
+        with self._changed:
+            return self._billed.copy()
+
+    @contextmanager
+    def reserve(self, node: str, estimate: Estimate) -> Iterator[Reservation]:
+        held, cap = (0, None) if self.limit is None else self._hold(self.limit, estimate)
+        reservation = Reservation(cap)
+        try:
+            yield reservation
+        finally:
+            with self._changed:
+                self._reserved -= held
+                self._billed[node] += reservation.billed
+                self._changed.notify_all()
+
+    def _hold(self, limit: int, estimate: Estimate) -> tuple[int, int]:
+        """The bytes set aside for a statement, and its cap."""
+
+        def left() -> int:
+            return max(limit - self._billed.total() - self._reserved, 0)
+
+        with self._changed:
+            # Running jobs may cost less than they hold, so a refusal waits for their bills. A job
+            # of unknown cost holds all that is left, which only it may then spend.
+            self._changed.wait_for(
+                lambda: not self._reserved or (estimate.complete and estimate.bytes <= left())
+            )
+            available = left()
+            if estimate.bytes > available:
+                raise OverBudget(available)
+            held = estimate.bytes if estimate.complete else available
+            self._reserved += held
+            return held, max(available, 1)  # To BigQuery, a cap of 0 is no cap.
