@@ -1,0 +1,144 @@
+"""The BigQuery emulator on loopback, behind a proxy that adds what it lacks: a price.
+
+The proxy answers dry runs from a table of sizes and refuses a job over its cap. That tests
+ciguard's handling of costs, not Google's estimates.
+"""
+
+import http.client
+import json
+import re
+import socket
+import subprocess
+import threading
+import time
+from contextlib import closing, contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.matrix.environments import programs
+
+LOOPBACK = "127.0.0.1"
+START_SECONDS = 120
+
+
+class Proxy(ThreadingHTTPServer):
+    def __init__(self, emulator_port):
+        super().__init__((LOOPBACK, 0), Handler)
+        self.emulator_port = emulator_port
+        self.reset()
+
+    def reset(self):
+        # What a query costs, by a pattern in its text. A dry run does not see the hidden ones.
+        self.sizes, self.hidden_sizes = {}, {}
+        # From the first query that holds this text, no request gets an answer.
+        self.fails_at, self.is_down = None, False
+        # The reason with which queries fail, by a text in them.
+        self.errors = {}
+        self.bills, self.queries, self.created_datasets = {}, [], []
+
+    @property
+    def url(self):
+        return f"http://{LOOPBACK}:{self.server_port}"
+
+    def forward(self, method, path, body=None, headers=()):
+        with closing(http.client.HTTPConnection(LOOPBACK, self.emulator_port)) as connection:
+            connection.request(method, path, body, dict(headers))
+            response = connection.getresponse()
+            return response.status, response.getheaders(), response.read()
+
+    def api(self, path, body=None, method=None):
+        """A call of the test's own, which the proxy does not see."""
+        method = method or ("POST" if body else "GET")
+        payload = body and json.dumps(body)
+        status, _, answer = self.forward(method, f"/bigquery/v2/projects/{path}", payload)
+        assert status < 300, answer
+        return json.loads(answer or "{}")
+
+    def answer_job(self, job):
+        """The job as BigQuery would end it, or None to have the emulator run it."""
+        query = job["configuration"]["query"]
+        sql = query["query"]
+        seen, hidden = (_size(sizes, sql) for sizes in (self.sizes, self.hidden_sizes))
+        if job["configuration"].get("dryRun"):
+            accuracy = "LOWER_BOUND" if hidden else "PRECISE"
+            figures = {"totalBytesProcessed": str(seen), "totalBytesProcessedAccuracy": accuracy}
+            return {**job, "status": {"state": "DONE"}, "statistics": {"query": figures}}
+        self.is_down = bool(self.fails_at and self.fails_at in sql)
+        reason = next((reason for text, reason in self.errors.items() if text in sql), None)
+        if 0 < int(query.get("maximumBytesBilled", 0)) < seen + hidden:
+            reason = "bytesBilledLimitExceeded"
+        if reason:
+            error = {"reason": reason, "message": f"The job failed: {reason}"}
+            return {**job, "status": {"state": "DONE", "errorResult": error, "errors": [error]}}
+        self.queries.append(sql)
+        self.bills[job["jobReference"]["jobId"]] = seen + hidden
+        return None
+
+    def with_bill(self, answer):
+        resource = json.loads(answer)
+        bill = self.bills.get(resource.get("jobReference", {}).get("jobId"))
+        if bill and "statistics" in resource:
+            resource["statistics"]["query"]["totalBytesBilled"] = str(bill)
+        return json.dumps(resource).encode()
+
+
+def _size(sizes, sql):
+    is_view = re.search(r"create or replace view", sql)
+    return 0 if is_view else sum(size for pattern, size in sizes.items() if re.search(pattern, sql))
+
+
+class Handler(BaseHTTPRequestHandler):
+    def handle_any(self):
+        proxy, answer = self.server, None
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        path = self.path.partition("?")[0]
+        if self.command == "POST" and not proxy.is_down:
+            if re.fullmatch(r"/bigquery/.*/jobs", path) and b'"query"' in body:
+                answer = proxy.answer_job(json.loads(body))
+            elif path.endswith("/datasets"):
+                proxy.created_datasets.append(json.loads(body))
+        if proxy.is_down:
+            return
+        if answer:
+            status, headers, content = 200, [], json.dumps(answer).encode()
+        else:
+            status, headers, content = proxy.forward(self.command, self.path, body, self.headers)
+            content = proxy.with_bill(content) if content and "/jobs" in path else content
+        self.send_response(status)
+        for name, value in headers:
+            if name.lower() != "content-length":
+                self.send_header(name, value)
+        self.send_header("Content-Length", len(content))
+        self.end_headers()
+        self.wfile.write(content)
+
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = handle_any
+
+    def log_message(self, *arguments):
+        pass
+
+
+@contextmanager
+def emulator():
+    with socket.socket() as probe:
+        probe.bind((LOOPBACK, 0))
+        port = probe.getsockname()[1]
+    command = [programs("emulator") / "crucible", "serve", "--dialect", "bigquery"]
+    command += ["--host", LOOPBACK, "--port", str(port)]
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, **quiet) as server, Proxy(port) as proxy:
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        try:
+            _wait_until_ready(server, proxy)
+            yield proxy
+        finally:
+            proxy.shutdown()
+            server.terminate()
+
+
+def _wait_until_ready(server, proxy):
+    deadline = time.monotonic() + START_SECONDS
+    while server.poll() is None and time.monotonic() < deadline:
+        with suppress(ConnectionError):
+            return proxy.forward("GET", "/_crucible/health")
+        time.sleep(0.2)
+    raise AssertionError("The BigQuery emulator did not start.")

@@ -1,0 +1,60 @@
+"""One virtual environment for each dbt version and adapter, made on first use under .venvs/."""
+
+import shutil
+import subprocess
+import sys
+from importlib.metadata import distributions
+from pathlib import Path
+
+from filelock import FileLock
+
+ROOT = Path(__file__).parents[2]
+CIGUARD = ["--editable", str(ROOT)]
+REQUIREMENTS = {
+    "dbt-1.6": [*CIGUARD, *(f"dbt-{n}==1.6.*" for n in ("core", "duckdb", "postgres", "redshift"))],
+    "dbt-1.8": [*CIGUARD, "dbt-core==1.8.*", "dbt-duckdb==1.8.*", "dbt-postgres==1.8.*"],
+    "dbt-1.10": [*CIGUARD, "dbt-core==1.10.*", "dbt-duckdb==1.10.*", "dbt-postgres==1.9.*"],
+    "dbt-1.11": [*CIGUARD, "dbt-core==1.11.*", "dbt-duckdb", "dbt-postgres"],
+    "dbt-1.12": [*CIGUARD, "duckdb", "psycopg2-binary"],
+    "bigquery": [*CIGUARD, "dbt-core==1.11.*", "dbt-bigquery"],
+    "bigquery-1.6": [*CIGUARD, "dbt-core==1.6.*", "dbt-bigquery==1.6.*"],
+    "cloud": [*CIGUARD, "dbt-core==1.11.*", "dbt-redshift", "dbt-snowflake"],
+    "spark": [*CIGUARD, "dbt-core==1.11.*", "dbt-spark[session]", "pyspark<4"],
+    "emulator": ["crucible-emulator[server]==0.1.0a2"],
+}
+# dbt 1.12 requires an optional parser that downloads a binary from outside PyPI while it installs.
+# So dbt is installed alone, and then everything else that it requires.
+ALONE = {"dbt-1.12": ["dbt-core==1.12.*", "dbt-duckdb", "dbt-postgres"]}
+LEFT_OUT = "dbt-core-experimental-parser"
+
+
+def programs(name):
+    """The folder with the environment's programs."""
+    folder = ROOT / ".venvs" / name
+    folder.parent.mkdir(exist_ok=True)
+    stamp = folder / "requirements.stamp"
+    wanted = repr((REQUIREMENTS[name], ALONE.get(name), (ROOT / "pyproject.toml").read_text()))
+    with FileLock(folder.parent / f"{name}.lock"):
+        if not stamp.exists() or stamp.read_text() != wanted:
+            _make(folder, name)
+            stamp.write_text(wanted)
+    return folder / "bin"
+
+
+def _make(folder, name):
+    if not folder.exists():
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+    requirements = list(REQUIREMENTS[name])
+    if name in ALONE:
+        _install(folder, "--no-deps", *ALONE[name])
+        site = next(folder.glob("lib/*/site-packages"))
+        (core,) = distributions(name="dbt-core", path=[str(site)])
+        requirements += [line for line in core.requires if not line.startswith(LEFT_OUT)]
+    _install(folder, *requirements)
+
+
+def _install(folder, *arguments):
+    uv = shutil.which("uv")
+    pip = [uv, "pip", "install"] if uv else [sys.executable, "-m", "pip"]
+    python = ["--python", folder / "bin/python", *([] if uv else ["install"])]
+    subprocess.run([*pip, *python, "--quiet", *arguments], check=True)
