@@ -26,6 +26,7 @@ def plan_report(command: str, engine: Engine, change: Change, facts: Facts) -> R
     """What is affected and why, and what became of it, without a verdict."""
     plan = change.plan
     exposures = [each for each in change.head.exposures if each.id in plan.exposures]
+    scrub = engine.runner.secrets.scrub
     return replace(
         blank_report(command, engine.workspace),
         target=change.head.target,
@@ -33,7 +34,8 @@ def plan_report(command: str, engine: Engine, change: Change, facts: Facts) -> R
         unchecked=tuple(dict.fromkeys((*plan.unchecked, *facts.unchecked))),
         removed=plan.removed,
         exposures=tuple(
-            ExposureReport(each.id, each.name, each.type, each.owner) for each in exposures
+            ExposureReport(each.id, each.name, each.type, each.owner and scrub(each.owner))
+            for each in exposures
         ),
         notices=(*_notices(engine), *facts.notices),
     )
@@ -47,13 +49,15 @@ def make_report(command: str, engine: Engine, change: Change, facts: Facts) -> R
     report = plan_report(command, engine, change, facts)
     _require_results(report, facts)
     rules = {finding.rule for finding in verdict.findings}
+    # These quote the YAML, where `env_var()` may have put a secret.
+    scrub = engine.runner.secrets.scrub
     return replace(
         report,
         findings=tuple(verdict.findings),
         unchecked=tuple(dict.fromkeys((*report.unchecked, *verdict.unchecked))),
         column_changes=tuple(verdict.column_changes),
-        waivers=tuple(verdict.waivers),
-        notices=(*report.notices, *verdict.notices),
+        waivers=tuple(replace(each, reason=scrub(each.reason)) for each in verdict.waivers),
+        notices=(*report.notices, *map(scrub, verdict.notices)),
         debt=verdict.debt,
         rule_titles={name: RULES[name].summary for name in sorted(rules)},
     )
