@@ -1,0 +1,104 @@
+"""Each cause is named, with its fix, and nothing is changed."""
+
+import json
+
+import duckdb
+import pytest
+
+from ciguard.engine import installation
+from ciguard.errors import CiguardError
+from tests.gate.projects import chain
+
+
+def profile(**output):
+    return {"profiles.yml": json.dumps({"shop": {"target": "dev", "outputs": {"dev": output}}})}
+
+
+SERVER = {"type": "postgres", "host": "127.0.0.1", "port": 1, "user": "u", "dbname": "d"}
+CANNOT_RUN = {
+    "no profile": ({"profiles.yml": "other: {}\n"}, [], "no dbt profile `shop`"),
+    "no target": ({}, ["--target", "nope"], "no target `nope`"),
+    "no adapter": (profile(type="oracle"), [], "pip install dbt-oracle"),
+    "broken profile": ({"profiles.yml": "shop:\n  password: [hunter2\n"}, [], "not valid YAML"),
+    "incomplete profile": (profile(type="postgres"), [], "profile cannot be used"),
+    "variable in profile": (
+        profile(type="duckdb", path="{{ env_var('DB') }}"),
+        [],
+        "DB is not set",
+    ),
+    "variable in model": ({"models/a.sql": "select {{ env_var('N') }}"}, [], "N is not set"),
+    "warehouse down": (
+        profile(**SERVER, password="hunter2", schema="s", retries=0),
+        [],
+        "cannot be reached",
+    ),
+    "packages": ({"packages.yml": "packages: [{package: a/b, version: 1.0.0}]"}, [], "dbt deps"),
+    "vars": ({}, ["--vars", "[1"], "--vars"),
+    "state": ({}, ["--state", "nowhere"], "cannot be read"),
+    "selector": ({}, ["--exclude", "nope:x"], "nope:x"),
+    "option": ({}, ["--nope"], "No such option"),
+}
+DOES_NOT_PARSE = {
+    "jinja": ("models/a.sql", "\n\nselect\n  1,\n  {{ ref('orders' }}\n", 5),
+    "yaml": ("models/more/a.yml", "version: 2\nmodels:\n  - name: a\n   description: b\n", 4),
+    "project": ("dbt_project.yml", "name: shop\nprofile: shop\n  version: 1\n", 3),
+    "missing ref": ("models/a.sql", "select 1\nfrom {{ ref('gone') }}\n", 2),
+    "macro": ("macros/m.sql", "{% macro m() %}\n{{ 1 + }}\n{% endmacro %}\n", 2),
+    "encoding": ("models/a.sql", "select\n'caf\xe9'\n".encode("latin-1"), 2),
+    "cycle": ("models/stg_orders.sql", "select * from {{ ref('orders') }}\n", None),
+}
+
+
+@pytest.mark.parametrize(("files", "options", "words"), CANNOT_RUN.values(), ids=CANNOT_RUN)
+def test_what_stops_ciguard_is_status_2(make_repo, files, options, words):
+    repo = make_repo(chain())
+    repo.write(
+        {"models/revenue.sql": "select max(id) as total from {{ ref('orders') }}\n", **files}
+    )
+    before = repo.status()
+    run = repo.json("check", *options)
+    assert (run.status, run.json["status"]) == (2, "error"), run
+    assert words in " ".join(run.json["error"].values())
+    assert "Traceback" not in run.output
+    assert "hunter2" not in run.output
+    assert repo.status() == before
+
+
+@pytest.mark.parametrize(("path", "content", "line"), DOES_NOT_PARSE.values(), ids=DOES_NOT_PARSE)
+def test_a_project_that_does_not_parse_is_a_finding(make_repo, path, content, line):
+    repo = make_repo(chain(), directory="dbt")
+    repo.write(f"dbt/{path}", content)
+    run = repo.json("check", "--all")
+    assert run.status == 1, run
+    [finding] = run.findings()
+    assert finding["rule"] == "parse-error"
+    if line:
+        assert (finding["path"], finding["line"]) == (f"dbt/{path}", line)
+    else:
+        assert "stg_orders -> orders" in finding["message"]
+
+
+def test_a_locked_database_file_is_named(make_repo):
+    repo = make_repo(chain())
+    with duckdb.connect(str(repo / "shop.duckdb")):
+        run = repo.ciguard("check", "--all")
+    assert run.status == 2
+    assert "shop.duckdb is locked" in run.output
+
+
+@pytest.mark.parametrize("version", ["1.5.11", "1.13.0", "2.0.0b1"])
+def test_a_dbt_outside_the_range_is_refused(monkeypatch, version):
+    monkeypatch.setattr(installation.metadata, "version", lambda name: version)
+    with pytest.raises(CiguardError, match=rf"{version} is installed.* 1\.6 to 1\.12"):
+        installation.dbt_version()
+
+
+def test_plan_needs_no_profile_and_no_variables(make_repo):
+    repo = make_repo(chain({"models/a.sql": "select {{ env_var('N') }} as n\n"}))
+    repo.delete("profiles.yml")
+    repo.write("ciguard.yml", "adapter: duckdb\n")
+    repo.commit()
+    repo.append("models/orders.sql", "where id > 0\n")
+    run = repo.json("plan", "--base", "HEAD")
+    assert run.status == 0, run
+    assert run.names("build") == {"orders", "revenue"}

@@ -1,0 +1,160 @@
+"""`ciguard check` as a user meets it."""
+
+from tests.gate.projects import chain, documented, duck_sandboxes, properties, results, unchecked
+
+
+def test_a_good_change_builds_what_it_affects_and_leaves_no_trace(make_repo):
+    repo = make_repo(chain(directory="data/dbt"))
+    repo.append("data/dbt/models/orders.sql", "where id > 0\n")
+    before = repo.status()
+    run = repo.json("check")
+    assert run.status == 0, run
+    assert run.names("build") == {"orders", "revenue"}
+    assert run.names("parent") == {"raw_orders", "stg_orders"}
+    assert set(results(run).values()) == {"pass"}
+    assert "not_null_stg_orders_id" not in results(run)
+    assert {node["path"] for node in run.json["nodes"]} >= {"data/dbt/models/orders.sql"}
+    assert repo.status() == before
+    assert not (repo / "data/dbt/target").exists()
+    assert duck_sandboxes(repo / "data/dbt/shop.duckdb") == []
+
+
+def test_a_broken_model_is_the_one_finding_at_its_own_line(make_repo):
+    unit_test = {
+        "name": "keeps_rows",
+        "model": "stg_orders",
+        "given": [{"input": "ref('raw_orders')", "rows": [{"id": 1}]}],
+        "expect": {"rows": [{"id": 1}]},
+    }
+    repo = make_repo(chain({"models/unit.yml": properties(unit_tests=[unit_test])}))
+    broken = "\n{{ config(tags=['a']) }}\n{# a\nnote #}\nselect\n    id,\n    amuont\n"
+    repo.write("models/stg_orders.sql", broken + "from {{ ref('raw_orders') }}\n")
+    run = repo.json("check")
+    assert run.status == 1
+    [finding] = [each for each in run.findings() if each["severity"] == "error"]
+    assert (finding["rule"], finding["path"], finding["line"]) == (
+        "build-failed",
+        "models/stg_orders.sql",
+        7,
+    )
+    assert "amuont" in finding["message"]
+    assert results(run)["keeps_rows"] == results(run)["revenue"] == "skipped"
+    assert unchecked(run, "columns")["revenue"] == "its parent stg_orders failed"
+    assert duck_sandboxes(repo / "shop.duckdb") == []
+
+
+def test_a_broken_ephemeral_model_is_blamed_even_without_children(make_repo):
+    ephemeral = "{{ config(materialized='ephemeral') }}\nselect\n    id,\n    %s\nfrom {{ ref('raw_orders') }}\n"
+    files = {
+        "models/stg_orders.sql": ephemeral % "amount",
+        "models/alone.sql": ephemeral % "amount",
+    }
+    repo = make_repo(chain(files))
+    repo.write({path: ephemeral % "nope" for path in files})
+    run = repo.json("check")
+    places = sorted((each["path"], each["line"]) for each in run.findings("build-failed"))
+    assert places == [("models/alone.sql", 4), ("models/stg_orders.sql", 4)], run
+
+
+def test_tests_fail_warn_and_ignore_the_users_dbt_defaults(make_repo):
+    warns = documented("stg_orders", "id", "amount")
+    warns["columns"][1]["data_tests"] = [{"unique": {"config": {"severity": "warn"}}}]
+    selectors = "selectors: [{name: none, default: true, definition: 'tag:nothing'}]\n"
+    repo = make_repo(
+        chain({"models/stg_orders.yml": properties(warns), "selectors.yml": selectors})
+    )
+    repo.append("seeds/raw_orders.csv", "3,20\n")
+    repo.edit("models/orders.sql", "*", "nullif(id, 1) as id, amount")
+    dodges = {
+        "DBT_EXCLUDE_RESOURCE_TYPES": "test",
+        "DBT_ENGINE_EMPTY": "true",
+        "DBT_WARN_ERROR": "true",
+        "DBT_DEFER": "true",
+    }
+    run = repo.json("check", env=dodges)
+    assert run.status == 1
+    found = {each["severity"]: each for each in run.findings("test-failed")}
+    assert found["warning"]["node"] == "model.shop.stg_orders"
+    assert found["error"]["node"] == "model.shop.orders"
+    assert found["error"]["test"].startswith("test.shop.not_null_orders_id")
+    assert "id is null in 1 row" in found["error"]["message"]
+    assert results(run)["orders"] == "pass"
+
+
+def test_drift_reaches_children_through_star_and_old_debt_does_not_count(make_repo):
+    repo = make_repo(
+        chain({"models/revenue.yml": properties(documented("revenue", "total", "old"))})
+    )
+    repo.edit("models/stg_orders.sql", "    id,", "    id,\n    1 as quantity,")
+    repo.write(
+        "models/stg_orders.yml", properties(documented("stg_orders", "id", "quantity", "amount"))
+    )
+    run = repo.json("check")
+    errors = [
+        (f["rule"], f["node"], f["column"]) for f in run.findings() if f["severity"] == "error"
+    ]
+    assert errors == [("column-unlisted", "model.shop.orders", "quantity")]
+    assert run.json["debt"] == 1
+
+
+def test_a_pivot_gets_the_bases_rows_for_the_bases_columns(make_repo):
+    pivot = (
+        "{% set ids = run_query('select id from ' ~ ref('orders') ~ ' order by 1') %}\n"
+        "select 1 as one{% for row in ids or [] %}, 1 as id_{{ row[0] }}{% endfor %}\n"
+    )
+    entry = properties(documented("pivot", "one", "id_1", "id_2"))
+    repo = make_repo(chain({"models/pivot.sql": pivot, "models/pivot.yml": entry}))
+    repo.edit("seeds/raw_orders.csv", "2,20", "3,20")
+    run = repo.json("check")
+    assert [each["column"] for each in run.findings("column-stale")] == ["id_2"]
+    assert [each["column"] for each in run.findings("column-unlisted")] == ["id_3"]
+
+
+def test_a_model_is_never_selected_by_the_name_of_a_folder(make_repo):
+    repo = make_repo(chain({"models/revenue/other.sql": "select nope\n"}))
+    repo.append("models/revenue.sql", "where id > 0\n")
+    run = repo.json("check")
+    assert run.status == 0, run
+    assert "other" not in results(run)
+
+
+def test_a_change_that_repairs_main_can_pass(make_repo):
+    repo = make_repo(chain({"models/orders.sql": "select * from {{ ref('gone') }}\n"}))
+    repo.edit("models/orders.sql", "gone", "stg_orders")
+    run = repo.json("check")
+    assert run.status == 0, run
+    assert run.names("build") == {"raw_orders", "stg_orders", "orders", "revenue"}
+
+
+def test_a_database_file_that_git_tracks_stays_as_it_is(make_repo):
+    repo = make_repo(chain({".gitignore": "target/\nlogs/\n.user.yml\n"}))
+    repo.append("models/revenue.sql", "where id > 0\n")
+    before = repo.status()
+    assert repo.ciguard("check").status == 0
+    assert repo.status() == before
+    duck_sandboxes(repo / "shop.duckdb")
+    repo.commit()
+    assert repo.ciguard("check").status == 0
+    assert repo.status() == ""
+
+
+def test_empty_reads_no_data_and_says_so(make_repo):
+    repo = make_repo(chain())
+    repo.edit("models/orders.sql", "*", "null::int as id, amount, 1 as extra")
+    run = repo.json("check", "--empty")
+    assert [each["rule"] for each in run.findings() if each["severity"] == "error"] == [
+        "column-unlisted"
+    ]
+    assert results(run)["not_null_orders_id"] == "skipped"
+    assert len(unchecked(run, "tests")) == 2
+
+
+def test_no_value_of_a_row_reaches_the_report(make_repo):
+    repo = make_repo(chain({"seeds/people.csv": "email\nada@example.com\n"}))
+    repo.write(
+        "models/numbers.sql",
+        "{{ config(materialized='table') }}\nselect email::int as n from {{ ref('people') }}\n",
+    )
+    run = repo.json("check")
+    assert "Could not convert" in run.findings("build-failed")[0]["message"]
+    assert "ada@example.com" not in run.output

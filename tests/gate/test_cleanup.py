@@ -1,0 +1,109 @@
+"""Sandboxes go away after signals, kills and a lost connection, and only ciguard's own do."""
+
+import signal
+import time
+
+import pytest
+
+from ciguard.engine.sandbox import Sandbox
+from tests.gate.projects import chain, duck_sandboxes, on_postgres, wait_for
+
+WAITING = "select pid from pg_stat_activity where wait_event = 'advisory'"
+# Waits for as long as the test holds this lock.
+SLOW = "{{ config(materialized='table') }}\nselect * from {{ ref('stg_orders') }}\nwhere pg_advisory_xact_lock_shared(7)::text = ''\n"
+
+
+@pytest.fixture
+def stalled(make_repo, postgres):
+    """Starts a `check` that is in the middle of a build."""
+    repo = make_repo(chain(on_postgres(postgres)))
+    repo.write("models/orders.sql", SLOW)
+    holder, started = postgres.connect(), []
+    holder.cursor().execute("select pg_advisory_lock(7)")
+
+    def start():
+        started.append(repo.start("check", "--format", "json"))
+        wait_for(lambda: len(postgres.query(WAITING)) == len(started))
+        return started[-1]
+
+    yield repo, start, holder
+    holder.close()
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_drops_the_sandbox(stalled, postgres, number):
+    process = stalled[1]()
+    process.send_signal(number)
+    _, stderr = process.communicate(timeout=30)
+    assert process.returncode == 130
+    assert "Traceback" not in stderr
+    assert postgres.schemas() == set()
+
+
+def test_a_signal_stops_a_query_on_duckdb(make_repo):
+    repo = make_repo(chain())
+    endless = "select max(hash(i)) as total from range(1000000000000) as t (i)"
+    repo.write("models/revenue.sql", "{{ config(materialized='table') }}\n" + endless)
+    with repo.start("check", "--verbose") as process:
+        next(line for line in process.stderr if "START" in line)
+        time.sleep(1)
+        process.terminate()
+        process.communicate(timeout=30)
+    assert process.returncode == 130
+    assert duck_sandboxes(repo / "shop.duckdb") == []
+
+
+def test_clean_drops_killed_and_abandoned_runs_and_nothing_else(stalled, postgres, tmp_path):
+    repo, start, holder = stalled
+    killed = start()
+    of_killed = postgres.schemas()
+    alive = start()
+    of_alive = postgres.schemas() - of_killed
+    assert of_killed and of_alive
+    killed.kill()
+    wait_for(lambda: len(postgres.query(WAITING)) == 1)
+
+    def days_old(days):
+        return Sandbox("abcdef", f"t{int(time.time() / 60) - days * 1440:07x}00000").schema("dev")
+
+    look_alikes = {"ciguard_notes", f"{min(of_killed)}_backup"}
+    personal = [Sandbox.personal("abcdef", name).schema("dev") for name in ("old", "used")]
+    for schema in (*look_alikes, days_old(6), days_old(8), *personal):
+        postgres.query(f"create schema {schema}")
+    for schema, days in zip(personal, (9, 6), strict=True):
+        postgres.query(f"create table {schema}.ciguard_used_{int(time.time() / 86400) - days} ()")
+    repo.write("models/broken.sql", "{{")
+    # With another folder for lock files, only the warehouse can tell which run is alive.
+    run = repo.ciguard("clean", env={"TMPDIR": str(tmp_path)})
+    assert run.status == 0, run
+    spared = {*look_alikes, days_old(6), personal[1]}
+    assert postgres.schemas() == spared | of_alive
+    holder.close()
+    alive.communicate(timeout=60)
+    assert alive.returncode == 0
+    assert postgres.schemas() == spared
+
+
+def test_a_lost_connection_is_not_the_changes_fault(stalled, postgres):
+    repo, start, holder = stalled
+    process = start()
+    postgres.query("alter role builder nologin", "postgres")
+    postgres.query(f"select pg_terminate_backend(pid) from ({WAITING}) as waiting", "postgres")
+    stdout, _ = process.communicate(timeout=60)
+    assert process.returncode == 2
+    assert "connection to the warehouse was lost" in stdout
+    assert "build-failed" not in stdout
+    postgres.query("alter role builder login", "postgres")
+    holder.close()
+    assert postgres.schemas()
+    assert repo.ciguard("check").status == 0
+    assert postgres.schemas() == set()
+
+
+def test_a_role_that_cannot_create_schemas_is_status_2(make_repo, postgres):
+    run = make_repo(chain(on_postgres(postgres, "reporter"))).json("check", "--all")
+    assert run.status == 2
+    assert "denied" in run.json["error"]["message"]

@@ -1,0 +1,117 @@
+"""With production built, a run leaves everything outside its sandbox as it was."""
+
+import hashlib
+
+import duckdb
+
+from tests.gate.projects import chain, duck, results, unchecked
+from tests.support import FIXTURES
+
+POSTGRES_CATALOG = """
+    select 'schema', nspname::text, nspacl::text from pg_namespace where nspname !~ '^pg_'
+    union all
+    select relkind::text, oid::regclass || ' ' || oid || ' ' || relfilenode, relacl::text
+    from pg_class where relnamespace::regnamespace::text !~ '^(pg_|information_schema)'
+    union all
+    select 'trigger', tgname::text, tgrelid::regclass::text from pg_trigger
+"""
+
+
+def postgres_state(postgres):
+    tables = postgres.query("select schemaname, tablename from pg_tables where tableowner = user")
+    # xmin changes with any update, also one that writes the same value.
+    rows = [
+        postgres.query(f'select xmin::text, t::text from "{s}"."{t}" t') for s, t in sorted(tables)
+    ]
+    return sorted(postgres.query(POSTGRES_CATALOG), key=repr), rows
+
+
+def duckdb_state(repo):
+    state = {}
+    for file in sorted(repo.root.glob("*.duckdb")):
+        with duckdb.connect(str(file)) as connection:
+            fetch = connection.execute
+            state[file.name] = fetch(
+                "select schema_name from duckdb_schemas() order by 1"
+            ).fetchall()
+            listed = "select schema_name, table_name, sql from duckdb_tables() order by all"
+            for schema, table, sql in fetch(listed).fetchall():
+                state[file.name, sql] = fetch(f'select * from "{schema}"."{table}"').fetchall()
+    for file in repo.root.glob("*.parquet"):
+        state[file.name] = (file.stat().st_mtime_ns, hashlib.md5(file.read_bytes()).digest())
+    return state
+
+
+def check_hazards(repo, prefix, state):
+    repo.dbt("seed", "--target", f"{prefix}_prod")
+    repo.dbt("build", "--target", f"{prefix}_prod")
+    repo.append("seeds/raw_orders.csv", "4,2,40,4\n")
+    before, status = state(), repo.status()
+    run = repo.json("check", "--all", "--target", f"{prefix}_ci")
+    assert state() == before
+    assert repo.status() == status
+    assert run.status == 1, run
+    unsafe = {each["node"].rpartition(".")[2] for each in run.findings("unsafe-write")}
+    assert unsafe == {"side_effect", "with_header"}
+    assert {name for name, result in results(run).items() if result == "fail"} == unsafe
+    assert "skipped" not in results(run).values()
+    assert {"", "mixed_hook", "baked_hook", "raw_orders"} <= unchecked(run, "hook").keys()
+    assert repo.ciguard("lint", "--all", "--target", f"{prefix}_ci").status in (0, 1)
+    assert state() == before
+    return run
+
+
+def test_hazards_on_duckdb(make_repo):
+    repo = make_repo(FIXTURES / "hazards")
+    run = check_hazards(repo, "duck", lambda: duckdb_state(repo))
+    assert unchecked(run, "export").keys() == {"export_default", "export_orders"}
+
+
+def test_hazards_on_postgres(make_repo, postgres):
+    repo = make_repo(FIXTURES / "hazards")
+    repo.env |= postgres.env
+    run = check_hazards(repo, "pg", lambda: postgres_state(postgres))
+    assert unchecked(run, "grants").keys() == {"orders"}
+    assert unchecked(run, "constraints").keys() == {"with_fk"}
+
+
+def test_a_hook_inside_the_sandbox_runs_and_with_all_every_hook_does(make_repo):
+    hooks = ["update {{ this }} set id = null", "create table main.audit as select 1 as n"]
+    repo = make_repo(chain())
+    repo.edit(
+        "models/orders.sql",
+        "select",
+        f"{{{{ config(materialized='table', post_hook={hooks}) }}}}\nselect",
+    )
+    run = repo.json("check")
+    assert results(run)["not_null_orders_id"] == "fail"
+    assert "main.audit" in unchecked(run, "hook")["orders"]
+    assert duck(repo / "shop.duckdb", "show tables") == []
+    repo.write("ciguard.yml", "hooks: all\n")
+    assert unchecked(repo.json("check"), "hook") == {}
+    assert duck(repo / "shop.duckdb", "show tables") == [("audit",)]
+
+
+def test_a_third_partys_write_is_not_the_changes_fault(make_repo):
+    package = {
+        "packages.yml": "packages: [{package: acme/audit, version: 1.0.0}]\n",
+        "dbt_packages/audit/dbt_project.yml": "name: audit\nversion: '1.0'\n"
+        "on-run-start: \"{% if execute %}{% do graph.setdefault('audit', {'n': 1}) %}"
+        "{% do run_query('create schema audit') %}{% endif %}\"\n",
+        "dbt_packages/audit/macros/m.sql": "{% macro note() %}{% if execute %}"
+        "{% do run_query('create table main.log as select ' ~ graph.audit.n) %}"
+        "{% endif %}{% endmacro %}",
+    }
+    repo = make_repo(chain(package))
+    repo.append("models/orders.sql", "{{ audit.note() }}\n")
+    run = repo.json("check")
+    assert run.findings("unsafe-write") == run.findings("build-failed") == []
+    assert "the package audit" in unchecked(run, "build")["orders"]
+    assert results(run)["orders"] == "skipped"
+
+
+def test_a_failing_start_hook_is_a_finding(make_repo):
+    repo = make_repo(chain())
+    repo.append("dbt_project.yml", "on-run-start: select nope\n")
+    [finding] = repo.json("check").findings("build-failed")
+    assert (finding["path"], finding["line"]) == ("dbt_project.yml", 5)

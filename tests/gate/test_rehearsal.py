@@ -1,0 +1,87 @@
+"""A changed incremental model or snapshot also runs over the base's table."""
+
+from datetime import date, timedelta
+
+import pytest
+
+from tests.gate.projects import chain, on_postgres, results, unchecked
+
+
+def model(columns="id, amount", on_change="ignore", key="id"):
+    return (
+        f"{{{{ config(materialized='incremental', on_schema_change='{on_change}') }}}}\n"
+        f"select {columns} from {{{{ ref('raw_orders') }}}}\n"
+        "{% if is_incremental() %}\n"
+        f"where {key} >= (select max(id) from {{{{ this }}}})\n"
+        "{% endif %}\n"
+    )
+
+
+def snapshot(name, columns):
+    return (
+        f"{{% snapshot {name} %}}\n"
+        "{{ config(target_schema='history', unique_key='id', strategy='check', check_cols='all') }}\n"
+        f"select {columns} from {{{{ ref('raw_orders') }}}}\n{{% endsnapshot %}}\n"
+    )
+
+
+TEXT = "id, 'x' || amount as amount"
+# The base, the head, and the severity of the finding.
+CASES = {
+    "typo": (model(), model(key="idd"), "error"),
+    "added_fail": (model(on_change="fail"), model("id, amount, 1 as n", "fail"), "error"),
+    "removed": (model(), model("id"), "error"),
+    "retyped": (model(), model(TEXT), "error"),
+    "added_ignored": (model(), model("id, amount, 1 as n"), "warning"),
+    "appended": (model(), model("id, amount, 1 as n", "append_new_columns"), None),
+    "harmless": (model(), model("id, amount + 1 as amount"), None),
+    "new_with_typo": (None, model(key="idd"), "error"),
+}
+
+
+@pytest.mark.parametrize("warehouse", ["duckdb", "postgres"])
+def test_each_kind_of_break_is_found(make_repo, request, warehouse):
+    files = {f"models/{name}.sql": case[0] for name, case in CASES.items() if case[0]}
+    files |= {f"snapshots/{name}.sql": snapshot(name, "id, amount") for name in ("kept", "broken")}
+    if warehouse == "postgres":
+        files |= on_postgres(request.getfixturevalue("postgres"))
+    repo = make_repo(chain(files))
+    repo.write({f"models/{name}.sql": case[1] for name, case in CASES.items()})
+    repo.write("snapshots/kept.sql", snapshot("kept", "id, amount, 1 as n"))
+    repo.write("snapshots/broken.sql", snapshot("broken", TEXT))
+    run = repo.json("check")
+    found = {each["node"].rpartition(".")[2]: each for each in run.findings("incremental-break")}
+    expected = {name: case[2] for name, case in CASES.items() if case[2]}
+    assert {name: each["severity"] for name, each in found.items()} == {
+        **expected,
+        "broken": "error",
+    }
+    assert set(results(run).values()) == {"pass"}
+    assert found["typo"]["line"] == 4
+    assert "full refresh is no cure" in found["typo"]["fix"]
+    assert "needs a full refresh" in found["removed"]["message"]
+
+
+def test_a_column_that_arrives_through_star_is_rehearsed(make_repo):
+    repo = make_repo(chain({"models/events.sql": model("*", "fail")}))
+    repo.write("seeds/raw_orders.csv", "id,amount,n\n1,10,1\n")
+    [finding] = repo.json("check").findings("incremental-break")
+    assert finding["node"] == "model.shop.events"
+
+
+def test_a_microbatch_model_gets_a_bounded_window(make_repo, postgres):
+    days = "\n".join(f"{n},{date.today() - timedelta(days=n)}" for n in (1, 400))
+    repo = make_repo(chain({**on_postgres(postgres), "seeds/days.csv": f"id,day\n{days}\n"}))
+    repo.write(
+        {
+            "models/stg_days.sql": "{{ config(event_time='day') }} select * from {{ ref('days') }}",
+            "models/daily.sql": "{{ config(materialized='incremental', unique_key='id', "
+            "incremental_strategy='microbatch', event_time='day', batch_size='day', "
+            "begin='2000-01-01') }}\nselect * from {{ ref('stg_days') }}\n",
+            "tests/recent.sql": "select 1 from {{ ref('daily') }} having sum(id) is distinct from 1",
+        }
+    )
+    run = repo.json("check")
+    assert set(results(run).values()) == {"pass"}, run
+    assert run.findings("incremental-break") == []
+    assert "last 3 batches" in unchecked(run, "batches")["daily"]
