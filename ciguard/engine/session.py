@@ -94,6 +94,9 @@ class Session:
 
     def inspect(self, ids: Collection[str]) -> None:
         """The columns and SQL of these nodes, as cheaply as gives the true ones, without tests."""
+        for node_id in self.facts.parents.keys() & ids:
+            if self.facts.results.get(node_id) == "pass" and (reason := self._read(node_id)):
+                self.facts.unchecked.append(Unchecked(node_id, "columns", reason))
         ids = [each for each in self._in_order(ids) if each not in self.facts.results]
         if not ids:
             return
