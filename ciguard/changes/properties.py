@@ -38,6 +38,8 @@ def properties_read(node: Node, analysis: Analysis) -> set[str]:
         names.update(("external", "quoting"))
         if {"external_location", "plugin"} & {*node.meta, *node.config}:
             names.add("meta")
+    if node.version and node.config.get("latest_version_pointer", {}).get("enabled"):
+        names.add("latest_version")
     if node.kind == "function":
         names.update(("arguments", "returns"))
     return names

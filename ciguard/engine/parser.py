@@ -13,17 +13,15 @@ from typing import Any
 
 from filelock import FileLock
 
-from ciguard.engine.manifest import to_project
 from ciguard.engine.packages import provide_packages
 from ciguard.engine.parse_errors import MissingVariableError, ProfileError, explain
+from ciguard.engine.partial_parsing import PARSE_CACHE, parse_faithfully
 from ciguard.engine.profile import REQUIRED_VARIABLE, Profile, write_stand_in
 from ciguard.engine.runner import Runner, environment
 from ciguard.errors import CiguardError, ParseError
 from ciguard.git import Tree
 from ciguard.project import Location, Project
 from ciguard.workspace import Workspace
-
-_PARSE_CACHE = "partial_parse.msgpack"
 
 
 @dataclass(frozen=True)
@@ -49,6 +47,8 @@ class Parsed:
 
     @cached_property
     def project(self) -> Project:
+        from ciguard.engine.manifest import to_project  # It imports dbt, which may be missing.
+
         checkout = self.checkout
         project = to_project(self.manifest, self.config, checkout.tree, checkout.project_dir)
         _refuse_cycles(project)
@@ -110,13 +110,12 @@ class Parser:
     def _parse(self, checkout: Checkout, profile: Profile, folder: Path) -> Parsed:
         from dbt.adapters.factory import FACTORY
 
-        cache = folder / _PARSE_CACHE
+        cache = folder / PARSE_CACHE
         with FileLock(folder / "lock"):
-            result = self._runner.invoke(["parse"], checkout.project_dir, profile, folder)
-            if not result.success and cache.exists():
-                # dbt's partial parsing has faults of its own. Only a full parse may blame a change.
-                with environment({"DBT_PARTIAL_PARSE": "false", "DBT_ENGINE_PARTIAL_PARSE": None}):
-                    result = self._runner.invoke(["parse"], checkout.project_dir, profile, folder)
+            result = parse_faithfully(
+                lambda: self._runner.invoke(["parse"], checkout.project_dir, profile, folder),
+                folder,
+            )
             if not result.success:
                 secrets = self._runner.secrets
                 raise explain(result.exception, checkout.tree, checkout.project_dir, secrets)

@@ -9,6 +9,7 @@ from pathlib import Path
 import yaml
 
 from ciguard.engine.manifest import to_project
+from ciguard.engine.partial_parsing import parse_faithfully
 from ciguard.git import Tree
 from ciguard.package_files import local_packages, project_name
 from ciguard.project import Project
@@ -96,7 +97,8 @@ def parse(root, *options):
 
     quiet = ["--log-level", "none", "--log-level-file", "none", "--no-write-json"]
     folders = ["--project-dir", str(root), "--profiles-dir", str(root)]
-    result = dbtRunner().invoke([*quiet, "parse", *folders, *options])
+    command = [*quiet, "parse", *folders, *options]
+    result = parse_faithfully(lambda: dbtRunner().invoke(command), root / "target")
     if not result.success:
         raise DoesNotParse(str(result.exception))
     files = [path.relative_to(root).as_posix() for path in root.glob("data/**/*.*")]
