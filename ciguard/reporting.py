@@ -1,6 +1,6 @@
 """Puts a change, the facts about it and the rules' verdict together in one Report."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import replace
 
 from ciguard.changes.graph import with_ancestors
@@ -92,13 +92,20 @@ def _nodes(change: Change, facts: Facts, settings: Settings) -> Iterator[NodeRep
             action=shown.action,
             reasons=shown.reasons,
             result=facts.results.get(node_id),
-            parents=tuple(each for each in node.parents if each in steps),
+            parents=tuple(dict.fromkeys(_shown_parents(node, change, steps))),
             changed=shown.changed,
             selector=_selector(node),
             seconds=facts.seconds.get(node_id),
             bytes_billed=billed,
             cost=None if billed is None else billed / TIB * settings.price_per_tib,
         )
+
+
+def _shown_parents(node: Node, change: Change, shown: Container[str]) -> Iterator[str]:
+    """A source over a seed or a model stands for that node."""
+    for parent in (change.head.nodes[each] for each in node.parents):
+        through = parent.parents if parent.kind == "source" and not node.is_test else ()
+        yield from [parent.id] if parent.id in shown else (e for e in through if e in shown)
 
 
 def _selector(node: Node) -> str:
