@@ -50,7 +50,7 @@ def refuse_strangers_with_secrets() -> None:
 def adapter_requirements(adapter: str) -> list[str]:
     """`bigquery` is short for `dbt-bigquery`."""
     words = adapter.split()
-    if re.match(r"\w+($|[<>=~!\[])", words[0]):
+    if re.match(r"(?!dbt_)\w+($|[<>=~!\[])", words[0]):
         words[0] = f"dbt-{words[0]}"
     names_dbt = any(re.match(r"dbt[-_]core\b", word) for word in words)
     return words if names_dbt else [*words, DEFAULT_DBT]

@@ -80,6 +80,8 @@ def _catalog(parsed: Parsed, warehouse: Warehouse, generate: Any) -> dict[str, A
         arguments = [[*stored, *manifest.sources.values()], manifest.get_used_schemas()]
     else:
         arguments = [manifest]
+    # Connect first: some adapters' catalog macros need that, and an outage is named as one.
+    warehouse.schemas()
     # dbt reads the catalog in threads of its own, where the guard still watches.
     with warehouse.housekeeping("read the catalog"):
         table, errors = warehouse.adapter.get_catalog(*arguments)

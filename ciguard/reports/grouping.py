@@ -23,7 +23,7 @@ class UncheckedGroup:
 
 
 def group_findings(findings: Iterable[Finding]) -> list[list[Finding]]:
-    """In order: a file's lint with one fix, and findings that differ only in their column."""
+    """Alike are missing receipts, a file's lint, and findings that differ only in their column."""
     alike: dict[Hashable, list[Finding]] = {}
     for index, finding in enumerate(findings):
         alike.setdefault(_likeness(finding) or index, []).append(finding)
@@ -35,6 +35,8 @@ def group_findings(findings: Iterable[Finding]) -> list[list[Finding]]:
 
 def _likeness(finding: Finding) -> Hashable:
     place = (finding.rule, finding.severity, finding.node, finding.path)
+    if finding.rule == "not-run":
+        return (finding.rule, finding.severity, finding.fix)
     if finding.rule == "lint":
         return (*place, finding.fix)
     if finding.column and not finding.test:
@@ -58,7 +60,10 @@ def the_rest(group: list[Finding], limit: int) -> list[str]:
             for each in others
         ]
         return [f"The same for {count(len(others), 'more column')}: {some(columns, limit * 3)}"]
-    lines = [f"Line {each.line}: {each.message}" for each in others]
+    lines = [
+        f"Line {each.line}: {each.message}" if each.rule == "lint" else each.message
+        for each in others
+    ]
     return lines if len(lines) <= limit + 1 else [*lines[:limit], f"and {len(lines) - limit} more"]
 
 

@@ -52,7 +52,9 @@ class Assets:
 
 
 def render(page: str, manifest: Mapping[str, Any], catalog: Mapping[str, Any]) -> str:
-    page, fetches = _FETCH.subn(_READ, _LINK.sub("", page))
+    # The browser would try to load an icon's address before the page has filled it in.
+    page = _LINK.sub("", page).replace(' xlink:href="{{', ' xlink:href="" ng-attr-xlink:href="{{')
+    page, fetches = _FETCH.subn(_READ, page)
     page, highlights = _HIGHLIGHT.subn(_ESCAPE, page)
     if (fetches, highlights) != (2, 1) or _START not in page:
         raise CiguardError(

@@ -50,7 +50,8 @@ class Names:
 def count_kinds(nodes: Iterable[NodeReport]) -> str:
     """`3 models, 1 seed`."""
     kinds = Counter("test" if is_test(node) else node.kind for node in nodes)
-    return ", ".join(count(number, kind) for kind, number in kinds.most_common())
+    tests_last = sorted(kinds, key=lambda kind: (kind == "test", kind))
+    return ", ".join(count(kinds[kind], kind) for kind in tests_last)
 
 
 def count_severity(report: Report, severity: str) -> int:
@@ -77,12 +78,13 @@ def work_done(report: Report) -> list[str]:
     affected = [node for node in passed if node.action == "build" and not is_test(node)]
     parents = sum(node.action == "parent" for node in passed)
     tests = [node for node in passed if is_test(node)]
+    reviewed = "Linted {}." if report.command in ("lint", "format") else "Reviewed {}."
     groups = {
         "{} passed.": tests,
         "{} failed.": [node for node in ran if node.result == "fail"],
         "Skipped {}.": [node for node in ran if node.result == "skipped"],
         "Receipts cover {}.": [node for node in ran if node.result == "recorded"],
-        "Reviewed {}.": [node for node in report.nodes if node.action == "review"],
+        reviewed: [node for node in report.nodes if node.action == "review"],
     }
     built = [count_kinds(affected), count(parents, "unchanged parent") if parents else ""]
     sentences = [f"Built {' and '.join(filter(None, built))}."] if any(built) else []
@@ -127,7 +129,7 @@ def cost(nodes: Iterable[NodeReport]) -> str:
 
 def effort(node: NodeReport) -> str:
     """`1.2s`, and the bytes where they are billed."""
-    parts = [] if node.seconds is None else [f"{node.seconds:.{2 if node.seconds < 1 else 1}f}s"]
+    parts = [f"{node.seconds:.{2 if node.seconds < 1 else 1}f}s"] if node.seconds else []
     parts += [] if node.bytes_billed is None else [size(node.bytes_billed)]
     return ", ".join(parts)
 

@@ -32,6 +32,7 @@ class GitHub(HTTPServer):
         self.user = BOT
         self.comments = []
         self.faults = []
+        self.authorizations = []
 
     def add(self, body, user=PERSON):
         self.comments.append({"id": len(self.comments), "body": body, "user": user})
@@ -44,6 +45,7 @@ class GitHub(HTTPServer):
 class Handler(BaseHTTPRequestHandler):
     def respond(self):
         faults = self.server.faults
+        self.server.authorizations.append(self.headers.get_all("Authorization"))
         content = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         fault = faults.pop(0) if faults and faults[0].method == self.command else None
         if not fault or fault.applied:

@@ -1,5 +1,6 @@
 """The action's own steps, on shallow clones, with real pip, git, dbt and DuckDB."""
 
+import base64
 import itertools
 import json
 import os
@@ -178,6 +179,18 @@ def test_the_base_of_several_commits_is_fetched(origin, start, github, name):
     job = start(name, events[name], commits[-1]).run()
     assert (job.report["base_commit"], job.outputs["affected"]) == (base, "1"), job.log
     assert github.comments == []
+
+
+def test_git_fetches_with_the_jobs_token_alone(origin, start, github):
+    job = start(*pull_request(origin), env={"GITHUB_SERVER_URL": github.url}, comment="false")
+    job.checkout.git("remote", "set-url", "origin", f"{github.url}/acme/shop")
+    job.checkout.git("config", f"http.{github.url}/.extraheader", "Authorization: the checkout's")
+    job.run()
+    credentials = base64.b64encode(f"x-access-token:{TOKEN}".encode()).decode()
+    assert github.authorizations[0] == [f"Basic {credentials}"]
+    # The stand-in serves no git, so this is also what a failed fetch looks like.
+    assert job.outputs["status"] == "error"
+    assert credentials not in job.log + job.summary
 
 
 def test_pull_request_target_is_refused_before_anything_runs(origin, start, github):

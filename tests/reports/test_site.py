@@ -37,6 +37,8 @@ def expect_a_working_site(open_page, path):
     assert page.locator("img[alt=diagram]").first.evaluate("image => image.naturalWidth") == 1
     page.get_by_text("Compiled", exact=True).click()
     assert "42 as answer -- </script>" in page.inner_text("body")
+    page.click("a.btn-info.btn-pill")
+    page.locator("canvas").first.wait_for()
     page.fill("#search", "needle")
     page.locator(".search-result-match").first.wait_for()
     assert page.locator("img[src=x]").count() == 0

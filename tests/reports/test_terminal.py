@@ -50,6 +50,13 @@ def test_lint_of_one_file_is_one_paragraph():
     assert "  LT01\n  Line 2: LT02\n  Line 3: LT03\n  Fix:" in output
 
 
+def test_missing_receipts_are_one_paragraph():
+    output = text(
+        *(finding(name, rule="not-run", message=f"{name} has not run.") for name in "abc")
+    )
+    assert "  a has not run.\n  b has not run.\n  c has not run.\n  Fix:" in output
+
+
 def test_hundreds_not_checked_for_one_reason_take_one_line():
     unchecked = tuple(Unchecked(f"model.shop.m{n}", "build", "left out") for n in range(300))
     output = text(unchecked=unchecked)

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from ciguard.scaffold import ci
-from tests.support import ROOT
+from tests.support import ROOT, tiny_project
 
 COMMIT = "0123456789abcdef0123456789abcdef01234567"
 OUR_WORKFLOWS = [*ROOT.glob(".github/workflows/*.yml"), *ROOT.glob("docs/workflows/*.yml")]
@@ -69,3 +69,21 @@ def test_the_workflow_pins_the_commit_that_is_installed(installed_from_github):
         "with": {"command": "verify", "adapter": "duckdb", "project-dir": "2024"},
     }
     assert ci.next_steps("github") == []
+
+
+def test_the_gitlab_script_writes_the_reports_that_the_job_collects(make_repo):
+    repo = make_repo(tiny_project(), directory="data stack")
+    base = repo.git("rev-parse", "main")
+    repo.write("data stack/models/orders.sql", "select 1 as id\n")
+    repo.commit()
+    (text,) = ci.ci_files("gitlab", "check", "data stack", "duckdb").values()
+    (job,) = yaml.safe_load(text).values()
+    env = {"CI_PROJECT_DIR": str(repo.root), "CI_MERGE_REQUEST_DIFF_BASE_SHA": base}
+
+    run = repo.run("sh", "-ec", "\n".join(job["script"]), env=job["variables"] | env)
+
+    assert run.status == 1, run
+    issues = json.loads(repo.read(job["artifacts"]["reports"]["codequality"]))
+    assert {each["location"]["path"] for each in issues} == {"data stack/models/orders.sql"}
+    for path in (job["artifacts"]["reports"]["junit"], *job["artifacts"]["paths"]):
+        assert "model-undocumented" in repo.read(path)
