@@ -32,5 +32,5 @@ $(VENV)/%.stamp: pyproject.toml
 		{ echo "Python 3.10 or later is needed. Name one: make PYTHON=python3.12"; exit 1; }
 	@test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	@echo "Installing ciguard and dbt in $(VENV). This takes a minute or two, once."
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	$(BIN)/python -m pip install -qq --disable-pip-version-check --editable '.[$*]'
 	@touch $@

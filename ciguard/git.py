@@ -1,6 +1,6 @@
 """The only module that runs git. Nothing here changes the user's index or working tree."""
 
-import getpass
+import glob
 import os
 import re
 import shutil
@@ -26,6 +26,7 @@ EXPORT_CONFIG = (
     "filter.lfs.required=false",
 )
 SUBMODULE_MODE = "160000"
+LINK_MODE = "120000"
 
 
 class GitError(CiguardError):
@@ -145,7 +146,8 @@ class Repository:
         return ref.removeprefix("refs/heads/") if ref else None
 
     def user(self) -> str:
-        return self._answer("config", "user.email") or getpass.getuser()
+        """Empty where git has not been told, as in CI."""
+        return self._answer("config", "user.email") or ""
 
     def remote(self) -> str | None:
         names = self.text("remote").splitlines()
@@ -213,6 +215,30 @@ class Repository:
     def files_in(self, commit: str, folder: str) -> list[str]:
         """What a commit has directly in a folder."""
         return self._list("ls-tree", "-z", "--name-only", commit, "--", f"{folder}/")
+
+    def unstaged(self) -> list[str]:
+        """The files that differ from the index's, and those that it lacks."""
+        return self._list("ls-files", "-z", "--modified", "--others", "--exclude-standard")
+
+    def links(self, folders: Sequence[str]) -> list[str]:
+        """The symbolic links that the index has in these folders."""
+        specs = [f":(literal){folder}" for folder in folders if folder != "."]
+        entries = self._list("ls-files", "-z", "--stage", "--", *([] if "." in folders else specs))
+        return [each.partition("\t")[2] for each in entries if each.startswith(LINK_MODE)]
+
+    def search(self, pattern: str, folders: Sequence[str], suffixes: Sequence[str]) -> set[str]:
+        """What a regular expression matches in the tracked files of these kinds."""
+        starts = ["" if folder == "." else f"{glob.escape(folder)}/" for folder in folders]
+        specs = [f"{start}*.{suffix}" for start in starts for suffix in suffixes]
+        plain = ("--no-line-number", "--no-column", "--no-color")
+        return set(
+            (self._answer("grep", "-IhoE", *plain, pattern, "--", *specs) or "").splitlines()
+        )
+
+    def checked_out_submodules(self) -> list[str]:
+        if not (self.root / ".gitmodules").exists():
+            return []
+        return [path for path in self._entries()[1] if self._submodule(path)]
 
     def _submodule(self, path: str) -> "Repository | None":
         return Repository(self.root / path) if (self.root / path / ".git").exists() else None

@@ -96,9 +96,12 @@ def _origin(entry: package_files.Entry) -> str:
 
 
 def _pins(entries: list[package_files.Entry]) -> list[str]:
-    """The third-party entries, without the names that only some versions of dbt record."""
+    """The third-party entries as written: a token in a URL changes, and the package does not.
+
+    Names are left out, since only some versions of dbt record them.
+    """
     return sorted(
-        repr(sorted((str(k), package_files.render(v)) for k, v in entry.items() if k != "name"))
+        repr(sorted((str(k), str(v)) for k, v in entry.items() if k != "name"))
         for entry in entries
         if "local" not in entry
     )
@@ -226,7 +229,10 @@ def _local_sources(exported: Path, head: Path) -> dict[str, Path]:
 
 
 def _download(exported: Path, cache_dir: Path) -> dict[str, Path]:
-    store = cache_dir / "packages" / _third_party_key(exported)
+    entries = package_files.declared(exported)
+    versions = [package_files.render(each.get("revision", each.get("version"))) for each in entries]
+    key = hashlib.sha256(repr((_third_party_key(exported), versions)).encode()).hexdigest()
+    store = cache_dir / "packages" / key[:32]
     store.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{store}.lock"):
         if not store.exists():

@@ -61,6 +61,16 @@ def test_a_lock_file_that_moved_on_makes_the_installation_stale(make_repo):
     require_installed(repo.root)
 
 
+def test_a_new_token_does_not_make_a_package_stale(make_repo, monkeypatch):
+    entry = "packages:\n  - git: \"https://{{ env_var('TOKEN') }}@example.com/tools.git\"\n"
+    repo = make_repo(tiny_project({"packages.yml": entry, **INSTALLED_TOOLS}))
+    for token in ("old", "new"):
+        monkeypatch.setenv("TOKEN", token)
+        require_installed(repo.root)
+    repo.append("packages.yml", "    revision: v2\n")
+    assert "stale" in refusal(repo.root)
+
+
 def test_a_local_package_must_be_this_checkouts(make_repo, tmp_path):
     repo = make_repo(tiny_project(LOCAL))
     assert "utils is not installed" in refusal(repo.root)
