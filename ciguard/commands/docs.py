@@ -20,7 +20,6 @@ from ciguard.gate import find_change
 from ciguard.plan import Change
 from ciguard.progress import Progress
 from ciguard.project import Node, Project
-from ciguard.reporting import blank_report
 from ciguard.rules.catalog import RULES
 from ciguard.rules.scope import applies
 from ciguard.rules.waivers import is_waived
@@ -41,7 +40,7 @@ def run(workspace: Workspace, progress: Progress, check: bool, prune: bool) -> O
             if update.done:
                 write_atomically(root / update.path, update.after.encode())
     report = replace(
-        blank_report("docs", workspace),
+        workspace.blank_report("docs"),
         target=change.head.target,
         findings=(*facts.failures, *summary.findings(found, is_written=not check)),
         unchecked=(*change.plan.unchecked, *facts.unchecked),

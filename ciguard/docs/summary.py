@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from difflib import unified_diff
 
+from ciguard.changes.reasons import listing
 from ciguard.docs.entry_edits import Proposal
 from ciguard.docs.positions import PropertyFile
 from ciguard.docs.sync import FileUpdate
@@ -57,9 +58,12 @@ def unseen(
     """The nodes whose columns could not be had, and why."""
     for failure in failures:
         yield f"{_joined(failure.path, failure.line)}  {failure.rule}: {failure.message}"
+    names = defaultdict(list)
     for each in unchecked:
         if each.check in ("columns", "build") and (node := project.nodes.get(each.node or "")):
-            yield f"Not looked at: {node.name} ({each.reason})"
+            names[each.reason].append(node.name)
+    for reason, some in names.items():
+        yield f"Not looked at: {listing(some)} ({reason})"
 
 
 def findings(updates: Sequence[FileUpdate], is_written: bool) -> Iterator[Finding]:

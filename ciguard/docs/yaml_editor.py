@@ -1,7 +1,7 @@
 """Editing YAML so that all that was not asked to change stays byte for byte the same.
 
-Round-trip libraries write the whole file anew, and so re-indent and re-wrap lines that nobody
-touched. This splices the text, then checks the result against the data that was asked for.
+ruamel.yaml writes the whole file anew and yamltrip fails on common styles, so neither passes the
+property tests. This splices the text, then checks the result against the data that was asked for.
 """
 
 from collections.abc import Sequence

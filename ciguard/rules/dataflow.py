@@ -80,7 +80,9 @@ def mark_notices(case: Case) -> Iterator[str]:
         old, new = column_marks(before, key) if before else {}, column_marks(node, key)
         if before and mark(before.meta, key) and not mark(node.meta, key):
             lifted.append(node.name)
-        lifted += [f"{node.name}.{name}" for name in old if old[name] and not new.get(name)]
+        renamed = {each.column: each.after for each in case.column_changes.get(node.id, [])}
+        kept = {name for name in old if new.get(name) or new.get(renamed.get(name) or name)}
+        lifted += [f"{node.name}.{name}" for name in old if old[name] and name not in kept]
         cleared += [f"{node.name}.{name}" for name in new if not new[name] and name not in old]
     if lifted:
         yield f"This change removes `{key}: true` from {', '.join(lifted)}."

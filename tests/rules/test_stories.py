@@ -79,6 +79,7 @@ def test_docs_follows_a_rename_and_then_the_gate_passes(repo):
     gate = repo.json("check")
     assert (gate.status, gate.json["unchecked"]) == (0, []), gate
     assert [each["rule"] for each in gate.findings()] == ["column-removed"] * 2
+    assert gate.json["notices"] == []
 
 
 def test_a_new_mark_reaches_models_that_did_not_change(repo):
@@ -174,3 +175,34 @@ def test_docs_writes_a_local_package_but_not_a_third_partys(make_repo, tmp_path)
     run = repo.ciguard("docs", "--all")
     assert run.status == 0 and repo.status() == "?? ours/models/ours.yml", run
     assert not (theirs / "models/theirs.yml").exists()
+
+
+def test_a_green_build_that_breaks_a_semantic_model_and_the_conventions_for_sources(make_repo):
+    semantics = """\
+semantic_models:
+  - name: people
+    model: ref('wide')
+    entities: [{name: person, type: primary, expr: id}]
+    dimensions: [{name: contact, type: categorical}]
+"""
+    files = {
+        "models/wide.sql": "select * from {{ ref('stg_people') }}",
+        "models/semantics.yml": semantics,
+        "models/metricflow_time_spine.sql": "select current_date as date_day",
+        "ciguard.yml": "rules: {source-freshness: error, source-undocumented: warning}",
+    }
+    repo = make_repo(tiny_project({**FILES, **files}))
+    repo.edit("models/stg_people.sql", "as contact", "as address")
+    repo.edit("models/schema.yml", "name: contact", "name: address")
+    repo.append(
+        "models/sources.yml",
+        "      - name: fresh\n"
+        "        config: {loaded_at_field: at, freshness: {warn_after: {count: 1, period: day}}}\n"
+        "      - {name: described, description: Rows.}\n",
+    )
+
+    gate = repo.json("check")
+    [error] = [each for each in gate.findings("column-removed") if each["node"].endswith("wide")]
+    assert error["severity"] == "error" and "the semantic model people" in error["message"], gate
+    assert places(gate, "source-undocumented") == [("models/sources.yml", 12, None)]
+    assert places(gate, "source-freshness") == [("models/sources.yml", 14, None)]
