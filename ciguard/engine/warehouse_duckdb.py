@@ -88,6 +88,11 @@ class DuckDB(Warehouse):
         fatal = ("database has been invalidated", "No space left on device", "Connection Error")
         return self.lost(error) if any(words in text for words in fatal) else None
 
+    def schemas(self) -> list[str]:
+        # dbt-duckdb compares the database's name as it is, and finds nothing if it is quoted.
+        with self.housekeeping("list the schemas"):
+            return list(self.adapter.list_schemas(self.database))
+
     def columns(self, relation: Relation) -> Columns:
         # The adapter flattens a struct and drops the column itself.
         with self.connection():
