@@ -1,12 +1,13 @@
 """The one error boundary: whatever a command returns or raises becomes output and a status."""
 
 import io
+import os
 import re
 import signal
 import sys
 import traceback
-from collections.abc import Sequence
-from contextlib import redirect_stdout
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import fields, replace
 from importlib import import_module
 from pathlib import Path
@@ -68,8 +69,7 @@ def _attempt(command: str, options: Options, flags: dict[str, Any]) -> Report | 
         from ciguard.reports.progress import open_progress
         from ciguard.workspace import open_workspace
 
-        # What a Python model or a package prints must not end up inside a JSON report.
-        with redirect_stdout(sys.stderr), open_progress(options.verbose) as progress:
+        with _stdout_to_stderr(), open_progress(options.verbose) as progress:
             if command == "doctor":
                 return run(options, progress)  # type: ignore[no-any-return]
             workspace = open_workspace(options)
@@ -81,6 +81,19 @@ def _attempt(command: str, options: Options, flags: dict[str, Any]) -> Report | 
         return replace(report, error=RunError(error.message, error.fix))
     except Exception as error:
         return replace(report, error=_crash(error, options.verbose))
+
+
+@contextmanager
+def _stdout_to_stderr() -> Iterator[None]:
+    """What dbt, a Python model or a driver prints must not end up inside a JSON report."""
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)
 
 
 def _parse_finding(error: ParseError) -> Finding:

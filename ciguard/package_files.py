@@ -12,6 +12,7 @@ import yaml
 PROJECT_FILE = "dbt_project.yml"
 LOCK_FILE = "package-lock.yml"
 DECLARATION_FILES = ("packages.yml", "dependencies.yml")
+_USUAL_FOLDERS = ("models", "macros", "seeds", "snapshots", "tests", "analyses", "functions")
 
 Entry = dict[str, Any]
 
@@ -47,6 +48,16 @@ def project_name(project_dir: Path) -> str | None:
 def install_dir(project_dir: Path) -> Path:
     path = read_mapping(project_dir / PROJECT_FILE).get("packages-install-path") or "dbt_packages"
     return _join(project_dir, path)
+
+
+def resource_dirs(project_dir: Path) -> list[Path]:
+    """Where dbt may look for the project's files. If Jinja decides, that is anywhere in it."""
+    settings = read_mapping(project_dir / PROJECT_FILE)
+    named = [paths for key, paths in settings.items() if str(key).endswith("-paths")]
+    paths = [each for paths in named for each in (paths if isinstance(paths, list) else [paths])]
+    if not settings or any("{" in str(each) for each in paths):
+        paths.append(".")
+    return [_join(project_dir, path) for path in dict.fromkeys((*_USUAL_FOLDERS, *map(str, paths)))]
 
 
 def locked(project_dir: Path) -> list[Entry]:

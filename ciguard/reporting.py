@@ -11,15 +11,8 @@ from ciguard.findings import ExposureReport, NodeReport, Report
 from ciguard.plan import Change, Step
 from ciguard.project import Node
 from ciguard.settings import Settings
-from ciguard.workspace import Workspace
 
 TIB = 2**40
-
-
-def blank_report(command: str, workspace: Workspace) -> Report:
-    if workspace.options.all:
-        return Report(command, workspace.directory)
-    return Report(command, workspace.directory, workspace.base.ref, workspace.base.commit)
 
 
 def plan_report(command: str, engine: Engine, change: Change, facts: Facts) -> Report:
@@ -28,7 +21,7 @@ def plan_report(command: str, engine: Engine, change: Change, facts: Facts) -> R
     exposures = [each for each in change.head.exposures if each.id in plan.exposures]
     scrub = engine.runner.secrets.scrub
     return replace(
-        blank_report(command, engine.workspace),
+        engine.workspace.blank_report(command),
         target=change.head.target,
         nodes=tuple(_nodes(change, facts, engine.workspace.settings)),
         unchecked=tuple(dict.fromkeys((*plan.unchecked, *facts.unchecked))),

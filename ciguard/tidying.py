@@ -15,7 +15,6 @@ from ciguard.linting import lint, nodes_to_lint
 from ciguard.plan import Change
 from ciguard.progress import Progress
 from ciguard.project import Node
-from ciguard.reporting import blank_report
 from ciguard.settings import RuleSettings
 from ciguard.workspace import Workspace
 
@@ -102,7 +101,7 @@ def lint_report(command: str, engine: Engine, change: Change, facts: Facts) -> R
     verdict = judge(change, facts, replace(settings, rules={**settings.rules, **others}))
     nodes = nodes_to_lint(workspace, change)
     return replace(
-        blank_report(command, workspace),
+        workspace.blank_report(command),
         target=change.head.target,
         nodes=tuple(
             NodeReport(n.id, n.name, n.kind, n.path, "review", change.plan.steps[n.id].reasons)

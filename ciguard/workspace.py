@@ -7,6 +7,7 @@ from pathlib import Path
 from ciguard import package_files
 from ciguard.base import Base, find_base
 from ciguard.errors import CiguardError
+from ciguard.findings import Report
 from ciguard.git import Changes, Repository, open_repository
 from ciguard.package_files import PROJECT_FILE
 from ciguard.settings import Options, Settings
@@ -38,6 +39,13 @@ class Workspace:
                     f"git tracks {path}, but ciguard's cache must not come from the repository.",
                     f"Run `git rm -r --cached {folder}/cache`, and delete that folder.",
                 )
+        """One that came with the repository could hold any verdict, and any code."""
+        folder = f"{self.directory}/.ciguard/cache".lstrip("/")
+        if self.repository.tracked(folder) or (self.project_dir / ".ciguard").is_symlink():
+            raise CiguardError(
+                f"{folder} is in git, or behind a link, so ciguard cannot trust it.",
+                f"Run `git rm -r {folder}`: it is made anew when needed.",
+            )
         return make_cache_dir(self.project_dir)
 
     @cached_property
@@ -48,6 +56,11 @@ class Workspace:
     def changes(self) -> Changes:
         """How the head (with --staged, the index) differs from the base."""
         return self.repository.changes(self.base.commit, self.options.staged)
+
+    def blank_report(self, command: str) -> Report:
+        if self.options.all:
+            return Report(command, self.directory)
+        return Report(command, self.directory, self.base.ref, self.base.commit)
 
 
 def open_workspace(options: Options) -> Workspace:

@@ -5,12 +5,15 @@ from ciguard.engine.engine import open_engine
 from ciguard.facts import Facts
 from ciguard.findings import Report
 from ciguard.gate import find_change
+from ciguard.idle import idle_report
 from ciguard.progress import Progress
 from ciguard.reporting import plan_report
 from ciguard.workspace import Workspace
 
 
 def run(workspace: Workspace, progress: Progress) -> Report:
+    if report := idle_report("plan", workspace):
+        return report
     with open_engine(workspace, progress, offline=True) as engine:
         change = find_change(engine)
         facts = Facts(parents=needed_parents(change.head, change.plan.to_build, None))

@@ -19,10 +19,13 @@ from ciguard.reporting import make_report
 from ciguard.rules.catalog import RULES
 from ciguard.rules.judge import judge
 from ciguard.tidying import changed_sql, format_nodes, lint_change
+from ciguard.verdicts import Verdict
+from ciguard.verification import verify
 from ciguard.workspace import Workspace
 
 
 def run(workspace: Workspace, progress: Progress) -> Report:
+    verdict = Verdict(workspace)
     with open_engine(workspace, progress) as engine:
         change = find_change(engine)
         edited = changed_sql(workspace, change)
@@ -30,12 +33,20 @@ def run(workspace: Workspace, progress: Progress) -> Report:
         if tidied.changed:
             # Errors must point at the lines as they are now.
             del engine.head
+            verdict = Verdict(workspace)
             change = find_change(engine)
         facts = _run_what_is_due(engine, change)
         tidied.changed += format_nodes(engine, change, tidied.unrendered).changed
         facts.notices[:0] = tidied.notices
-        lint_change(engine, change, facts, formatted=edited)
-        return make_report("test", engine, change, facts)
+        linted = Facts()
+        lint_change(engine, change, linted, formatted=edited)
+        facts.lint += linted.lint
+        facts.unchecked += linted.unchecked
+        verified = verify(engine, change, linted)
+        variables = engine.variables(change.head, change.base)
+        report = make_report("test", engine, change, facts)
+    verdict.remember(verified, variables)
+    return report
 
 
 def _run_what_is_due(engine: Engine, change: Change) -> Facts:

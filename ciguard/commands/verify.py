@@ -1,44 +1,30 @@
 """`ciguard verify`: the gate from receipts, with no warehouse and no credentials."""
 
-from ciguard.changes.receipts.coverage import Needs
-from ciguard.changes.receipts.not_run import called, finding_on, not_run, untested
-from ciguard.changes.receipts.replay import replay
-from ciguard.docs.tracing import lineage_scope
-from ciguard.engine.engine import open_engine
-from ciguard.findings import Finding, Report
-from ciguard.gate import find_change
+from ciguard.findings import Report
+from ciguard.idle import idle_report
 from ciguard.progress import Progress
-from ciguard.records import Records
-from ciguard.reporting import make_report
-from ciguard.tidying import lint_change
+from ciguard.verdicts import Verdict
 from ciguard.workspace import Workspace
 
 
 def run(workspace: Workspace, progress: Progress) -> Report:
+    if report := idle_report("verify", workspace):
+        return report
+    verdict = Verdict(workspace)
+    return verdict.recall() or _verify(workspace, progress, verdict)
+
+
+def _verify(workspace: Workspace, progress: Progress, verdict: Verdict) -> Report:
+    from ciguard.engine.engine import open_engine
+    from ciguard.facts import Facts
+    from ciguard.gate import find_change
+    from ciguard.tidying import lint_change
+    from ciguard.verification import verify
+
     with open_engine(workspace, progress, offline=True) as engine:
-        change = find_change(engine)
-        needs = Needs(change, lineage_scope(change, workspace.settings))
-        records = Records(workspace, needs, engine.head.checkout.tree.root)
-        facts = replay(records.coverage)
-        facts.notices += records.notices()
-        facts.failures += _missing_receipts(workspace, records)
-        lint_change(engine, change, facts)
-        return make_report("verify", engine, change, facts)
-
-
-def _missing_receipts(workspace: Workspace, records: Records) -> list[Finding]:
-    coverage = records.coverage
-    if not coverage.missing:
-        return []
-    base = "the base" if workspace.options.all else workspace.base.ref
-    findings = not_run(coverage, records.recent(), base)
-    if not workspace.options.staged:
-        return findings
-    on_disk = Records(workspace, coverage.needs, workspace.repository.root).coverage.held
-    fix = f"Run `git add {records.folder}`."
-    return [
-        finding_on(node, f"{called(node)} has passed, but its receipt is not staged.", fix)
-        if node.id in on_disk
-        else finding
-        for node, finding in zip(untested(coverage), findings, strict=True)
-    ]
+        change, linted = find_change(engine), Facts()
+        lint_change(engine, change, linted)
+        report = verify(engine, change, linted)
+        variables = engine.variables(change.head, change.base)
+    verdict.remember(report, variables)
+    return report

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ciguard.project import FileHash
 
-_SUFFIX = re.compile(
+DATA_SUFFIX = re.compile(
     r"\.(?:csv|tsv|txt|dat|parquet|json|jsonl|ndjson|xlsx?|avro|orc|arrow|geojson|gpkg|shp"
     r"|db|sqlite3?|duckdb)(?:\.gz|\.zst)?\b",
     re.IGNORECASE,
@@ -62,11 +62,11 @@ class DataFiles:
 
     def named_in(self, text: str) -> dict[str, FileHash]:
         """The files that quoted paths or globs in `text` can mean, whatever its Jinja gives."""
-        if not _SUFFIX.search(text):
+        if not DATA_SUFFIX.search(text):
             return {}
         text = _OUTPUT.sub("", text)
         quoted = _QUOTED.findall(text) + _QUOTED.findall(_COMPUTED_PART.sub("*", text))
-        return self._matching([each for each in quoted if _SUFFIX.search(each)])
+        return self._matching([each for each in quoted if DATA_SUFFIX.search(each)])
 
     def imported_by(self, python: str) -> dict[str, FileHash]:
         """The repository's modules and packages that a Python model imports by name."""
@@ -79,7 +79,7 @@ class DataFiles:
         path = _COMPUTED_PART.sub("*", location).rstrip("/")
         quoted = [each for each in _QUOTED.findall(path) if "/" in each]
         patterns = [each for each in (path, *quoted) if each.strip("*/.")]
-        folders = [f"{each}/*" for each in patterns if not _SUFFIX.search(each)]
+        folders = [f"{each}/*" for each in patterns if not DATA_SUFFIX.search(each)]
         return self._matching(patterns + folders) | self.named_in(location)
 
     def _matching(self, patterns: list[str]) -> dict[str, FileHash]:

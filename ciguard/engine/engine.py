@@ -2,19 +2,24 @@
 
 import json
 import os
+import pickle
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
+from ciguard.cache import Entry
 from ciguard.engine.installation import dbt_version
+from ciguard.engine.limits import check_files
 from ciguard.engine.packages import require_installed
 from ciguard.engine.parse_errors import MissingVariableError
 from ciguard.engine.parser import Checkout, Parsed, Parser, select
 from ciguard.engine.profile import find_profile
-from ciguard.engine.runner import Runner
+from ciguard.engine.runner import Runner, rare_collections
 from ciguard.engine.secrets import Secrets
+from ciguard.engine.stored_parse import StoredParse
 from ciguard.errors import ParseError
 from ciguard.git import Tree
 from ciguard.progress import Progress
@@ -30,7 +35,7 @@ class Engine:
         self.runner = runner
         self.parser = parser
         self.offline = offline
-        # Why there is no base, once `base_project` has said so.
+        # Why there is no base, once `projects` has said so.
         self.base_problem: str | None = None
         self._head_places: dict[str, dict[str, Relation]] = {}
 
@@ -41,13 +46,42 @@ class Engine:
     @cached_property
     def head(self) -> Parsed:
         require_installed(self.workspace.project_dir)
+        workspace, checkout = self.workspace, self.parser.head
+        paths = checkout.tree.paths if workspace.options.all else workspace.changes.paths
+        check_files(checkout.tree.root, checkout.project_dir, paths)
         self.progress.stage("Parsing the project")
-        return self.parser.parse(self.parser.head)
+        return self.parser.parse(checkout)
 
     @cached_property
     def base(self) -> Parsed:
+        if self._stored_base:
+            return self.parser.restore(self.parser.base, self._stored_base)
         self.progress.stage("Parsing the base")
-        return self.parser.parse(self.parser.base)
+        base = self.parser.parse(self.parser.base)
+        self._store(self._base_entry(), base, StoredParse.of(base.project, base.manifest))
+        return base
+
+    @cached_property
+    def _stored_base(self) -> StoredParse | None:
+        stored: StoredParse | None = self._load(self._base_entry())
+        return stored
+
+    def _base_entry(self, target: str | None = None) -> Entry:
+        workspace = self.workspace
+        return Entry(workspace, "base", workspace.base.commit, self.parser.profile.stand_in, target)
+
+    def _load(self, entry: Entry) -> Any:
+        content = entry.read()
+        return pickle.loads(content) if content else None
+
+    def _store(self, entry: Entry, parsed: Parsed, value: object) -> None:
+        read = (*parsed.manifest.env_vars.values(), *parsed.config.project_env_vars.values())
+        if not self.runner.secrets.among([*read, self.workspace.options.vars or ""]):
+            entry.write(pickle.dumps(value), parsed.variables)
+
+    def variables(self, *projects: Project | None) -> set[str]:
+        """The names of the environment's variables that a verdict on these sides depends on."""
+        return self.head.variables.union(*(each.env_vars for each in projects if each))
 
     def connection_only(self) -> Parsed:
         """The profile with a project of no nodes, for commands that must work on a broken one."""
@@ -60,21 +94,20 @@ class Engine:
 
     def projects(self) -> tuple[Project, Project | None]:
         """The head, and the base unless everything counts as new."""
-        require_installed(self.workspace.project_dir)
-        base = self._base_project()
-        placeholders = len(self.parser.placeholders)
         head = self.head.project
-        if base and len(self.parser.placeholders) > placeholders:
-            # Only the head needed them, but the base may read them too, with a default.
-            del self.base
-            base = self._base_project()
+        placeholders = len(self.parser.placeholders)
+        base = self._base_project()
+        if len(self.parser.placeholders) > placeholders:
+            # Only the base needed them, but the head may read them too, with a default.
+            del self.head
+            head = self.head.project
         return head, base
 
     def _base_project(self) -> Project | None:
         if self.workspace.options.all:
             return None
         try:
-            return self.base.project
+            return (self._stored_base or self.base).project
         except (ParseError, MissingVariableError) as error:
             self.base_problem = error.message
             return None
@@ -83,24 +116,33 @@ class Engine:
         """Where another target has each relation. Production runs the base, if there is one."""
         if self.workspace.options.all or self.base_problem:
             return self.head_places(target)
-        return self._places(self.parser.base, target)
+        entry = self._base_entry(target)
+        places: dict[str, Relation] | None = self._load(entry)
+        if places is None:
+            parsed = self._parse_for(self.parser.base, target)
+            places = _places(parsed)
+            self._store(entry, parsed, places)
+        return places
 
     def head_places(self, target: str) -> dict[str, Relation]:
         if target not in self._head_places:
-            self._head_places[target] = self._places(self.parser.head, target)
+            self._head_places[target] = _places(self._parse_for(self.parser.head, target))
         return self._head_places[target]
 
-    def _places(self, checkout: Checkout, target: str) -> dict[str, Relation]:
+    def _parse_for(self, checkout: Checkout, target: str) -> Parsed:
         self.progress.stage(f"Finding the relations of {target}")
-        manifest = self.parser.parse(checkout, target).manifest
-        return {
-            node_id: Relation(node.database, node.schema, node.identifier)
-            for node_id, node in {**manifest.nodes, **manifest.sources}.items()
-            if node.relation_name and node.resource_type != "test"
-        }
+        return self.parser.parse(checkout, target)
 
     def select(self, selectors: tuple[str, ...]) -> set[str]:
         return {node for each in selectors for node in select(self.runner, self.head, each)}
+
+
+def _places(parsed: Parsed) -> dict[str, Relation]:
+    return {
+        node_id: Relation(node.database, node.schema, node.identifier)
+        for node_id, node in {**parsed.manifest.nodes, **parsed.manifest.sources}.items()
+        if node.relation_name and node.resource_type != "test"
+    }
 
 
 @contextmanager
@@ -111,6 +153,7 @@ def open_engine(
     dbt_version()
     profile = find_profile(workspace)
     with ExitStack() as exits:
+        exits.enter_context(rare_collections())
         scratch = exits.enter_context(tempfile.TemporaryDirectory(prefix="ciguard-"))
         secrets = Secrets(list(profile.outputs.values()))
         runner = Runner(workspace.options, secrets, progress, Path(scratch).resolve())

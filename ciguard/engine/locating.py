@@ -23,19 +23,23 @@ def failing_line(message: str, statement: str) -> int | None:
 
 def source_line(statement: str, index: int, source: str) -> int | None:
     """The line of the template that was rendered into this line of the statement."""
-    sent = [line.strip() for line in statement.split("\n")]
-    written = [line.strip() for line in source.split("\n")]
-    matcher = SequenceMatcher(None, sent, written, autojunk=False)
-    for tag, start, end, written_start, written_end in matcher.get_opcodes():
-        if not start <= index < end:
-            continue
-        if tag == "equal":
-            return written_start + index - start + 1
-        candidates = range(written_start, written_end) or [min(written_start, len(written) - 1)]
-        return 1 + max(
-            candidates, key=lambda each: SequenceMatcher(None, sent[index], written[each]).ratio()
-        )
-    return None
+    sent, written = _filled_lines(statement), _filled_lines(source)
+    if index not in sent or not written:
+        return None
+    position, numbers = list(sent).index(index), list(written)
+    matcher = SequenceMatcher(None, list(sent.values()), list(written.values()), autojunk=False)
+    tag, start, _, first, end = next(each for each in matcher.get_opcodes() if each[2] > position)
+    if tag == "equal":
+        return numbers[first + position - start] + 1
+    candidates = numbers[first:end] or [numbers[min(first, len(numbers) - 1)]]
+    return 1 + max(
+        candidates, key=lambda each: SequenceMatcher(None, sent[index], written[each]).ratio()
+    )
+
+
+def _filled_lines(text: str) -> dict[int, str]:
+    """Jinja leaves many blank lines, which would match each other."""
+    return {index: line.strip() for index, line in enumerate(text.split("\n")) if line.strip()}
 
 
 def line_in_template(message: str, source: str, is_yaml: bool = False) -> int | None:

@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+import jinja2
+
 from ciguard.engine.locating import line_in_template
 from ciguard.engine.messages import tidy
 from ciguard.engine.secrets import Secrets
@@ -61,7 +63,27 @@ def _locate(error: BaseException, text: str, tree: Tree, project_dir: Path) -> L
         if path := _find_file(str(name).replace("\\", "/"), tree, project_dir):
             content = (tree.root / path).read_text(encoding="utf-8-sig", errors="replace")
             return Location(path, line_in_template(text, content, is_yaml=path.endswith("ml")))
+    return _find_excerpt(text, tree, project_dir)
+
+
+def _find_excerpt(text: str, tree: Tree, project_dir: Path) -> Location | None:
+    """For a broken macro, dbt shows the line but not the file."""
+    excerpt = re.search(r"\bline \d+\n +(\S.*)", text)
+    files = [tree.root / path for path in tree.files() if path.endswith(".sql")] if excerpt else []
+    for file in sorted(files, key=lambda each: not each.is_relative_to(project_dir)):
+        content = file.read_text(encoding="utf-8", errors="replace")
+        if excerpt and excerpt[1].strip() in content and not _is_valid_jinja(content):
+            return Location(file.relative_to(tree.root).as_posix(), line_in_template(text, content))
     return None
+
+
+def _is_valid_jinja(template: str) -> bool:
+    environment = jinja2.Environment(extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols"])
+    try:
+        environment.parse(template)
+    except jinja2.TemplateSyntaxError:
+        return False
+    return True
 
 
 def _find_file(name: str, tree: Tree, project_dir: Path) -> str | None:

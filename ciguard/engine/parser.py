@@ -18,6 +18,7 @@ from ciguard.engine.parse_errors import MissingVariableError, ProfileError, expl
 from ciguard.engine.partial_parsing import PARSE_CACHE, parse_faithfully
 from ciguard.engine.profile import REQUIRED_VARIABLE, Profile, write_stand_in
 from ciguard.engine.runner import Runner, environment
+from ciguard.engine.stored_parse import StoredParse
 from ciguard.errors import CiguardError, ParseError
 from ciguard.git import Tree
 from ciguard.project import Location, Project
@@ -40,6 +41,7 @@ class Parsed:
     profile: Profile
     manifest: Any
     adapter: Any
+    known_project: Project | None = None
 
     @property
     def config(self) -> Any:
@@ -49,10 +51,20 @@ class Parsed:
     def project(self) -> Project:
         from ciguard.engine.manifest import to_project  # It imports dbt, which may be missing.
 
+        if self.known_project:
+            return self.known_project
         checkout = self.checkout
         project = to_project(self.manifest, self.config, checkout.tree, checkout.project_dir)
         _refuse_cycles(project)
         return project
+
+    @property
+    def variables(self) -> set[str]:
+        """The names of the environment's variables that the parse depends on."""
+        projects = self.config.load_dependencies().values()
+        in_projects = (name for each in projects for name in each.project_env_vars)
+        in_profile = re.findall(r"env_var\(\W*(\w+)", str(self.profile.outputs))
+        return {*self.manifest.env_vars, *self.config.profile_env_vars, *in_projects, *in_profile}
 
 
 class Parser:
@@ -108,8 +120,6 @@ class Parser:
         return self.parse(checkout, target, cached)
 
     def _parse(self, checkout: Checkout, profile: Profile, folder: Path) -> Parsed:
-        from dbt.adapters.factory import FACTORY
-
         cache = folder / PARSE_CACHE
         with FileLock(folder / "lock"):
             result = parse_faithfully(
@@ -121,9 +131,23 @@ class Parser:
                 raise explain(result.exception, checkout.tree, checkout.project_dir, secrets)
             if self._runner.secrets.among(result.result.env_vars.values()):
                 cache.unlink(missing_ok=True)  # dbt keeps the values in plain text.
-        adapter = FACTORY.adapters[result.result.metadata.adapter_type]
+        return Parsed(checkout, profile, result.result, self._adapter(result.result))
+
+    def restore(self, checkout: Checkout, stored: StoredParse) -> Parsed:
+        """Given a manifest, `dbt parse` only reads the project's settings."""
+        manifest = stored.manifest()
+        result = self._runner.invoke(["parse"], checkout.project_dir, self.profile, None, manifest)
+        if not result.success:
+            return self.parse(checkout)
+        return Parsed(checkout, self.profile, manifest, self._adapter(manifest), stored.project)
+
+    def _adapter(self, manifest: Any) -> Any:
+        """That of dbt's last command."""
+        from dbt.adapters.factory import FACTORY
+
+        adapter = FACTORY.adapters[manifest.metadata.adapter_type]
         adapter.config.target_path = str(self._runner.scratch / "target")
-        return Parsed(checkout, profile, result.result, adapter)
+        return adapter
 
     def _cache_for(self, profile: Profile) -> Path:
         """Another target or other vars make dbt parse afresh, so each has a cache of its own."""

@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,27 +13,55 @@ from ciguard.changes.side import NAMING_MACROS
 from ciguard.engine.runner import environment, patched
 
 PARSE_CACHE = "partial_parse.msgpack"
+_FEW_FILES = 20
 
 
 def parse_faithfully(parse: Callable[[], Any], target_path: Path) -> Any:
     """The result of `parse`, which runs `dbt parse` with its cache in `target_path`."""
-    from dbt.parser import read_files
-
-    stamp = target_path / "naming"
-    was_cached = (target_path / PARSE_CACHE).exists()
-    earlier = stamp.read_text() if stamp.exists() else None
+    stamp, cache = target_path / "naming", target_path / PARSE_CACHE
+    written = cache.stat().st_mtime_ns if cache.exists() else None
+    earlier = stamp.read_text(errors="replace") if stamp.exists() else None
     # An interrupted run must not leave a stamp that vouches for another cache.
     stamp.unlink(missing_ok=True)
-    # dbt 1.12 hashes a file without its white space, which counts in strings, YAML and Python.
-    with patched(read_files, "normalize_file_contents", lambda contents: contents):
+    with _adjusted():
         result = parse()
         # Only a full parse may blame a change, since the partial one has faults of its own.
-        if was_cached and (not result.success or _naming(result.result) != earlier):
+        if written and (not result.success or _naming(result.result) != earlier):
             with environment({"DBT_PARTIAL_PARSE": "false", "DBT_ENGINE_PARTIAL_PARSE": None}):
                 result = parse()
     if result.success:
         stamp.write_text(_naming(result.result))
+    elif earlier and written and cache.stat().st_mtime_ns == written:
+        stamp.write_text(earlier)
     return result
+
+
+@contextmanager
+def _adjusted() -> Iterator[None]:
+    from dbt.contracts.graph.manifest import Manifest
+    from dbt.parser import read_files
+    from dbt.parser.manifest import ManifestLoader
+
+    save = ManifestLoader.write_manifest_for_partial_parse
+
+    def save_if_worthwhile(loader: Any) -> None:
+        """Parsing a few files again is quicker than writing all."""
+        if loader.partially_parsing:
+            differing = loader.partial_parser.file_diff
+            count = sum(len(files) for key, files in differing.items() if key != "unchanged")
+            changed = (loader.manifest.files.get(each) for each in differing["changed"])
+            if count <= _FEW_FILES and not any(file and file.macros for file in changed):
+                return
+        save(loader)
+
+    with (
+        # dbt 1.12 hashes a file without its white space, which counts in strings, YAML and Python.
+        patched(read_files, "normalize_file_contents", lambda contents: contents),
+        patched(ManifestLoader, "write_manifest_for_partial_parse", save_if_worthwhile),
+        # Each run gets a `graph` of its own, and only if a template looks.
+        patched(Manifest, "build_flat_graph", lambda manifest: None),
+    ):
+        yield
 
 
 def _naming(manifest: Any) -> str:

@@ -70,6 +70,7 @@ def test_hazards_on_duckdb(make_repo):
 def test_hazards_on_postgres(make_repo, postgres):
     repo = make_repo(FIXTURES / "hazards")
     repo.env |= postgres.env
+    postgres.query("create schema finance")
     run = check_hazards(repo, "pg", lambda: postgres_state(postgres))
     assert unchecked(run, "grants").keys() == {"orders"}
     assert unchecked(run, "constraints").keys() == {"with_fk"}
