@@ -65,6 +65,7 @@ class _Writer:
         self._needs = needs
         self._facts = facts
         self._branch = branch
+        self._all_passed = {"pass", "recorded"}.issuperset(facts.results.values())
         # By the test that warned, else by the node.
         self._remarks: dict[str | None, list[Remark]] = defaultdict(list)
         for each in facts.failures:
@@ -76,7 +77,8 @@ class _Writer:
 
     def has_earned(self, node: Node) -> bool:
         if node.id not in self._needs.built:
-            return True
+            # Without its columns it must be looked at again, unless that could not go better.
+            return node.id in self._facts.columns or self._all_passed
         results = self._facts.results
         tests_passed = all(results.get(each) in ("pass", "recorded") for each in self._tests(node))
         return results.get(node.id) == "pass" and tests_passed

@@ -1,0 +1,85 @@
+"""`lint`, `format` and `compile`, with real dbt."""
+
+import json
+
+from tests.support import tiny_project
+
+SLOPPY = {
+    "macros/cents.sql": "{% macro cents(name) %}{{ name }}*100{% endmacro %}\n",
+    "models/plain.sql": "SELECT 1 as id,2 AS Amount\n\n\n",
+    "models/inlined.sql": "{{ config(materialized='ephemeral') }}\n"
+    "select  id,{{cents('amount')}} cents from {{ ref('plain') }}",
+    "models/child.sql": "{{\n  config(materialized='incremental')\n}}\n"
+    "with x as (select * from {{ ref('inlined') }} i)\nselect\n"
+    "{%- for n in [1, 2] %}\n  cents+{{ n }} as c{{ n }},\n{%- endfor %}\n id\nFROM x\n"
+    "{% if is_incremental() %} where id>(select max(id) from {{ this }}) {% endif -%}\n",
+    "models/branches.sql": "select 1 as id\n{% if false %}\nWHERE 1=1\n{% endif %}\n",
+    "models/windows.sql": "select\r\n  id+1\r\nfrom {{ ref('plain') }}\r\n",
+    "snapshots/history.sql": "{% snapshot history %}\n"
+    "{{ config(unique_key='id', strategy='check', check_cols='all', target_schema='s') }}\n"
+    "select id,cents FROM {{ ref('inlined') }}\n{% endsnapshot %}\n",
+    "tests/positive.sql": "select * from {{ ref('inlined') }} WHERE cents<0 and id = NULL\n",
+}
+SETTINGS = {".sqlfluff": "[sqlfluff]\ndialect = duckdb\ntemplater = dbt\n"}
+
+
+def test_findings_equal_those_of_sqlfluffs_dbt_templater(make_repo):
+    repo = make_repo(tiny_project(SETTINGS))
+    repo.write(SLOPPY)
+    ours = repo.json("lint")
+    assert (ours.status, ours.json["unchecked"]) == (1, [])
+    assert not (repo / "shop.duckdb").exists()
+
+    command = ("sqlfluff", "lint", "--format", "json", "models", "snapshots", "tests")
+    theirs = json.loads(repo.run(*command, env={"DBT_PROFILES_DIR": "."}).stdout)
+    expected = sorted(
+        (file["filepath"], each["start_line_no"], f"{each['code']}: {each['description']}")
+        for file in theirs
+        for each in file["violations"]
+    )
+    assert {path for path, _, _ in expected} == SLOPPY.keys() - {"macros/cents.sql"}
+    assert sorted((f["path"], f["line"], f["message"]) for f in ours.findings()) == expected
+
+
+def test_format_changes_no_result_and_no_other_file(make_repo):
+    repo = make_repo(tiny_project(SETTINGS | SLOPPY))
+    named = repo.json("format", "inlined")
+    assert repo.status() == " M models/inlined.sql"
+    assert repo.read("models/inlined.sql") == (
+        "{{ config(materialized='ephemeral') }}\n"
+        "select id, {{ cents('amount') }} cents from {{ ref('plain') }}\n"
+    )
+    assert [each["message"][:4] for each in named.findings()] == ["AL02"]
+
+    repo.delete("profiles.yml")
+    repo.write("ciguard.yml", "adapter: duckdb\n")
+    assert repo.json("format", "--all").json["unchecked"] == []
+    assert repo.status().count(" M ") == 7
+    plan = repo.json("plan")
+    assert plan.names() == plan.names(tests=True) == set()
+
+
+def test_a_model_that_queries_its_new_parent_is_formatted_and_linted_by_test(make_repo):
+    pivot = (
+        "{% set rows = run_query('select id from ' ~ ref('new')) if execute else [] %}\n"
+        "select {{ rows | length }}+1 as n FROM {{ ref('new') }}\n"
+    )
+    repo = make_repo(tiny_project())
+    repo.write({"models/new.sql": "select 1 as id\n", "models/pivot_table.sql": pivot})
+    failed = repo.ciguard("compile", "pivot_table")
+    assert failed.status == 2 and "run `ciguard test` first" in failed.output
+    run = repo.json("test")
+    assert (run.findings("lint"), run.json["unchecked"]) == ([], [])
+    assert "}} + 1 as n from {{" in repo.read("models/pivot_table.sql")
+    assert repo.ciguard("compile", "pivot_table").stdout.startswith("select 1 + 1 as n from ")
+
+
+def test_compile_hides_the_profiles_password(make_repo):
+    profile = (
+        "shop:\n  target: dev\n  outputs:\n    dev: {type: postgres, host: 127.0.0.1, port: 1,\n"
+        "      user: u, dbname: d, schema: s, password: \"{{ env_var('WORD') }}\"}\n"
+    )
+    sql = "select '{{ env_var(\"WORD\") if execute }}' as word\n"
+    repo = make_repo(tiny_project({"profiles.yml": profile, "models/m.sql": sql}))
+    run = repo.ciguard("compile", "m", env={"WORD": "open-sesame"})
+    assert (run.status, run.stdout) == (0, "select '*****' as word\n")

@@ -1,0 +1,197 @@
+"""`test` and `verify`, with real git, dbt and databases."""
+
+import json
+import signal
+
+import duckdb
+
+from tests.receipts.loop_project import entry, loop_project, not_run, receipts, recorded, results
+
+
+def test_only_what_has_not_passed_runs(make_repo, tmp_path):
+    repo = make_repo(loop_project())
+    repo.edit("models/a.sql", "select 1 as id", "select 1+2 AS id")
+    repo.edit("models/b.sql", "2", "4")
+    first = repo.json("test")
+    assert (first.status, results(first, "pass")) == (0, {"a", "b", "c"})
+    assert "select 1 + 2 as id" in repo.read("models/a.sql")
+    for file in receipts(repo):
+        assert not any(text in file.read_text() for text in ("ciguard_", str(tmp_path), "duckdb"))
+
+    repo.edit("models/b.sql", "4", "5")
+    repo.edit("models/a.yml", "One row.", "A single row.")
+    repo.append("models/a.sql", "-- A remark.\n")
+    refused = repo.json("verify")
+    assert refused.status == 1
+    assert not_run(refused) == {
+        "b": "b must be tested again: since it passed, it changed on this branch.",
+        "c": "c must be tested again: since it passed, b changed on this branch.",
+    }
+    second = repo.json("test")
+    assert (results(second, "pass"), results(second, "recorded")) == ({"b", "c"}, {"a"})
+    assert recorded(repo) == ["a", "b", "c"]
+    with duckdb.connect(repo / "shop.duckdb") as database:
+        ((schema,),) = database.sql(
+            "select schema_name from duckdb_views() where view_name = 'c'"
+        ).fetchall()
+        assert database.sql(f"select id from {schema}.c order by 1").fetchall() == [(3,), (5,)]
+    assert schema in second.output
+    assert f'"{schema}"."a"' in repo.ciguard("compile", "c").stdout
+
+    repo.commit()
+    clone = repo.clone(tmp_path / "clone", "--config", "core.autocrlf=true")
+    elsewhere = clone.json("verify", "--target", "prod", "--base", "origin/main")
+    assert (elsewhere.status, results(elsewhere, "recorded")) == (0, {"a", "b", "c"})
+    assert not (clone / "shop.duckdb").exists()
+
+
+def test_a_new_test_runs_alone_and_its_warning_comes_back(make_repo):
+    repo = make_repo(loop_project())
+    warning = "{accepted_values: {values: [7], config: {severity: warn}}}"
+    repo.write("models/a.yml", entry("a", f"[not_null, {warning}]"))
+    run = repo.json("test")
+    assert (run.status, run.names(), run.names("parent")) == (0, set(), {"a"})
+    assert [file.name.split(".")[0] for file in receipts(repo)] == ["test"]
+    verified = repo.json("verify")
+    (finding,) = verified.findings()
+    assert (verified.status, finding["rule"], finding["severity"]) == (0, "test-failed", "warning")
+    assert (finding["node"], finding["path"]) == ("model.shop.a", "models/a.yml")
+
+
+def test_after_a_failure_the_next_run_goes_on_from_there(make_repo):
+    repo = make_repo(loop_project())
+    repo.edit("models/a.sql", "1 as id", "3 as id")
+    repo.edit("models/b.sql", "2", "cast(null as integer)")
+    failed = repo.json("test")
+    assert (failed.status, len(failed.findings("test-failed")), recorded(repo)) == (1, 1, ["a"])
+
+    repo.write("models/b.sql", "select 4 as id\n")
+    with duckdb.connect(repo / "shop.duckdb") as database:
+        ((schema,),) = database.sql(
+            "select schema_name from duckdb_tables() where table_name = 'a'"
+        ).fetchall()
+        database.sql(f"drop table {schema}.a")
+    resumed = repo.json("test")
+    # a has passed, but c needs the table that is gone.
+    assert (resumed.status, results(resumed, "pass")) == (0, {"a", "b", "c"})
+    assert recorded(repo) == ["a", "b", "c"]
+
+
+def test_after_ctrl_c_the_next_run_goes_on_from_there(make_repo):
+    slow = "{{ config(materialized='table') }}\nselect max(range) as id\nfrom range(1000000000000)"
+    repo = make_repo(loop_project())
+    repo.edit("models/a.sql", "1 as id", "3 as id")
+    quick = repo.read("models/c.sql")
+    repo.write("models/c.sql", slow + ", {{ ref('a') }}\n")
+    with repo.start("test") as process:
+        try:
+            next(line for line in process.stderr if "not_null_a_id" in line)
+            process.send_signal(signal.SIGINT)
+            process.communicate(timeout=120)
+        finally:
+            process.kill()
+    assert (process.returncode, recorded(repo)) == (130, ["a"])
+    receipt = json.loads(receipts(repo)[0].read_text())
+    assert receipt["head"]["columns"] == receipt["base"]["columns"] == {"id": "integer"}
+
+    repo.write("models/c.sql", quick)
+    resumed = repo.json("test")
+    assert (resumed.status, results(resumed, "recorded")) == (0, {"a"})
+
+
+def test_verify_recomputes_the_rules_without_a_profile(make_repo):
+    gone = "      - {name: gone, description: Soon gone.}\n"
+    queries = "{% do run_query('select 1') %}\nselect 5 as id\n"
+    repo = make_repo(
+        loop_project(
+            {
+                "ciguard.yml": "adapter: duckdb\n",
+                "models/b.sql": "{{ config(materialized='ephemeral') }}\n"
+                "select\n    2 as id,\n    0 as gone\n",
+                "models/b.yml": entry("b", columns=gone),
+            }
+        )
+    )
+    repo.edit("models/b.sql", "gone", "fresh")
+    repo.write("models/a.sql", queries)
+    tested = repo.json("test")
+    assert (tested.status, recorded(repo)) == (1, ["a", "b", "c"])
+
+    repo.delete("profiles.yml")
+    verified = repo.json("verify")
+    rules = {each["rule"] for each in verified.findings()}
+    assert rules == {"column-stale", "column-unlisted", "column-removed"}
+    assert verified.findings() == tested.findings()
+    assert [(each["node"], each["check"]) for each in verified.json["unchecked"]] == [
+        ("model.shop.a", "lint")
+    ]
+    repo.edit("models/b.yml", "name: gone", "name: fresh")
+    assert repo.json("verify").status == 0
+
+
+def test_an_incremental_break_earns_a_receipt_only_with_a_waiver(make_repo):
+    config = "{{ config(materialized='incremental', on_schema_change='fail') }}\n"
+    repo = make_repo(loop_project({"models/b.sql": config + "select 2 as id\n"}))
+    repo.write("models/b.sql", config + "select\n    2 as id,\n    3 as more\n")
+    documented = entry("b", columns="      - {name: more, description: More.}\n")
+    repo.write("models/b.yml", documented)
+    assert repo.json("test").findings("incremental-break")
+    assert recorded(repo) == ["c"]
+
+    repo.append("models/b.yml", "    meta: {ciguard: {skip: {incremental-break: a refresh}}}\n")
+    assert (repo.json("test").status, recorded(repo)) == (0, ["b", "c"])
+    repo.write("models/b.yml", documented)
+    assert [each["rule"] for each in repo.json("verify").findings()] == ["incremental-break"]
+
+
+def test_marking_a_column_sensitive_needs_the_lineage_below_it(make_repo):
+    repo = make_repo(loop_project({"models/d.sql": "select id from {{ ref('c') }}\n"}))
+    repo.edit("models/a.yml", "name: id,", "name: id, meta: {sensitive: true},")
+    repo.append("models/d.sql", "where id > 0\n")
+    assert set(not_run(repo.json("verify"))) == {"c", "d"}
+    tested = repo.json("test").findings("sensitive-unmarked")
+    assert {each["node"] for each in tested} == {"model.shop.c", "model.shop.d"}
+    verified = repo.json("verify")
+    assert (verified.findings("sensitive-unmarked"), not_run(verified)) == (tested, {})
+
+
+def test_a_run_without_data_records_nothing(make_repo):
+    repo = make_repo(loop_project())
+    repo.edit("models/c.sql", "union all", "union")
+    run = repo.json("test", "--empty")
+    assert (run.status, receipts(repo)) == (0, [])
+    assert "Nothing was recorded" in run.output
+
+
+def test_staged_and_damaged_receipts(make_repo):
+    repo = make_repo(loop_project(), directory="dbt")
+    repo.edit("dbt/models/c.sql", "union all", "union")
+    assert repo.json("test").status == 0
+    repo.git("add", "dbt/models")
+    (finding,) = repo.json("verify", "--staged").findings()
+    assert finding["fix"] == "Run `git add dbt/.ciguard/receipts`."
+
+    repo.git("add", "dbt/.ciguard/receipts")
+    (file,) = (repo / "dbt/.ciguard/receipts").iterdir()
+    whole = file.read_text()
+    file.write_text(f"<<<<<<< ours\n{whole}=======\n>>>>>>> theirs\n")
+    assert repo.json("verify", "--staged").status == 0
+    damaged = repo.json("verify")
+    assert set(not_run(damaged)) == {"c"} and "has conflict markers" in damaged.output
+    assert (repo.json("test").status, file.read_text()) == (0, whole)
+
+
+def test_on_postgres_the_kept_sandbox_does_not_block_production(make_repo, postgres):
+    outputs = {"dev": postgres.target("dev"), "prod": postgres.target("analytics")}
+    profiles = json.dumps({"shop": {"target": "dev", "outputs": outputs}})
+    repo = make_repo(loop_project({"profiles.yml": profiles, "ciguard.yml": "defer: prod\n"}))
+    postgres.query("create schema analytics; create table analytics.a as select 1 as id")
+    assert '"analytics"."a"' in repo.ciguard("compile", "c").stdout
+    repo.edit("models/b.sql", "2", "4")
+    run = repo.json("test")
+    assert (run.status, results(run, "pass")) == (0, {"b", "c"})
+    postgres.query("alter table analytics.a alter column id type bigint")
+    (sandbox,) = postgres.schemas() - {"analytics"}
+    assert postgres.query(f"select id from {sandbox}.c order by 1") == [(1,), (4,)]
+    assert repo.ciguard("clean").status == 0
+    assert postgres.schemas() == {"analytics"}
