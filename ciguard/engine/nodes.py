@@ -61,7 +61,8 @@ class NodeReader:
             first_line=_first_line(node, text),
             entry=entry,
             properties=_properties(node),
-            macros=tuple(sorted(set(getattr(depends_on, "macros", ())))),
+            # A test whose macro does not exist depends on None.
+            macros=tuple(sorted(set(getattr(depends_on, "macros", ())) - {None})),
             files=self._files(node, path, entry, {**meta, **config}),
         )
 

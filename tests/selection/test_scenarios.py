@@ -4,7 +4,10 @@ import pytest
 
 from ciguard.changes.keys import receipt_keys
 from ciguard.changes.planner import make_plan
-from tests.selection.harness import DoesNotParse, load_scenarios, short_name
+from ciguard.idle import active_paths
+from ciguard.settings import Options
+from ciguard.workspace import open_workspace
+from tests.selection.harness import FIXTURES, DoesNotParse, load_scenarios, short_name
 
 # Another target could name or materialize more nodes through the edited macro.
 COARSER_KEYS = ("generate-schema-name", "materialization-body", "builtin-macro-override")
@@ -60,6 +63,14 @@ def test_misses_nothing_and_builds_nothing_needless(selection, scenario):
         same_result=scenario["must"] if scenario["name"] == "persisted-doc-block" else (),
         keys_change=scenario["name"] in COARSER_KEYS,
     )
+
+
+@pytest.mark.parametrize("fixture", ["selection", "corners"])
+def test_no_scenario_is_taken_for_a_change_to_idle_files(make_repo, fixture):
+    repo = make_repo(FIXTURES / fixture / "project", directory="dbt")
+    workspace = open_workspace(Options(project_dir=repo / "dbt"))
+    paths = {f"dbt/{edit['path']}" for each in load_scenarios(fixture) for edit in each["edits"]}
+    assert set(active_paths(workspace, paths)) == paths
 
 
 @scenarios("corners")
