@@ -7,7 +7,8 @@ from pathlib import Path
 
 import job
 
-from ciguard import cli, package_files, reports
+from ciguard import package_files, reports
+from ciguard.cli import main as command_line
 from ciguard.findings import Report, RunError
 
 DEPS_FAILED = RunError(
@@ -45,7 +46,7 @@ def install_packages(run: job.Run) -> bool:
 def run_ciguard(*arguments: str) -> None:
     """In this process, which is the one that GitHub signals when the job is cancelled."""
     sys.argv = ["ciguard", *arguments]
-    cli.main()
+    command_line()
 
 
 if __name__ == "__main__":

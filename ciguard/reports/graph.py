@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from ciguard.findings import ColumnChange, Finding, NodeReport, Report, Unchecked
-from ciguard.reports.summary import is_test
+from ciguard.reports.summary import is_test, own_tests
 
 
 @dataclass(frozen=True)
@@ -56,13 +56,10 @@ class Vertex:
 
 
 def vertices(report: Report) -> list[Vertex]:
-    """Parents first. A test stands alone only if it changed or its models are not shown."""
+    """Parents first. Most tests are shown only within their models."""
     models = {node.id for node in report.nodes if not is_test(node)}
-    shown = [
-        node
-        for node in report.nodes
-        if not is_test(node) or node.changed or models.isdisjoint(node.parents)
-    ]
+    apart = models | {test.id for test in own_tests(report)}
+    shown = [node for node in report.nodes if node.id in apart]
     by_id = {
         node.id: Vertex(node, index, report.command == "plan") for index, node in enumerate(shown)
     }

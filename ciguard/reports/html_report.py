@@ -9,7 +9,7 @@ from markupsafe import Markup
 from ciguard.findings import Report
 from ciguard.reports import summary
 from ciguard.reports.escaping import for_log, one_line, printable, source_hash
-from ciguard.reports.graph import STATES, by_urgency, vertices
+from ciguard.reports.graph import FAILED, PASSED, PLANNED, STATES, State, by_urgency, vertices
 from ciguard.reports.grouping import group_findings, group_unchecked, the_rest
 
 _SCRIPTS = ("layout.js", "report.js")
@@ -27,6 +27,7 @@ def render(report: Report) -> str:
         name=summary.Names(report),
         groups=group_findings(report.findings),
         unchecked=group_unchecked(report),
+        overall=_overall(report),
         graph=graph,
         urgent_first=by_urgency(graph),
         states=[(state, sum(each.state is state for each in graph)) for state in STATES],
@@ -35,6 +36,12 @@ def render(report: Report) -> str:
         policy=policy,
     )
     return for_log(html) + "\n"
+
+
+def _overall(report: Report) -> State:
+    if summary.is_plan(report):
+        return PLANNED
+    return PASSED if report.status == "pass" else FAILED
 
 
 def _environment() -> Environment:

@@ -55,7 +55,8 @@ class _Page:
     def _verdict(self) -> Iterator[str]:
         report = self._report
         project = f" in {code(report.directory)}" if report.directory else ""
-        yield f"### {_ICONS[report.status]} ciguard{project}: {summary.headline(report)}"
+        icon = "📋" if summary.is_plan(report) else _ICONS[report.status]
+        yield f"### {icon} ciguard{project}: {summary.headline(report)}"
         if report.error:
             yield _explained(report.error)
         yield " ".join(summary.work_done(report))
@@ -75,7 +76,8 @@ class _Page:
 
     def _details(self) -> Iterator[str]:
         report = self._report
-        yield _folded(f"What was built, and why ({len(self._graph):,})", self._node_table())
+        tense = "would be" if report.command == "plan" else "was"
+        yield _folded(f"What {tense} built, and why ({len(self._graph):,})", self._node_table())
         yield self._section("Removed or renamed", summary.removals(report), text)
         yield self._section("Column changes", report.column_changes, self._column_change)
         yield self._section("Exposures affected", [*map(summary.exposure, report.exposures)], text)

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from ciguard.findings import NodeReport, Report
 from ciguard.reports.lines import line
-from ciguard.reports.summary import count, count_kinds, is_test
+from ciguard.reports.summary import count, is_test, own_tests
 
 # Below this depth the tree stops moving right. Each reason still names the parent.
 DEEPEST = 8
@@ -15,34 +15,18 @@ DEEPEST = 8
 
 def sections(report: Report) -> Iterator[list[Text]]:
     built = [node for node in report.nodes if node.action == "build" and not is_test(node)]
-    built_ids = {node.id for node in built}
     tests = [node for node in report.nodes if node.action == "build" and is_test(node)]
     tests_of = Counter(parent for test in tests for parent in test.parents)
     if built:
         yield [line(("Build", "bold")), *_tree(built, tests_of)]
     lists = {
-        "Run these tests": [
-            test for test in tests if test.changed or built_ids.isdisjoint(test.parents)
-        ],
+        "Run these tests": [test for test in own_tests(report) if test.action == "build"],
         "Build first, unchanged": [node for node in report.nodes if node.action == "parent"],
         "Review, without building": [node for node in report.nodes if node.action == "review"],
     }
     for title, nodes in lists.items():
         if nodes:
             yield [line((title, "bold")), *(_entry(node, "  ") for node in nodes)]
-
-
-def outcome(report: Report) -> str:
-    built = [node for node in report.nodes if node.action == "build"]
-    parents = sum(node.action == "parent" for node in report.nodes)
-    steps = {
-        "build": count_kinds(node for node in built if not is_test(node)),
-        "run": count_kinds(filter(is_test, built)),
-        "first build": count(parents, "unchanged parent") if parents else "",
-        "review": count_kinds(node for node in report.nodes if node.action == "review"),
-    }
-    text = "; ".join(f"{verb} {what}" for verb, what in steps.items() if what)
-    return f"Would {text}." if text else "Nothing to build."
 
 
 def _tree(nodes: list[NodeReport], tests_of: Counter[str]) -> Iterator[Text]:

@@ -25,6 +25,17 @@ def is_test(node: NodeReport) -> bool:
     return node.kind in TEST_KINDS
 
 
+def own_tests(report: Report) -> list[NodeReport]:
+    """The tests that run for a reason of their own, and not merely along with their model."""
+    built = {node.id for node in report.nodes if node.action == "build"}
+    changed = {node.id for node in report.nodes if node.changed}
+    return [
+        test
+        for test in filter(is_test, report.nodes)
+        if built.isdisjoint(test.parents) or (test.changed and changed.isdisjoint(test.parents))
+    ]
+
+
 def location(finding: Finding) -> str:
     if finding.path and finding.line:
         return f"{finding.path}:{finding.line}"
@@ -58,6 +69,11 @@ def count_severity(report: Report, severity: str) -> int:
     return sum(finding.severity == severity for finding in report.findings)
 
 
+def is_plan(report: Report) -> bool:
+    """A plan that could be made. Nothing in it has passed yet."""
+    return report.command == "plan" and report.status == "pass"
+
+
 def headline(report: Report) -> str:
     """`Failed: 2 errors, 1 warning`."""
     parts = [
@@ -67,12 +83,14 @@ def headline(report: Report) -> str:
     ]
     if report.unchecked:
         parts.append(f"{len(report.unchecked):,} not checked")
-    verdict = VERDICTS[report.status]
+    verdict = "Planned" if is_plan(report) else VERDICTS[report.status]
     return f"{verdict}: {', '.join(parts)}" if parts else verdict
 
 
 def work_done(report: Report) -> list[str]:
     """What became of the nodes, in short sentences."""
+    if report.command == "plan":
+        return [_work_planned(report)] if is_plan(report) else []
     ran = [node for node in report.nodes if node.action != "review"]
     passed = [node for node in ran if node.result == "pass"]
     affected = [node for node in passed if node.action == "build" and not is_test(node)]
@@ -92,6 +110,19 @@ def work_done(report: Report) -> list[str]:
     if not report.nodes and report.status == "pass" and report.command in _GATES:
         return ["Nothing to build."]
     return sentences
+
+
+def _work_planned(report: Report) -> str:
+    built = [node for node in report.nodes if node.action == "build"]
+    parents = sum(node.action == "parent" for node in report.nodes)
+    steps = {
+        "build": count_kinds(node for node in built if not is_test(node)),
+        "run": count_kinds(filter(is_test, built)),
+        "first build": count(parents, "unchanged parent") if parents else "",
+        "review": count_kinds(node for node in report.nodes if node.action == "review"),
+    }
+    text = "; ".join(f"{verb} {what}" for verb, what in steps.items() if what)
+    return f"Would {text}." if text else "Nothing to build."
 
 
 def comparison(report: Report) -> str:

@@ -93,15 +93,14 @@ def _waivers(report: Report) -> list[str]:
 
 
 def _verdict(report: Report, width: int | None) -> Iterator[Text]:
-    if report.command == "plan" and report.status == "pass":
-        yield from paragraph(plan_tree.outcome(report), width, style="bold")
-        yield from paragraph(summary.comparison(report), width, style="dim")
-        return
     cost = summary.cost(report.nodes)
+    work = " ".join([*summary.work_done(report), cost and f"{cost}."])
     yield from paragraph(summary.comparison(report), width, style="dim")
-    if report.command != "plan":
-        yield from paragraph(" ".join([*summary.work_done(report), cost and f"{cost}."]), width)
-    yield line((summary.headline(report) + ".", f"bold {COLOURS[report.status]}"))
+    if summary.is_plan(report):
+        yield from paragraph(work, width, style="bold")
+    else:
+        yield from paragraph(work, width)
+        yield line((summary.headline(report) + ".", f"bold {COLOURS[report.status]}"))
 
 
 def _error(error: RunError, width: int | None) -> Iterator[Text]:

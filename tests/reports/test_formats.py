@@ -64,6 +64,13 @@ def test_sarif_has_the_place_as_a_uri_and_the_rules_title():
     assert run["tool"]["driver"]["rules"][0]["shortDescription"] == {"text": "A title."}
 
 
+@pytest.mark.parametrize("format", ["text", "markdown", "html"])
+def test_a_plan_does_not_claim_to_have_passed(format):
+    output = render(Report("plan", nodes=(samples.model("orders", result=None),)), format)
+    assert "Would build 1 model." in output
+    assert "Passed" not in output
+
+
 def test_gitlab_fingerprints_are_unique_and_survive_a_move():
     def fingerprints(*lines):
         report = Report("check", findings=tuple(finding(rule="lint", line=n) for n in lines))

@@ -96,6 +96,17 @@ def test_a_plan_is_a_tree_under_what_changed():
     ]
 
 
+def test_a_plan_lists_an_edited_test_but_not_those_of_a_new_model():
+    nodes = (
+        model("new"),
+        model("child", "new"),
+        data_test("comes_along", "new", changed=True),
+        data_test("edited", "child", changed=True, reasons=("its arguments changed",)),
+    )
+    output = text(command="plan", nodes=nodes)
+    assert "Run these tests\n  edited  its arguments changed\n\n" in output
+
+
 def test_a_long_chain_stays_narrow_and_whole():
     nodes = (model("m0"), *(model(f"m{n}", f"m{n - 1}") for n in range(1, 2000)))
     lines = text(command="plan", nodes=nodes).splitlines()
@@ -163,13 +174,12 @@ terminal.show(samples.typical())
 """
     screen, device = pty.openpty()
     env = {**os.environ, "TERM": "xterm", "NO_COLOR": ""}
-    subprocess.run(
-        [sys.executable, "-c", script], stdout=device, stderr=device, env=env, check=True
-    )
-    os.close(device)
-    output = ""
-    while "not checked." not in output:
-        output += os.read(screen, 65536).decode()
+    with subprocess.Popen([sys.executable, "-c", script], stdout=device, stderr=device, env=env):
+        os.close(device)
+        seen = b""
+        while b"not checked." not in seen:
+            seen += os.read(screen, 65536)
+    output = seen.decode()
     os.close(screen)
     assert "running_now" in output
     assert "broken" in output
