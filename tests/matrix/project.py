@@ -6,6 +6,7 @@ Its schemas have the same names on every target, and so do its hooks' and macros
 STG_ORDERS = "models/stg_orders.sql"
 ORDERS = "models/orders.sql"
 ORDER_LOG = "models/order_log.sql"
+SNAPSHOT = "snapshots/order_history.sql"
 YAML = "models/schema.yml"
 
 FILES = {
@@ -54,7 +55,7 @@ from {{ ref('orders') }}
     where id > 2
 {% endif %}
 """,
-    "snapshots/order_history.sql": """\
+    SNAPSHOT: """\
 {% snapshot order_history %}
 {{ config(
     target_schema='history', unique_key='id', strategy='check', check_cols='all',

@@ -5,7 +5,7 @@ After each test, the `stage` fixture holds the whole warehouse to what it was be
 
 import pytest
 
-from tests.matrix.project import ORDER_LOG, ORDERS, STG_ORDERS, YAML
+from tests.matrix.project import ORDER_LOG, ORDERS, SNAPSHOT, STG_ORDERS, YAML
 
 
 def errors(run):
@@ -20,6 +20,7 @@ def unchecked(run):
 
 def test_a_good_change_passes_and_its_hooks_stay_away_from_production(stage):
     stage.repo.append(STG_ORDERS, "where id > 0\n")
+    stage.repo.edit(SNAPSHOT, "{% endsnapshot", "where id > 0\n{% endsnapshot")
     status = stage.repo.status()
 
     run = stage.json("check")
@@ -28,7 +29,10 @@ def test_a_good_change_passes_and_its_hooks_stay_away_from_production(stage):
     assert run.names() >= {"stg_orders", "orders", "order_log"}
     assert run.names("parent") == {"raw_orders"}
     assert {node["result"] for node in run.json["nodes"]} == {"pass"}
-    assert unchecked(run) == {"hook"}
+    # Spark has no snapshots without Delta Lake, so there the edited one is disabled.
+    assert unchecked(run) - ({"target", "build"} if stage.environment == "spark" else set()) == {
+        "hook"
+    }
     assert stage.repo.status() == status
 
 

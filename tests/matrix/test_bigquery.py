@@ -1,0 +1,145 @@
+"""What only BigQuery has: datasets, an API that writes, nested columns and a bill."""
+
+import time
+from contextlib import ExitStack
+
+import pytest
+
+from ciguard.engine.sandbox import Sandbox
+from tests.matrix import project
+from tests.matrix.project import ORDERS, STG_ORDERS, YAML
+
+GIB = 2**30
+
+
+@pytest.fixture(scope="module")
+def built(open_stage):
+    with ExitStack() as exits:
+        stage = open_stage("bigquery-dbt111", exits).create(project.FILES)
+        stage.dbt("build")
+        yield stage
+
+
+def node(run, name):
+    return next(each for each in run.json["nodes"] if each["id"].endswith(f".{name}"))
+
+
+def test_sandboxes_are_labelled_expiring_datasets_and_each_node_has_its_bill(stage):
+    stage.server.sizes = {r"from \S+`stg_orders`": 2 * GIB}
+    stage.repo.edit(ORDERS, "materialized", "database='production', materialized")
+    stage.repo.append(ORDERS, "where id > 0\n")
+
+    run = stage.json("check")
+
+    assert run.status == 0, run
+    assert node(run, "orders")["bytes_billed"] == 2 * GIB
+    assert node(run, "orders")["cost"] == pytest.approx(6.25 * 2 / 1024, abs=0.005)
+    assert stage.server.created_datasets
+    for dataset in stage.server.created_datasets:
+        sandbox = Sandbox.of_schema(dataset["datasetReference"]["datasetId"])
+        assert dataset["datasetReference"]["projectId"] == "staging"
+        assert dataset["labels"] == {"ciguard": sandbox.id}
+        assert dataset["location"] == "EU"
+        assert int(dataset["defaultTableExpirationMs"]) == 24 * 3600 * 1000
+
+
+def test_the_default_budget_refuses_a_statement_before_it_runs(stage):
+    stage.server.sizes = {
+        r"from \S+`stg_orders`": 60 * GIB,
+        r"from \S+`orders`\s+\)?\s*;": 50 * GIB,
+    }
+    stage.repo.append(ORDERS, "where id > 0\n")
+
+    run = stage.json("check")
+
+    (finding,) = run.findings("over-budget")
+    assert (run.status, finding["node"]) == (1, "model.shop.order_log"), run
+    assert (
+        "would bill 50.0 GiB, with 40.0 GiB left of the budget of 100.0 GiB" in finding["message"]
+    )
+    assert "orders 60.0 GiB" in finding["message"]
+    assert "defer" in finding["fix"]
+    assert sum(stage.server.bills.values()) <= 100 * GIB
+
+
+def test_what_cannot_be_estimated_is_capped_and_said_to_be_so(stage):
+    stage.server.hidden_sizes = {"'cheap'": GIB, "'dear'": 20 * GIB}
+    stage.repo.write("ciguard.yml", "budget: 10 GiB\n")
+    for name in ("cheap", "dear"):
+        sql = f"{{{{ config(materialized='table') }}}}\nselect '{name}' as kind\n"
+        stage.repo.write(f"models/{name}.sql", sql)
+
+    run = stage.json("check")
+
+    assert [each["node"] for each in run.findings("over-budget")] == ["model.shop.dear"], run
+    costs = [each["node"] for each in run.json["unchecked"] if each["check"] == "cost"]
+    assert costs == ["model.shop.cheap"]
+    assert sum(stage.server.bills.values()) == GIB
+
+
+def test_nested_columns_are_compared_by_their_dotted_names(stage):
+    nested = "[struct('a' as sku, struct(1 as cents) as price)] as items"
+    stage.repo.edit(ORDERS, "    amount\n", f"    amount,\n    {nested}\n")
+    stage.repo.append(YAML, "      - {name: items.SKU, description: The article.}\n")
+    stage.repo.append(YAML, "      - {name: items.colour, description: Gone.}\n")
+
+    run = stage.json("check")
+
+    assert [each["column"] for each in run.findings("column-stale")] == ["items.colour"], run
+    assert [each["column"] for each in run.findings("column-unlisted")] == ["items.price"]
+
+
+def test_calls_to_the_api_are_guarded_like_sql(stage):
+    log = "api.Relation.create('production', 'audit', 'log', type='table')"
+    drop = f"{{% if execute %}}{{% do adapter.drop_relation({log}) %}}{{% endif %}}"
+    stage.repo.write("models/in_body.sql", f"{drop}\nselect 1 as id\n")
+    stage.repo.write(
+        "models/in_hook.sql", f'{{{{ config(post_hook="{drop}") }}}}\nselect 1 as id\n'
+    )
+
+    run = stage.json("check")
+
+    (finding,) = run.findings("unsafe-write")
+    assert finding["node"] == "model.shop.in_body"
+    assert "drops production.audit.log" in finding["message"]
+    assert node(run, "in_hook")["result"] == "pass"
+
+
+@pytest.mark.parametrize(
+    ("reason", "words"), [("accessDenied", "denied access"), ("quotaExceeded", "quota")]
+)
+def test_a_refusal_by_bigquery_is_not_the_fault_of_the_change(stage, reason, words):
+    stage.server.errors = {"id > 41": reason}
+    stage.repo.append(STG_ORDERS, "where id > 41\n")
+
+    run = stage.json("check")
+
+    assert (run.status, run.findings()) == (2, []), run
+    assert words in run.json["error"]["message"]
+
+
+def test_a_lost_connection_is_an_error_and_clean_drops_only_what_ciguard_made(stage):
+    server = stage.server
+    server.fails_at = "id > 41"
+    stage.repo.append(ORDERS, "where id > 41\n")
+
+    run = stage.json("check")
+
+    assert (run.status, run.findings()) == (2, []), run
+    assert "connection to the warehouse was lost" in run.json["error"]["message"]
+    left = stage.sandboxes()
+    assert left
+
+    server.reset()
+    own = Sandbox.of_schema(min(left).split(".")[1])
+    colleague = Sandbox.for_one_run("abcdef")
+    abandoned = Sandbox("abcdef", f"t{int(time.time() // 60) - 8 * 24 * 60:07x}00000")
+    spared = {own.schema("unlabelled"): {}, colleague.schema("x"): {"ciguard": colleague.id}}
+    for name, labels in {**spared, abandoned.schema("x"): {"ciguard": abandoned.id}}.items():
+        server.api("staging/datasets", {"datasetReference": {"datasetId": name}, "labels": labels})
+
+    assert stage.ciguard("clean").status == 0
+
+    assert stage.sandboxes() == {f"staging.{name}" for name in spared}
+    for name in spared:
+        server.api(f"staging/datasets/{name}", method="DELETE")
