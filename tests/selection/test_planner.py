@@ -108,6 +108,28 @@ def test_a_chain_of_thousands():
     assert list(needed_parents(head, last, None)) == list(head.nodes)[:-1]
 
 
+def test_a_key_does_not_depend_on_which_others_are_asked_for():
+    def looped(number):
+        first = f"select {number} {{% if false %}}{{{{ ref('second') }}}}{{% endif %}}"
+        return project([model("first", first), model("second", parents=["first"])])
+
+    both = receipt_keys(looped(1), ids(["first", "second"]))
+    for node_id, key in both.items():
+        assert receipt_keys(looped(1), [node_id]) == {node_id: key}
+        assert receipt_keys(looped(2), [node_id]) != {node_id: key}
+
+
+def test_a_key_holds_whether_or_not_a_source_meets_its_model_on_this_target():
+    def layered(code, linked):
+        source = model("orders", parents=["orders"] if linked else [], kind="source")
+        return project([model("orders", code), replace(source, id="source.p.raw.orders")])
+
+    def key(*arguments):
+        return receipt_keys(layered(*arguments), ["source.p.raw.orders"])
+
+    assert key("select 1", True) == key("select 1", False) != key("select 2", False)
+
+
 LAYERS = project(
     [
         model("seed", kind="seed"),
