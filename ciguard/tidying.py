@@ -9,7 +9,7 @@ from ciguard.engine.engine import Engine, open_engine
 from ciguard.engine.reader import Reader, open_reader
 from ciguard.errors import CiguardError
 from ciguard.facts import Facts
-from ciguard.findings import NodeReport, Report
+from ciguard.findings import NodeReport, Report, Unchecked
 from ciguard.gate import find_change
 from ciguard.linting import lint, nodes_to_lint
 from ciguard.plan import Change
@@ -84,8 +84,11 @@ def lint_change(
     engine: Engine, change: Change, facts: Facts, formatted: Collection[Node] = ()
 ) -> None:
     if nodes := nodes_to_lint(engine.workspace, change):
-        with _open_reader(engine, Side(change.head), nodes) as reader:
+        side = Side(change.head)
+        with _open_reader(engine, side, nodes) as reader:
             lint(engine, change, facts, reader.renderer)
+        if engine.parser.placeholders:
+            _excuse_placeholders(side, facts)
     # The formatter has left these, so to recommend it would lead in a circle.
     paths = {node.path for node in formatted}
     facts.lint = [replace(v, formattable=False) if v.path in paths else v for v in facts.lint]
@@ -114,6 +117,16 @@ def lint_report(command: str, engine: Engine, change: Change, facts: Facts) -> R
         debt=verdict.debt,
         rule_titles={"lint": RULES["lint"].summary},
     )
+
+
+def _excuse_placeholders(side: Side, facts: Facts) -> None:
+    """SQL with a placeholder where a variable's value belongs need not parse."""
+    unparsed = {each.node for each in facts.lint if each.code in ("PRS", "LXR")}
+    nodes = side.project.nodes
+    excused = {each for each in unparsed if side.analysis(nodes[each]).body.taken_from("env_var")}
+    facts.lint = [each for each in facts.lint if each.node not in excused]
+    reason = "its SQL does not parse with placeholders for the variables that are not set"
+    facts.unchecked += [Unchecked(each, "lint", reason) for each in sorted(excused)]
 
 
 @contextmanager

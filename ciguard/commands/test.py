@@ -1,7 +1,9 @@
 """`ciguard test`: format, run the gate on what has not passed yet, and record what does."""
 
 from collections.abc import Set
+from dataclasses import replace
 
+from ciguard.changes.reasons import listing
 from ciguard.changes.receipts.coverage import Needs
 from ciguard.changes.receipts.format import Receipt
 from ciguard.changes.receipts.recording import earned
@@ -46,7 +48,17 @@ def run(workspace: Workspace, progress: Progress) -> Report:
         variables = engine.variables(change.head, change.base)
         report = make_report("test", engine, change, facts)
     verdict.remember(verified, variables)
-    return report
+    return report if workspace.options.empty else _with_unrecorded(report, verified)
+
+
+def _with_unrecorded(report: Report, verified: Report) -> Report:
+    """A run can pass although a node was skipped, and the next commit would then be a surprise."""
+    ids = {each.test or each.node for each in verified.findings if each.rule == "not-run"}
+    names = [node.name for node in report.nodes if node.id in ids]
+    if report.status != "pass" or not names:
+        return report
+    notice = f"No receipt was earned by {listing(names)}, which `ciguard verify` will refuse."
+    return replace(report, notices=(*report.notices, notice))
 
 
 def _run_what_is_due(engine: Engine, change: Change) -> Facts:
@@ -64,13 +76,15 @@ def _run_what_is_due(engine: Engine, change: Change) -> Facts:
         try:
             session.build(due & needs.built)
             _describe(session, due - needs.built)
-            session.rehearse()
         except KeyboardInterrupt:
             engine.progress.say("Recording what has passed. Press Ctrl-C again to give that up.")
             _describe(session, frozenset())
             _record(session, records, due & needs.built)
             raise
-        _record(session, records, due)
+        try:
+            session.rehearse()
+        finally:
+            _record(session, records, due)
     return facts
 
 

@@ -83,3 +83,13 @@ def test_compile_hides_the_profiles_password(make_repo):
     repo = make_repo(tiny_project({"profiles.yml": profile, "models/m.sql": sql}))
     run = repo.ciguard("compile", "m", env={"WORD": "open-sesame"})
     assert (run.status, run.stdout) == (0, "select '*****' as word\n")
+
+
+def test_a_variable_that_is_not_set_is_no_lint_error(make_repo):
+    repo = make_repo(tiny_project(SETTINGS))
+    repo.write("models/m.sql", "select id from {{ env_var('RAW') }}.orders\n")
+    run = repo.json("lint")
+    assert (run.status, run.findings()) == (0, [])
+    assert [(each["node"], each["check"]) for each in run.json["unchecked"]] == [
+        ("model.shop.m", "lint")
+    ]

@@ -195,3 +195,11 @@ def test_on_postgres_the_kept_sandbox_does_not_block_production(make_repo, postg
     assert postgres.query(f"select id from {sandbox}.c order by 1") == [(1,), (4,)]
     assert repo.ciguard("clean").status == 0
     assert postgres.schemas() == {"analytics"}
+
+
+def test_a_run_that_passes_with_a_node_skipped_says_that_it_has_no_receipt(make_repo):
+    repo = make_repo(loop_project({"ciguard.yml": "rules: {model-untested: off}\n"}))
+    repo.write({"models/d.sql": "", "models/d.yml": "models: [{name: d, description: To come.}]\n"})
+    run = repo.json("test")
+    assert (run.status, receipts(repo)) == (0, [])
+    assert "No receipt was earned by d" in run.output
