@@ -35,10 +35,17 @@ def execute(command: str, arguments: dict[str, Any]) -> int:
     kind, files = arguments.pop("format", "text"), arguments.pop("report", ())
     options = Options(**{name: arguments.pop(name) for name in _OPTION_NAMES & arguments.keys()})
     try:
-        result = _attempt(command, options, arguments)
+        return _deliver(_attempt(command, options, arguments), kind, files)
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return INTERRUPTED
+    except BrokenPipeError:
+        raise  # click ends quietly.
+    except Exception as error:
+        return _show(Report(command, error=_crash(error, options.verbose)), kind)
+
+
+def _deliver(result: Report | Output | str, kind: str, files: Sequence[tuple[str, Path]]) -> int:
     if isinstance(result, Report):
         return _show(_write_files(result, files), kind)
     output = Output(result) if isinstance(result, str) else result

@@ -39,13 +39,6 @@ class Workspace:
                     f"git tracks {path}, but ciguard's cache must not come from the repository.",
                     f"Run `git rm -r --cached {folder}/cache`, and delete that folder.",
                 )
-        """One that came with the repository could hold any verdict, and any code."""
-        folder = f"{self.directory}/.ciguard/cache".lstrip("/")
-        if self.repository.tracked(folder) or (self.project_dir / ".ciguard").is_symlink():
-            raise CiguardError(
-                f"{folder} is in git, or behind a link, so ciguard cannot trust it.",
-                f"Run `git rm -r {folder}`: it is made anew when needed.",
-            )
         return make_cache_dir(self.project_dir)
 
     @cached_property

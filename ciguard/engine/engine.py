@@ -46,11 +46,8 @@ class Engine:
     @cached_property
     def head(self) -> Parsed:
         require_installed(self.workspace.project_dir)
-        workspace, checkout = self.workspace, self.parser.head
-        paths = checkout.tree.paths if workspace.options.all else workspace.changes.paths
-        check_files(checkout.tree.root, checkout.project_dir, paths)
         self.progress.stage("Parsing the project")
-        return self.parser.parse(checkout)
+        return self.parser.parse(self.parser.head)
 
     @cached_property
     def base(self) -> Parsed:
@@ -94,6 +91,10 @@ class Engine:
 
     def projects(self) -> tuple[Project, Project | None]:
         """The head, and the base unless everything counts as new."""
+        require_installed(self.workspace.project_dir)
+        workspace, checkout = self.workspace, self.parser.head
+        paths = checkout.tree.paths if workspace.options.all else workspace.changes.paths
+        check_files(checkout.tree.root, checkout.project_dir, paths)
         head = self.head.project
         placeholders = len(self.parser.placeholders)
         base = self._base_project()

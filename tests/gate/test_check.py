@@ -44,13 +44,14 @@ def test_a_broken_model_is_the_one_finding_at_its_own_line(make_repo):
 
 
 def test_a_broken_ephemeral_model_is_blamed_even_without_children(make_repo):
-    ephemeral = "{{ config(materialized='ephemeral') }}\nselect\n    id,\n    %s\nfrom {{ ref('raw_orders') }}\n"
+    ephemeral = "{{ config(materialized='ephemeral') }}\nselect\n    id,\n    %s\n"
+    ephemeral += "from {{ ref('raw_orders') }}\n"
     files = {
         "models/stg_orders.sql": ephemeral % "amount",
         "models/alone.sql": ephemeral % "amount",
     }
     repo = make_repo(chain(files))
-    repo.write({path: ephemeral % "nope" for path in files})
+    repo.write(dict.fromkeys(files, ephemeral % "nope"))
     run = repo.json("check")
     places = sorted((each["path"], each["line"]) for each in run.findings("build-failed"))
     assert places == [("models/alone.sql", 4), ("models/stg_orders.sql", 4)], run

@@ -10,7 +10,10 @@ from tests.gate.projects import chain, duck_sandboxes, on_postgres, wait_for
 
 WAITING = "select pid from pg_stat_activity where wait_event = 'advisory'"
 # Waits for as long as the test holds this lock.
-SLOW = "{{ config(materialized='table') }}\nselect * from {{ ref('stg_orders') }}\nwhere pg_advisory_xact_lock_shared(7)::text = ''\n"
+SLOW = """{{ config(materialized='table') }}
+select * from {{ ref('stg_orders') }}
+where pg_advisory_xact_lock_shared(7)::text = ''
+"""
 
 
 @pytest.fixture

@@ -20,7 +20,8 @@ def model(columns="id, amount", on_change="ignore", key="id"):
 def snapshot(name, columns):
     return (
         f"{{% snapshot {name} %}}\n"
-        "{{ config(target_schema='history', unique_key='id', strategy='check', check_cols='all') }}\n"
+        "{{ config(target_schema='history', unique_key='id', "
+        "strategy='check', check_cols='all') }}\n"
         f"select {columns} from {{{{ ref('raw_orders') }}}}\n{{% endsnapshot %}}\n"
     )
 
@@ -74,11 +75,11 @@ def test_a_microbatch_model_gets_a_bounded_window(make_repo, postgres):
     repo = make_repo(chain({**on_postgres(postgres), "seeds/days.csv": f"id,day\n{days}\n"}))
     repo.write(
         {
-            "models/stg_days.sql": "{{ config(event_time='day') }} select * from {{ ref('days') }}",
+            "models/stg_days.sql": "{{ config(event_time='day') }} table {{ ref('days') }}",
             "models/daily.sql": "{{ config(materialized='incremental', unique_key='id', "
             "incremental_strategy='microbatch', event_time='day', batch_size='day', "
             "begin='2000-01-01') }}\nselect * from {{ ref('stg_days') }}\n",
-            "tests/recent.sql": "select 1 from {{ ref('daily') }} having sum(id) is distinct from 1",
+            "tests/recent.sql": "select from {{ ref('daily') }} having sum(id) is distinct from 1",
         }
     )
     run = repo.json("check")

@@ -1,0 +1,121 @@
+"""A cache never changes a verdict."""
+
+import sys
+
+import pytest
+
+from ciguard.cache import Entry
+from ciguard.findings import Report
+from ciguard.settings import Options
+from ciguard.verdicts import Verdict
+from ciguard.workspace import open_workspace
+from tests.gate.projects import chain, on_postgres
+
+PASSED = Report("verify", notices=("remembered",))
+
+
+@pytest.fixture
+def repo(make_repo, monkeypatch):
+    repo = make_repo(
+        chain({"dbt_packages/kit/macros/a.sql": "", ".gitignore": "dbt_packages\n*_x.sql\n"})
+    )
+    repo.append("models/orders.sql", "where id > 0\n")
+    monkeypatch.chdir(repo.root)
+    return repo
+
+
+def workspace(**options):
+    return open_workspace(Options(**options))
+
+
+def new_dbt(repo, monkeypatch):
+    (repo.root.parent / "site" / "dbt_core-1.9.9.dist-info").mkdir(parents=True)
+    monkeypatch.setattr(sys, "path", [*sys.path, str(repo.root.parent / "site")])
+
+
+def truncate(repo, monkeypatch):
+    for file in repo.root.glob(".ciguard/cache/*/*"):
+        file.write_bytes(file.read_bytes()[:-3])
+
+
+SET_UP_CHANGES = {
+    "dbt version": new_dbt,
+    "target": lambda *_: {"target": "prod"},
+    "vars": lambda *_: {"vars": "{a: 1}"},
+    "a variable that was read": lambda _, patch: patch.setenv("REGION", "us"),
+    "a variable of dbt's": lambda _, patch: patch.setenv("DBT_PROFILE", "other"),
+    "a package": lambda repo, _: repo.write("dbt_packages/kit/macros/a.sql", "{# new #}"),
+    "the profile": lambda repo, _: repo.edit("profiles.yml", "schema: dev", "schema: other"),
+    "a cut file": truncate,
+}
+SOURCE_CHANGES = {
+    "settings": lambda repo, _: repo.write("ciguard.yml", "enforce: all\n"),
+    "lint settings": lambda repo, _: repo.write(".sqlfluff", "[sqlfluff]\n"),
+    "an edit of the same size": lambda repo, _: repo.edit("models/orders.sql", "> 0", "> 1"),
+    "a deletion": lambda repo, _: repo.delete("models/revenue.yml"),
+    "a model that git ignores": lambda repo, _: repo.write("models/a_x.sql", "select 1"),
+    "a receipt": lambda repo, _: repo.write(".ciguard/receipts/a.json", "{}"),
+    "the base": lambda repo, _: {"base": repo.commit()},
+    "options": lambda *_: {"depth": 0},
+    "an index that lacks the edit": lambda *_: {"staged": True},
+}
+
+
+@pytest.mark.parametrize("change", SET_UP_CHANGES.values(), ids=SET_UP_CHANGES)
+def test_an_entry_is_void_in_another_set_up(repo, monkeypatch, change):
+    Entry(workspace(), "kind", "commit").write(b"content", ["REGION"])
+    monkeypatch.setenv("UNRELATED", "1")
+    assert Entry(workspace(), "kind", "commit").read() == b"content"
+    assert Entry(workspace(**change(repo, monkeypatch) or {}), "kind", "commit").read() is None
+
+
+@pytest.mark.parametrize("change", SOURCE_CHANGES.values(), ids=SOURCE_CHANGES)
+def test_a_verdict_is_void_for_other_sources(repo, monkeypatch, change):
+    Verdict(workspace()).remember(PASSED, [])
+    repo.write("README.md", "Idle.\n")
+    assert Verdict(workspace()).recall() == PASSED
+    assert Verdict(workspace(**change(repo, monkeypatch) or {})).recall() is None
+
+
+def test_a_verdict_is_not_kept_if_a_file_was_saved_meanwhile(repo):
+    verdict = Verdict(workspace())
+    repo.edit("models/orders.sql", "> 0", "> 1")
+    verdict.remember(PASSED, [])
+    assert Verdict(workspace()).recall() is None
+
+
+def test_warm_and_damaged_caches_give_the_cold_verdict(make_repo):
+    kind = "{{ config(materialized=env_var('KIND', 'view'), alias=var('alias', 'extra')) }}\n"
+    repo = make_repo(chain({"models/other.sql": kind + "select 1 as n\n"}))
+    repo.edit("models/stg_orders.sql", "amount", "amount as price")
+
+    def verdict(*options, **env):
+        report = repo.json("check", *options, env=env).json
+        return report["findings"], [(each["id"], each["result"]) for each in report["nodes"]]
+
+    cold = verdict()
+    assert {each["rule"] for each in cold[0]} >= {"column-removed", "column-stale", "build-failed"}
+    assert verdict() == cold
+    assert verdict(KIND="table") == cold
+    assert verdict("--vars", "{alias: other}", "--target", "prod") == cold
+    for file in repo.root.glob(".ciguard/cache/*/**/*"):
+        if file.is_file():
+            file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
+    assert verdict() == cold
+
+
+def test_two_checks_at_once_share_a_cache(make_repo, postgres):
+    repo = make_repo(chain(on_postgres(postgres)))
+    repo.append("models/orders.sql", "where id > 0\n")
+    processes = [repo.start("check") for _ in range(2)]
+    outputs = [process.communicate(timeout=300) for process in processes]
+    assert [process.returncode for process in processes] == [0, 0], outputs
+    assert outputs[0][0] == outputs[1][0]
+
+
+def test_a_cache_that_came_with_the_repository_is_refused(repo):
+    repo.write(".ciguard/cache/base/entry", "anything")
+    repo.commit()
+    run = repo.ciguard("plan")
+    assert run.status == 2
+    assert "git rm -r --cached .ciguard/cache" in run.output
