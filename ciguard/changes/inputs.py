@@ -88,7 +88,8 @@ class Inputs:
             yield Item("arguments"), self._arguments(node)
         if properties.has_contract(node, analysis, self._portable):
             yield Item("contract"), properties.contract(node, self._portable)
-        for name in properties.properties_read(node, analysis):
+        naming = self._naming_properties if self._portable and not node.is_test else set()
+        for name in properties.properties_read(node, analysis) | naming:
             value = properties.property_value(node, name, analysis, self._portable)
             yield Item("property", name), value
         if analysis.whole.taken_from("graph"):
@@ -110,6 +111,10 @@ class Inputs:
                     yield Item("env var", name), value
         if node.kind == "source":
             yield Item("config source", "schema"), _written_place(node, computed_only=True)
+
+    @cached_property
+    def _naming_properties(self) -> set[str]:
+        return properties.properties_in_names(self._project, self.side.naming)
 
     def _config(self, node: Node, analysis: Analysis) -> Pairs:
         for key, settings in analysis.config.items():

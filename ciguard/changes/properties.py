@@ -6,17 +6,20 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from ciguard.changes.reach import Reach
-from ciguard.changes.reads import ANY
+from ciguard.changes.reads import ANY, reads_of
 from ciguard.changes.side import Analysis
 from ciguard.changes.written import LABELS, entry_levels, without_prose
-from ciguard.project import Node
+from ciguard.project import Node, Project
 
-METADATA = (*LABELS, "columns", "constraints", "path", "latest_version", "deprecation_date")
+METADATA = (
+    *(*LABELS, "columns", "constraints", "path", "patch_path"),
+    *("latest_version", "deprecation_date"),
+)
 _SPELLINGS = {
-    **dict.fromkeys(("original_file_path", "fqn", "patch_path"), "path"),
+    **dict.fromkeys(("original_file_path", "fqn"), "path"),
     **dict.fromkeys(("raw_sql", "checksum"), "raw_code"),
     **dict.fromkeys(("meta_get", "meta_require"), "meta"),
-    "unrendered_config": ANY,
+    **dict.fromkeys(("unrendered_config", "model"), ANY),
 }
 _WAIVERS = "ciguard"
 
@@ -43,6 +46,14 @@ def properties_read(node: Node, analysis: Analysis) -> set[str]:
     if node.kind == "function":
         names.update(("arguments", "returns"))
     return names
+
+
+def properties_in_names(project: Project, naming: Reach) -> set[str]:
+    """The properties that the macros which name relations may take from the node they are given."""
+    words = {
+        word for each in naming.named("macro") for word in reads_of(project.macros[each].code).words
+    }
+    return {_SPELLINGS.get(word, word) for word in words} & {*METADATA}
 
 
 def _names_read(reach: Reach) -> set[str]:
@@ -99,8 +110,8 @@ def contract(node: Node, portable: bool) -> Any:
 
 
 def property_value(node: Node, name: str, analysis: Analysis, portable: bool) -> Any:
-    if name == "path":
-        return node.path, node.yaml_path
+    if name in ("path", "patch_path"):
+        return node.path if name == "path" else node.yaml_path
     if name == "raw_code":
         return node.code.replace("\r\n", "\n")
     if name == "description":

@@ -152,8 +152,7 @@ class Walker:
     def _facts(self, reads: Reads, machinery: bool) -> Reads:
         """What matters of these reads once their macros and vars have been followed."""
         uses = {use for use in reads.uses if use[0] in _FACTS}
-        if not all(map(self.scope.is_builtin, reads.model_takers)):
-            uses.add(("model", ANY))
+        uses.update((each, ANY) for macro, each in reads.handed if not self.scope.is_builtin(macro))
         if machinery:
             # Machinery looks at everything. To believe it would let any change select all nodes.
             uses = {use for use in uses if use[0] != "graph" and use[1] != ANY}

@@ -29,8 +29,8 @@ class Reads:
     refs: set[Ref] = field(default_factory=set)
     # Attribute names and string constants: all that it can take from an object handed to it.
     words: set[str] = field(default_factory=set)
-    # The macros to which it hands the whole of `model`.
-    model_takers: set[str] = field(default_factory=set)
+    # Where it hands the whole of `model` or `config` to a macro: (the macro, the object).
+    handed: set[tuple[str, str]] = field(default_factory=set)
     branches_on_target: bool = False
 
     def add(self, other: "Reads") -> None:
@@ -38,7 +38,7 @@ class Reads:
         self.dispatches |= other.dispatches
         self.refs |= other.refs
         self.words |= other.words
-        self.model_takers |= other.model_takers
+        self.handed |= other.handed
         self.branches_on_target |= other.branches_on_target
 
 
@@ -176,10 +176,10 @@ class _Reader:
             namespace = _argument(call, 1, "macro_namespace")
             macro = name_pattern(_argument(call, 0, "macro_name"))
             self.reads.dispatches.add((macro, name_pattern(namespace) if namespace else None))
-        elif name and any(_context_name(each, local) == "model" for each in call.args):
-            self.reads.model_takers.add(name)
-            others = (each for each in call.iter_child_nodes() if not _is_name(each, "model"))
-            self.block(others, local)
+        elif name and (objects := _whole_objects(call) - local):
+            self.reads.handed.update((name, each) for each in objects)
+            handed = [each for each in call.args if getattr(each, "name", None) in objects]
+            self.block((each for each in call.iter_child_nodes() if each not in handed), local)
             return True
         else:
             return False
@@ -209,6 +209,10 @@ def _context_name(node: nodes.Node, local: frozenset[str]) -> str | None:
     if lookup and lookup[1] == "config" and _is_name(lookup[0], "model") and "model" not in local:
         return "config"
     return None
+
+
+def _whole_objects(call: nodes.Call) -> set[str]:
+    return {name for name in ("model", "config") for each in call.args if _is_name(each, name)}
 
 
 def _is_name(node: nodes.Node, name: str) -> bool:

@@ -85,7 +85,7 @@ def _dump_each(items: list[Any] | tuple[Any, ...]) -> Iterator[str]:
 def canonical_template(text: str) -> str:
     """For macros, hooks and vars, whose output may land anywhere: no SQL is normalised."""
     statements = parse(text)
-    return ascii(text) if statements is None else dump(statements)
+    return ascii(text.replace("\r\n", "\n")) if statements is None else dump(statements)
 
 
 def canonical_value(value: Any) -> Any:

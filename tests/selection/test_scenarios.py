@@ -1,5 +1,8 @@
 """Every scenario of the two fixtures, each planned from real dbt parses."""
 
+import re
+from dataclasses import replace
+
 import pytest
 
 from ciguard.changes.keys import receipt_keys
@@ -71,6 +74,20 @@ def test_no_scenario_is_taken_for_a_change_to_idle_files(make_repo, fixture):
     workspace = open_workspace(Options(project_dir=repo / "dbt"))
     paths = {f"dbt/{edit['path']}" for each in load_scenarios(fixture) for edit in each["edits"]}
     assert set(active_paths(workspace, paths)) == paths
+
+
+def test_every_query_can_be_commented_and_reformatted_at_no_cost(selection):
+    def reformatted(node):
+        if node.language != "sql" or not node.code or node.path == node.yaml_path:
+            return node
+        code = re.sub(r"\b(select|from|where|as|group by)\b", lambda m: m[0].upper(), node.code)
+        return replace(node, code="/* It's tidy. */\n" + code.replace("\n", "\n\n\t") + "\n-- End.")
+
+    base = selection.side([]).project
+    head = replace(base, nodes={key: reformatted(node) for key, node in base.nodes.items()})
+    assert sum(head.nodes[key] != node for key, node in base.nodes.items()) >= 20
+    assert make_plan(head, base).to_build == []
+    assert receipt_keys(head, head.nodes) == receipt_keys(base, base.nodes)
 
 
 @scenarios("corners")
