@@ -26,7 +26,7 @@ def parse_faithfully(parse: Callable[[], Any], target_path: Path) -> Any:
     with _adjusted():
         result = parse()
         # Only a full parse may blame a change, since the partial one has faults of its own.
-        if written and (not result.success or _naming(result.result) != earlier):
+        if written and not (result.success and _is_faithful(result.result, earlier)):
             with environment({"DBT_PARTIAL_PARSE": "false", "DBT_ENGINE_PARTIAL_PARSE": None}):
                 result = parse()
     if result.success:
@@ -62,6 +62,24 @@ def _adjusted() -> Iterator[None]:
         patched(Manifest, "build_flat_graph", lambda manifest: None),
     ):
         yield
+
+
+def _is_faithful(manifest: Any, earlier_naming: str | None) -> bool:
+    return _naming(manifest) == earlier_naming and not _keeps_deleted_entry(manifest)
+
+
+def _keeps_deleted_entry(manifest: Any) -> bool:
+    """dbt brings back an entry that is deleted while something that it depends on changes."""
+    for section in ("unit_tests", "exposures"):
+        kept = defaultdict(set)
+        for node in getattr(manifest, section, {}).values():
+            kept[node.file_id].add(node.name)
+        for file_id, names in kept.items():
+            file = manifest.files.get(file_id)
+            entries = file.dict_from_yaml.get(section) or () if file else ()
+            if names - {entry.get("name") for entry in entries}:
+                return True
+    return False
 
 
 def _naming(manifest: Any) -> str:

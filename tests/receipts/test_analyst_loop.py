@@ -203,3 +203,19 @@ def test_a_run_that_passes_with_a_node_skipped_says_that_it_has_no_receipt(make_
     run = repo.json("test")
     assert (run.status, receipts(repo)) == (0, [])
     assert "No receipt was earned by d" in run.output
+
+
+def test_a_unit_test_that_is_renamed_while_its_source_changes_is_asked_for_once(make_repo):
+    unit_test = "unit_tests: [{name: before, model: b, given: [], expect: {rows: [{id: 2}]}}]\n"
+    files = {
+        "models/b.sql": "select id from {{ source('raw', 'b') }}\n",
+        "models/staging/sources.yml": "sources: [{name: raw, tables: [{name: b}]}]\n",
+        "models/marts/unit.yml": unit_test,
+    }
+    repo = make_repo(loop_project(files))
+    repo.edit("models/c.sql", "union all", "union")
+    repo.json("verify")
+    repo.edit("models/marts/unit.yml", "before", "after")
+    repo.edit("models/staging/sources.yml", "{name: b}", "{name: b, identifier: other}")
+    ids = [node["id"] for node in repo.json("verify").json["nodes"]]
+    assert [each for each in ids if each.startswith("unit_test")] == ["unit_test.shop.b.after"]
