@@ -4,15 +4,18 @@ import re
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 from typing import Any
 
+from ciguard.dialects import sqlglot_dialect
 from ciguard.engine.guard import Guard, fail
 from ciguard.engine.messages import tidy
 from ciguard.engine.runner import patched
 from ciguard.engine.sandbox import Sandbox
 from ciguard.engine.secrets import Secrets
+from ciguard.engine.warehouse_fields import with_fields
 from ciguard.errors import CiguardError
-from ciguard.facts import BuiltColumn, Columns
+from ciguard.facts import Columns
 from ciguard.project import Relation
 from ciguard.workspace import Workspace
 
@@ -25,6 +28,16 @@ _LOST = re.compile(
     r"|terminating connection|broken pipe|could not connect|failed to connect",
     re.IGNORECASE,
 )
+# What drivers raise when the fault is in the line and not in the statement.
+_TRANSPORT_ERRORS = {"ConnectionError", "Py4JNetworkError", "TTransportException"}
+_DENIED = re.compile(r"insufficient[ _](privileges|permissions)|access denied", re.IGNORECASE)
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """dbt raises its own errors while it handles the driver's."""
+    while error:
+        yield error
+        error = error.__context__
 
 
 class Warehouse:
@@ -110,8 +123,13 @@ class Warehouse:
 
     def outage(self, error: BaseException) -> CiguardError | None:
         """The reason to stop, if a statement failed through no fault of its SQL."""
-        first_line = tidy(str(error)).partition("\n")[0]
-        return self.lost(error) if _LOST.search(first_line) else None
+        # Later lines may quote the SQL, which can hold any words.
+        first, _, rest = tidy(str(error)).partition("\n")
+        summary = f"{first} {rest}".partition("\n")[0] if first.endswith(":") else first
+        kinds = {kind.__name__ for cause in causes(error) for kind in type(cause).__mro__}
+        if _LOST.search(summary) or kinds & _TRANSPORT_ERRORS:
+            return self.lost(error)
+        return self.denied(error) if _DENIED.search(summary) else None
 
     def lost(self, error: BaseException) -> CiguardError:
         return CiguardError(
@@ -228,7 +246,9 @@ class Warehouse:
             return self.describe(self.adapter.get_column_schema_from_query(empty))
 
     def describe(self, columns: Collection[Any]) -> Columns:
-        return tuple(BuiltColumn(each.name, str(each.data_type).lower()) for each in columns)
+        dialect = sqlglot_dialect(self.adapter.type())
+        nested = (with_fields(each.name, str(each.data_type), dialect) for each in columns)
+        return tuple(chain.from_iterable(nested))
 
     def mark_used(self, schema: str) -> None:
         """Leave today's date in a kept schema, for other people's `clean` to see."""

@@ -16,7 +16,7 @@ from ciguard.engine.bigquery_costs import Meter, reason
 from ciguard.engine.runner import patched
 from ciguard.engine.sandbox import Sandbox
 from ciguard.engine.statements import Refusal
-from ciguard.engine.warehouse import Warehouse
+from ciguard.engine.warehouse import Warehouse, causes
 from ciguard.errors import CiguardError
 from ciguard.facts import BuiltColumn, Columns
 from ciguard.project import Relation
@@ -141,10 +141,8 @@ class BigQuery(Warehouse):
         return next((each.name or "" for each in connections), "")
 
     def outage(self, error: BaseException) -> CiguardError | None:
-        # dbt raises its own errors while it handles Google's.
-        cause: BaseException | None = error
-        while cause and not isinstance(cause, (exceptions.GoogleAPIError, *_TRANSPORT_ERRORS)):
-            cause = cause.__context__
+        known = (exceptions.GoogleAPIError, *_TRANSPORT_ERRORS)
+        cause = next((each for each in causes(error) if isinstance(each, known)), None)
         if cause is None or isinstance(cause, TimeoutError):  # The profile's limit for one job.
             return None
         if reason(cause) in _DENIED or isinstance(cause, exceptions.Unauthorized):

@@ -1,6 +1,7 @@
 """DuckDB: one process at a time, and a database that is a file."""
 
 import dataclasses
+import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
@@ -14,6 +15,9 @@ from ciguard.engine.warehouse import Warehouse
 from ciguard.errors import CiguardError
 from ciguard.facts import BuiltColumn, Columns
 from ciguard.project import Relation
+
+# Older adapters keep a snapshot's changes in a lasting table of the default schema.
+_SNAPSHOT_STAGING = re.compile(r'\b(create)(?=\s+table\s+"?\w+__dbt_tmp\d+"?\s)')
 
 
 class DuckDB(Warehouse):
@@ -44,6 +48,15 @@ class DuckDB(Warehouse):
 
         with super().intercept(), patched(LocalEnvironment, "load_source", load_source):
             yield
+
+    def watched(self, send: Callable[..., Any]) -> Callable[..., Any]:
+        guarded = super().watched(send)
+
+        def method(connections: Any, sql: str, *arguments: Any, **keywords: Any) -> Any:
+            sql = _SNAPSHOT_STAGING.sub(r"\1 temporary", sql)
+            return guarded(connections, sql, *arguments, **keywords)
+
+        return method
 
     @cached_property
     def _credentials(self) -> Any:

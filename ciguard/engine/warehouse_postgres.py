@@ -27,12 +27,21 @@ _VIEWS_ON_OTHER_SCHEMAS = """
 """
 
 
+def _sqlstate(error: BaseException | None) -> str:
+    """psycopg2 has an attribute for it. Redshift's driver passes on the server's fields."""
+    fields = error.args[0] if error and error.args and isinstance(error.args[0], dict) else {}
+    return str(getattr(error, "pgcode", None) or fields.get("C", ""))
+
+
 class Redshift(Warehouse):
     def outage(self, error: BaseException) -> CiguardError | None:
-        code = getattr(error.__cause__, "pgcode", None) or ""
+        code = _sqlstate(error.__cause__)
+        from_client = type(error.__cause__).__name__ in ("OperationalError", "InterfaceError")
+        if code.startswith(_LOST) or (from_client and not code):
+            return self.lost(error)
         if code in _DENIED or "permission denied for" in str(error):
             return self.denied(error)
-        return self.lost(error) if code.startswith(_LOST) else super().outage(error)
+        return None if code else super().outage(error)
 
     def detach(self, schemas: Collection[str]) -> None:
         if not schemas:
@@ -79,13 +88,6 @@ class Postgres(Redshift):
                 self._notices_lost_clients = False
                 opened.handle.rollback()
         return opened
-
-    def outage(self, error: BaseException) -> CiguardError | None:
-        cause = error.__cause__
-        from_client = type(cause).__name__ in ("OperationalError", "InterfaceError")
-        if from_client and not getattr(cause, "pgcode", None):
-            return self.lost(error)
-        return super().outage(error)
 
     def columns(self, relation: Relation) -> Columns:
         # The adapter reads information_schema, which has no materialized views.

@@ -17,7 +17,8 @@ REQUIREMENTS = {
     "dbt-1.11": [*CIGUARD, "dbt-core==1.11.*", "dbt-duckdb", "dbt-postgres"],
     "dbt-1.12": [*CIGUARD, "duckdb", "psycopg2-binary"],
     "bigquery": [*CIGUARD, "dbt-core==1.11.*", "dbt-bigquery"],
-    "bigquery-1.6": [*CIGUARD, "dbt-core==1.6.*", "dbt-bigquery==1.6.*"],
+    # The adapter of that time patches a part of the client that has since gone.
+    "bigquery-1.6": [*CIGUARD, "dbt-bigquery==1.6.*", "google-cloud-bigquery==3.25.*"],
     "cloud": [*CIGUARD, "dbt-core==1.11.*", "dbt-redshift", "dbt-snowflake"],
     "spark": [*CIGUARD, "dbt-core==1.11.*", "dbt-spark[session]", "pyspark<4"],
     "emulator": ["crucible-emulator[server]==0.1.0a2"],

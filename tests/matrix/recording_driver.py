@@ -4,6 +4,7 @@
 
 The adapter's macros and connection manager are the real ones. In the driver's place is a cursor
 that writes each statement to LOG. With TABLES set, those tables exist in every schema.
+A statement with `id > 41` fails in the way that FAILURE names.
 """
 
 import json
@@ -25,6 +26,8 @@ class Cursor:
     def execute(self, sql, bindings=None):
         with open(self.log, "a") as log:  # noqa: PTH123
             log.write(json.dumps(sql) + "\n")
+        if "id > 41" in sql:
+            raise failure(os.environ["FAILURE"])
         if "should_warn" in sql:
             names, self.rows = ("failures", "should_warn", "should_error"), [(0, False, False)]
         elif "query_tag" in sql:
@@ -41,6 +44,25 @@ class Handle:
     def __init__(self, log):
         self.cursor = lambda: Cursor(log)
         self.close = self.rollback = self.commit = lambda: None
+
+
+def failure(kind):
+    """As the driver words it."""
+    if name == "redshift":
+        from redshift_connector import InterfaceError, ProgrammingError
+
+        return {
+            "lost": InterfaceError("BrokenPipe: server socket closed."),
+            "denied": ProgrammingError({"C": "42501", "M": "must be owner of relation orders"}),
+            "sql": ProgrammingError({"C": "42703", "M": 'column "id" does not exist'}),
+        }[kind]
+    from snowflake.connector.errors import DatabaseError, ProgrammingError
+
+    return {
+        "lost": DatabaseError("Connection is closed", errno=250002),
+        "denied": ProgrammingError("SQL access control error:\nInsufficient privileges to operate"),
+        "sql": ProgrammingError("SQL compilation error:\ninvalid identifier 'ID'"),
+    }[kind]
 
 
 def refuse_sockets(event, arguments):

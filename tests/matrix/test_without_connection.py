@@ -109,3 +109,16 @@ def test_the_gate_sends_no_write_elsewhere_and_plan_and_verify_need_no_connectio
         assert (planned.names(), sent) == (tested.names(), []), planned
         verified, sent = stage.record("ciguard", "verify", "--format", "json")
         assert (verified.status, sent) == (0, []), verified
+
+
+def test_only_a_fault_in_the_sql_is_blamed_on_the_change(stage):
+    stage.repo.append(STG_ORDERS, "where id > 41\n")
+
+    runs = {
+        kind: stage.record("ciguard", "check", "--format", "json", env={"FAILURE": kind})[0]
+        for kind in ("lost", "denied", "sql")
+    }
+
+    assert {kind: run.status for kind, run in runs.items()} == {"lost": 2, "denied": 2, "sql": 1}
+    assert "was lost" in runs["lost"].json["error"]["message"]
+    assert "denied access" in runs["denied"].json["error"]["message"]
