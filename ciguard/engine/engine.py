@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from ciguard.cache import Entry
+from ciguard.engine.haste import rare_collections
 from ciguard.engine.installation import dbt_version
 from ciguard.engine.limits import check_files
 from ciguard.engine.packages import require_installed
 from ciguard.engine.parse_errors import MissingVariableError
 from ciguard.engine.parser import Checkout, Parsed, Parser, select
 from ciguard.engine.profile import find_profile
-from ciguard.engine.runner import Runner, rare_collections
+from ciguard.engine.runner import Runner
 from ciguard.engine.secrets import Secrets
 from ciguard.engine.stored_parse import StoredParse
 from ciguard.errors import ParseError

@@ -10,6 +10,7 @@ from typing import Any
 from ciguard.changes.digest import digest
 from ciguard.changes.graph import reachable
 from ciguard.changes.side import NAMING_MACROS
+from ciguard.engine.haste import validating_once
 from ciguard.engine.runner import environment, patched
 
 PARSE_CACHE = "partial_parse.msgpack"
@@ -23,7 +24,7 @@ def parse_faithfully(parse: Callable[[], Any], target_path: Path) -> Any:
     earlier = stamp.read_text(errors="replace") if stamp.exists() else None
     # An interrupted run must not leave a stamp that vouches for another cache.
     stamp.unlink(missing_ok=True)
-    with _adjusted():
+    with _adjusted(), validating_once():
         result = parse()
         # Only a full parse may blame a change, since the partial one has faults of its own.
         if written and not (result.success and _is_faithful(result.result, earlier)):

@@ -1,6 +1,5 @@
 """Runs dbt in this process, unmoved by the user's own defaults for it."""
 
-import gc
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -67,18 +66,6 @@ def patched(owner: Any, name: str, replacement: Any) -> Iterator[None]:
             delattr(owner, name)
         else:
             setattr(owner, name, own)
-
-
-@contextmanager
-def rare_collections() -> Iterator[None]:
-    """Python's collector walks a manifest's millions of objects again and again, for nothing."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(200_000, 10, 100)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
-        gc.freeze()  # It would walk them once more at exit.
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """Linting and formatting, with plain Jinja in place of dbt's."""
 
-import pickle
 import stat
 
 import jinja2
@@ -10,7 +9,6 @@ from ciguard.errors import CiguardError, RenderError
 from ciguard.lint import lint_nodes
 from ciguard.lint.formatting import format_file
 from ciguard.lint.templating import render_nodes
-from ciguard.lint.violations import find_violations
 from ciguard.project import Node
 
 PATH = "dbt/models/marts/orders.sql"
@@ -185,10 +183,14 @@ def test_formatting_does_not_make_old_findings_new(tmp_path):
     ]
 
 
-def test_a_rendered_file_can_go_to_another_process(tmp_path):
-    violations, _ = lint(tmp_path, SLOPPY)
-    (source,), _ = render_nodes([NODE], render_for, tmp_path, tmp_path / "dbt", "duckdb")
-    assert find_violations(pickle.loads(pickle.dumps(source)), None) == (violations, [])
+def test_many_files_are_linted_in_other_processes_with_the_same_findings(tmp_path):
+    nodes = [Node(f"model.shop.m{n}", "model", f"m{n}", "shop", f"m{n}.sql") for n in range(40)]
+    write(tmp_path, {node.path: SLOPPY for node in nodes})
+
+    def lint_all(some):
+        return lint_nodes(some, render_for, tmp_path, tmp_path, "duckdb", lambda _: None)[0]
+
+    assert lint_all(nodes) == lint_all(nodes[:20]) + lint_all(nodes[20:]) != []
 
 
 @pytest.mark.parametrize(
