@@ -43,6 +43,31 @@ def test_sandboxes_are_labelled_expiring_datasets_and_each_node_has_its_bill(sta
         assert int(dataset["defaultTableExpirationMs"]) == 24 * 3600 * 1000
 
 
+def test_without_a_location_in_the_profile_sandboxes_go_where_the_data_is(stage):
+    stage.repo.write("profiles.yml", stage.repo.read("profiles.yml").replace('"EU"', "null"))
+    landing = {"datasetReference": {"datasetId": "landing"}, "location": "asia-east1"}
+    stage.server.api("staging/datasets", landing)
+    stage.repo.write("models/new.sql", "select 1 as id\n")
+
+    stage.json("check")
+
+    stage.server.api("staging/datasets/landing", method="DELETE")
+    assert {each["location"] for each in stage.server.created_datasets} == {"asia-east1"}
+
+
+def test_the_guard_lets_the_script_of_insert_overwrite_through(stage):
+    partitions = "partition_by={'field': 'day', 'data_type': 'date'}"
+    config = f"materialized='incremental', incremental_strategy='insert_overwrite', {partitions}"
+    stage.repo.write(
+        "models/daily.sql", f"{{{{ config({config}) }}}}\nselect current_date as day\n"
+    )
+
+    run = stage.json("check")
+
+    assert run.findings("unsafe-write") == [], run
+    assert any("declare dbt_partitions_for_replacement" in sql for sql in stage.server.queries)
+
+
 def test_the_default_budget_refuses_a_statement_before_it_runs(stage):
     stage.server.sizes = {
         r"from \S+`stg_orders`": 60 * GIB,

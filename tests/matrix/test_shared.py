@@ -103,6 +103,13 @@ def test_empty_builds_without_running_the_data_tests(stage):
         assert "tests" in unchecked(run)
 
 
+def test_doctor_finds_the_warehouse_usable(stage):
+    run = stage.ciguard("doctor")
+
+    assert run.status == 0, run
+    assert "can create and drop a sandbox" in run.output
+
+
 def test_site_holds_the_models(stage):
     if "bigquery" in stage.environment:
         pytest.skip("The emulator cannot answer the queries of dbt's catalog.")
