@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,7 @@ def parse_faithfully(parse: Callable[[], Any], target_path: Path) -> Any:
             with environment({"DBT_PARTIAL_PARSE": "false", "DBT_ENGINE_PARTIAL_PARSE": None}):
                 result = parse()
     if result.success:
-        stamp.write_text(_naming(result.result))
+        stamp.write_text(_stamp(result.result))
     elif earlier and written and cache.stat().st_mtime_ns == written:
         stamp.write_text(earlier)
     return result
@@ -65,8 +66,30 @@ def _adjusted() -> Iterator[None]:
         yield
 
 
-def _is_faithful(manifest: Any, earlier_naming: str | None) -> bool:
-    return _naming(manifest) == earlier_naming and not _keeps_deleted_entry(manifest)
+def _is_faithful(manifest: Any, earlier_stamp: str | None) -> bool:
+    return _stamp(manifest) == earlier_stamp and not _keeps_deleted_entry(manifest)
+
+
+def _stamp(manifest: Any) -> str:
+    """What a partial parse cannot be trusted to follow."""
+    return digest([_naming(manifest), _dangling(manifest)])
+
+
+def _dangling(manifest: Any) -> list[str]:
+    """What entries and tests name in vain. Once such a node is there, dbt still ignores them."""
+    named = {
+        str(entry.get("name"))
+        for file in manifest.files.values()
+        for section in ("models", "seeds", "snapshots")
+        for entry in getattr(file, "dict_from_yaml", {}).get(section) or ()
+    }
+    for node in chain(manifest.nodes.values(), *manifest.disabled.values()):
+        if node.resource_type == "test":
+            named.update(ref.name for ref in node.refs)
+            named.update(map(".".join, node.sources))
+    present = {node.name for node in manifest.nodes.values() if node.is_refable}
+    present.update(f"{each.source_name}.{each.name}" for each in manifest.sources.values())
+    return sorted(named - present)
 
 
 def _keeps_deleted_entry(manifest: Any) -> bool:

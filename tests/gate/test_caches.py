@@ -104,6 +104,15 @@ def test_warm_and_damaged_caches_give_the_cold_verdict(make_repo):
     assert verdict() == cold
 
 
+def test_a_model_that_comes_back_gets_its_entry_and_tests_again(make_repo):
+    """The base is parsed from the head's cache, where they belonged to nothing."""
+    repo = make_repo(chain())
+    repo.git("mv", "models/revenue.sql", "models/income.sql")
+    repo.write("ciguard.yml", "enforce: new\nrules: {lint: off}\n")
+    rules = {each["rule"] for each in repo.json("check").findings()}
+    assert rules >= {"model-undocumented", "model-untested", "yaml-orphan"}
+
+
 def test_two_checks_at_once_share_a_cache(make_repo, postgres):
     repo = make_repo(chain(on_postgres(postgres)))
     repo.append("models/orders.sql", "where id > 0\n")
