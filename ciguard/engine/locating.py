@@ -5,6 +5,7 @@ from difflib import SequenceMatcher
 
 _SQL_LINE = re.compile(r"LINE (\d+):(.*)|at \[(\d+):\d+\]|\bline (\d+),? (?:at )?pos", re.I)
 _TEMPLATE_LINE = re.compile(r"\bline (\d+)(?:\n +(\S.*))?")
+_INVALID_ENTRY = re.compile(r"config given in .* @ \w+: \{.*?'name': '([^']+)'")
 _QUOTED = re.compile(r"""(?<!\w)["'`]([^"'`\n]+)["'`]|(?:name:?|column) ([\w.]+)""")
 
 
@@ -45,6 +46,9 @@ def _filled_lines(text: str) -> dict[int, str]:
 def line_in_template(message: str, source: str, is_yaml: bool = False) -> int | None:
     """The line that dbt names, else the first that holds a name quoted in the message."""
     lines = source.split("\n")
+    if is_yaml and (entry := _INVALID_ENTRY.search(message)):
+        name = rf"""\bname["']?:\s*["']?{re.escape(entry[1])}(?![\w.])"""
+        return next((number for number, line in enumerate(lines, 1) if re.search(name, line)), None)
     if match := _TEMPLATE_LINE.search(message):
         number, excerpt = int(match[1]), (match[2] or "").strip()
         if is_yaml and "Syntax error near line" in message:

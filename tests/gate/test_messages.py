@@ -2,7 +2,7 @@
 
 import pytest
 
-from ciguard.engine.locating import failing_line, source_line
+from ciguard.engine.locating import failing_line, line_in_template, source_line
 from ciguard.engine.messages import tidy, without_data
 from ciguard.engine.sandbox import Sandbox
 from ciguard.engine.secrets import Secrets
@@ -65,3 +65,8 @@ def test_schemas_stay_apart_and_fit_postgres():
     assert all(len(name.encode()) <= 63 for name in names)
     assert {Sandbox.of_schema(name.upper()) for name in names} == {sandbox}
     assert {Sandbox.of_schema(f"{name}2") for name in names} == {None}
+
+
+def test_an_entry_that_dbt_refuses_is_found_by_its_name():
+    message = "Invalid models config given in a.yml @ models: {'name': 'b', 'description': None}"
+    assert line_in_template(message, "models:\n- name: b_1\n- name: b\n", is_yaml=True) == 3
