@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from ciguard.engine.engine import open_engine
-from ciguard.engine.site import read_documentation
+from ciguard.engine.engine import Engine, open_engine
+from ciguard.engine.site import Documentation, read_documentation
+from ciguard.errors import CiguardError, ParseError
 from ciguard.files import write_atomically
 from ciguard.progress import Progress
 from ciguard.reports import site_page
@@ -16,14 +17,9 @@ def run(workspace: Workspace, progress: Progress, output: Path | None) -> str:
     output = output or workspace.cache_dir / "site" / "index.html"
     if output.is_dir() or not output.suffix:
         output /= "index.html"
-    lines = []
     with open_engine(workspace, progress) as engine:
-        profile = engine.parser.profile
-        target = workspace.settings.defer or profile.target
-        if target not in profile.outputs:
-            lines.append(f"The profile has no target `{target}`, which `defer` names.")
-            target = profile.target
-        documentation = read_documentation(engine, target)
+        documentation, lines = _read(engine)
+    target = documentation.target
     assets = site_page.Assets(workspace.project_dir, documentation.asset_paths)
     page = site_page.render(
         documentation.page, assets.embedded(documentation.manifest), documentation.catalog
@@ -39,3 +35,17 @@ def run(workspace: Workspace, progress: Progress, output: Path | None) -> str:
         if names
     ]
     return for_log("\n".join([*lines, f"Wrote {output}, with the catalog of `{target}`."]))
+
+
+def _read(engine: Engine) -> tuple[Documentation, list[str]]:
+    """With the catalog of `defer`; else with the target's, and a note that says why."""
+    defer, profile = engine.workspace.settings.defer, engine.parser.profile
+    notes = []
+    if defer and defer not in profile.outputs:
+        notes.append(f"The profile has no target `{defer}`, which `defer` names.")
+    elif defer and defer != profile.target:
+        try:
+            return read_documentation(engine, defer), []
+        except (CiguardError, ParseError) as error:
+            notes.append(f"The target `{defer}`, which `defer` names, cannot be read: {error}")
+    return read_documentation(engine, profile.target), notes

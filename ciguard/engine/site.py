@@ -16,7 +16,7 @@ from ciguard.engine.parser import Parsed
 from ciguard.engine.stage import Stage
 from ciguard.engine.warehouse import Warehouse
 from ciguard.engine.warehouses import open_warehouse
-from ciguard.errors import RenderError
+from ciguard.errors import CiguardError, RenderError
 
 # The page has no use for these, and they tell of the machine that made it.
 _PRIVATE = frozenset({"root_path", "compiled_path", "build_path"})
@@ -31,6 +31,8 @@ _FREE_FORM = ("meta", "kwargs", "external", "owner")
 
 @dataclass(frozen=True)
 class Documentation:
+    # Whose catalog it has.
+    target: str
     page: str
     manifest: dict[str, Any]
     catalog: dict[str, Any]
@@ -47,6 +49,10 @@ def read_documentation(engine: Engine, target: str) -> Documentation:
     generate = import_module(_generate_module(parsed))
     with open_warehouse(engine, parsed) as warehouse:
         engine.progress.stage(f"Reading the catalog of {target}")
+        # To connect to a DuckDB file that is not there would create it, empty.
+        is_other = target != engine.parser.profile.target
+        if is_other and (problem := warehouse.reach(parsed.config.credentials)):
+            raise CiguardError(f"{problem}.", "Correct the profile, or `defer` in ciguard.yml.")
         catalog = _catalog(parsed, warehouse, generate)
         engine.progress.stage("Compiling")
         compiled = _compile(Stage(parsed, engine.runner, warehouse))
@@ -54,6 +60,7 @@ def read_documentation(engine: Engine, target: str) -> Documentation:
     nodes = parsed.project.nodes.values()
     stored = [n for n in nodes if n.kind in ("model", "seed", "snapshot") and not n.is_ephemeral]
     return Documentation(
+        target=target,
         page=Path(generate.DOCS_INDEX_FILE_PATH).read_text(encoding="utf-8"),
         manifest=_publishable(_manifest(parsed, compiled), scrub),
         catalog=_publishable(catalog, scrub),

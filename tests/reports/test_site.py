@@ -65,6 +65,15 @@ def test_the_site_opens_from_disk_with_productions_catalog(make_repo, open_page,
     expect_a_working_site(open_page, tmp_path / "site" / "index.html")
 
 
+def test_an_unreadable_defer_gives_way_to_the_target(make_repo):
+    repo = built_project(make_repo)
+    repo.edit("profiles.yml", "shop.duckdb, schema: analytics", "prod.duckdb, schema: analytics")
+    run = repo.ciguard("site")
+    assert run.status == 0 and "with the catalog of `dev`" in run.stdout, run
+    assert "cannot be read: its file prod.duckdb does not exist" in run.stdout
+    assert not (repo / "prod.duckdb").exists()
+
+
 def test_a_warehouse_that_is_down_leaves_the_old_site(make_repo, postgres):
     repo = make_repo(tiny_project({"models/orders.sql": "select 1", "site.html": "old"}))
     target = {**postgres.target("dev"), "dbname": "absent"}
