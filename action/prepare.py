@@ -54,7 +54,8 @@ def describe_run(workspace: Workspace) -> job.Run:
         options = [f"--output={job.folder() / 'site' / 'index.html'}"]
     else:
         options = [f"--report=json={job.report_file()}", *flags("base")]
-    options += extra_arguments()
+    # `verify` builds nothing and refuses --empty, which must not fail a fork's pull request.
+    options += [each for each in extra_arguments() if not (notices and each == "--empty")]
     return job.Run(
         command, str(workspace.project_dir), workspace.directory, where, options, notices
     )

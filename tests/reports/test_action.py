@@ -159,7 +159,7 @@ def test_packages_are_installed_and_a_refused_comment_changes_nothing(origin, st
 
 def test_a_fork_is_verified_and_not_built(origin, start, github):
     origin.edit("data stack/models/orders.sql", "1 as id", "2 as id")
-    job = start(*pull_request(origin, "stranger/shop"), comment="false").run()
+    job = start(*pull_request(origin, "stranger/shop"), comment="false", args="--empty").run()
     assert job.failed
     assert job.report["command"] == "verify", job.log
     assert {each["rule"] for each in job.report["findings"]} == {"not-run"}
