@@ -14,7 +14,7 @@ from ciguard.project import Location, Node
 from ciguard.rules import reported
 from ciguard.rules.catalog import RULES
 from ciguard.rules.dataflow import mark_notices, sensitive_unmarked
-from ciguard.rules.orphans import files_to_search, old_orphans, orphans, yaml_orphan
+from ciguard.rules.orphans import Explainer, files_to_search, old_orphans, orphans, yaml_orphan
 from ciguard.rules.registry import Problem, Rule
 from ciguard.rules.scope import applies, severity_of
 from ciguard.rules.subject import Case, Subject
@@ -112,13 +112,16 @@ class _Hearing:
         change, settings = self.case.change, self.case.settings
         paths = [p for p in files_to_search(change) if applies(yaml_orphan, settings, self.head, p)]
         with _failing_closed(yaml_orphan, "the YAML files"):
-            problems = list(orphans(self.head, self.positions, paths))
-            old = old_orphans(change, paths) if problems else set()
-        for problem in problems:
-            if problem.detail in old and settings.enforce != "all":
-                self.verdict.debt += 1
-            else:
-                self._report(yaml_orphan, None, problem)
+            found = list(orphans(self.head, self.positions, paths))
+            if not found:
+                return
+            old, explainer = old_orphans(change, paths), Explainer(change)
+            for name, location in found:
+                # It belongs to no affected model, so `enforce` never reaches it.
+                if name in old:
+                    self.verdict.debt += 1
+                else:
+                    self._report(yaml_orphan, None, explainer.problem(name, location))
 
     def weigh_lint(self) -> None:
         rule = reported.lint

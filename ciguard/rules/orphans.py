@@ -6,17 +6,23 @@ from inspect import cleandoc
 
 from ciguard.docs.positions import Positions, entry_name
 from ciguard.plan import Change
-from ciguard.project import Project
+from ciguard.project import Location, Node, Project
 from ciguard.rules.registry import Problem, Rule
+
+# An entry's kind and name.
+Name = tuple[str, str]
 
 yaml_orphan = Rule(
     "yaml-orphan",
     cleandoc(
         """A YAML entry matches no model, seed or snapshot.
 
-        dbt only warns, and ignores the entry with all its tests. It is usually a misspelt name, or
-        what a rename or a deletion left behind. The entry of a disabled model is no orphan."""
+        dbt only warns, and ignores the entry with all its tests. So a misspelt name is an error, as
+        is an entry that a rename left behind (`ciguard docs` mends that). The entry of a deleted
+        node loses nothing, and is a warning. An orphan that the base has too never counts, whatever
+        `enforce` says. The entry of a disabled model is no orphan."""
     ),
+    severity=None,
     waivable=False,
 )
 
@@ -35,16 +41,18 @@ def files_to_search(change: Change) -> list[str]:
     return sorted(changed | (bereft & head.yaml_files.keys()))
 
 
-def old_orphans(change: Change, paths: Iterable[str]) -> set[str]:
+def old_orphans(change: Change, paths: Iterable[str]) -> set[Name]:
     """The base's orphans in these files and in deleted ones, since an entry may have moved."""
     base = change.base
     if base is None:
         return set()
     deleted = base.yaml_files.keys() - change.head.yaml_files.keys()
-    return {problem.detail for problem in orphans(base, Positions(base), [*paths, *deleted])}
+    return {name for name, _ in orphans(base, Positions(base), [*paths, *deleted])}
 
 
-def orphans(project: Project, positions: Positions, paths: Iterable[str]) -> Iterator[Problem]:
+def orphans(
+    project: Project, positions: Positions, paths: Iterable[str]
+) -> Iterator[tuple[Name, Location]]:
     nodes = [*project.nodes.values(), *project.disabled.values()]
     known = {(node.kind, entry_name(node)) for node in nodes}
     # Older versions of dbt accept a seed's entry under `models:`.
@@ -54,14 +62,34 @@ def orphans(project: Project, positions: Positions, paths: Iterable[str]) -> Ite
         for (kind, name), entry in file.entries.items():
             if kind in ("source", "unit_test") or "{" in name:
                 continue
-            if (kind, name) in known or (path, name) in attached:
-                continue
-            lacking = [entry_name(n) for n in nodes if n.kind == kind and not n.yaml_path]
-            guess = get_close_matches(name, lacking, n=1)
-            yield Problem(
-                f"The entry `{name}` matches no {kind}."
-                + (f" Is it meant for {guess[0]}?" if guess else ""),
-                "Correct its name, or remove the entry.",
-                detail=f"{kind}.{name}",
-                location=file.locate(entry.main),
-            )
+            if (kind, name) not in known and (path, name) not in attached:
+                yield (kind, name), file.locate(entry.main)
+
+
+class Explainer:
+    """Says why an entry is an orphan."""
+
+    def __init__(self, change: Change) -> None:
+        head, base = change.head, change.base
+        self._lacking = [node for node in head.nodes.values() if not node.yaml_path]
+        heirs = {old: head.nodes[new] for new, old in change.plan.base_ids.items()}
+        # What became of each of the base's nodes. None for a deleted one.
+        self._heirs: dict[Name, Node | None] = {
+            (node.kind, entry_name(node)): heirs.get(node.id)
+            for node in ((*base.disabled.values(), *base.nodes.values()) if base else ())
+        }
+
+    def problem(self, orphan: Name, location: Location) -> Problem:
+        kind, name = orphan
+        message = f"The entry `{name}` matches no {kind}."
+        heir = self._heirs.get(orphan)
+        if heir and not heir.yaml_path:
+            fix = "Correct its name." if heir.version else "Run `ciguard docs` to carry it over."
+            return Problem(f"{message} The {kind} is now {heir.name}.", fix, location=location)
+        if orphan in self._heirs:
+            message += f" This change {'renames' if heir else 'deletes'} that {kind}."
+            return Problem(message, "Remove the entry.", location=location, severity="warning")
+        lacking = [entry_name(node) for node in self._lacking if node.kind == kind]
+        if guess := get_close_matches(name, lacking, n=1):
+            message += f" Is it meant for {guess[0]}?"
+        return Problem(message, "Correct its name, or remove the entry.", location=location)

@@ -76,13 +76,22 @@ def test_a_misspelt_name_leaves_an_orphan_and_an_undocumented_model():
     assert {"yaml-orphan", "model-undocumented orders"} <= set(found(result))
     orphan = next(each for each in result.findings if each.rule == "yaml-orphan")
     assert (orphan.path, orphan.line, orphan.node) == (YAML, 2, None)
+    assert orphan.severity == "error"
     assert "meant for orders?" in orphan.message
 
 
 def test_a_deleted_model_orphans_its_unchanged_entry_but_an_old_orphan_is_debt():
-    assert found(verdict(CLEAN, {"models/orders.sql": None})) == ["yaml-orphan"]
+    [orphan] = verdict(CLEAN, {"models/orders.sql": None}).findings
+    assert (orphan.rule, orphan.severity) == ("yaml-orphan", "warning")
     old = {**CLEAN, "models/old.yml": "models: [{name: gone}]"}
     result = verdict(old, {"models/old.yml": None, "models/moved.yml": "models: [{name: gone}]"})
+    assert (result.findings, result.debt) == ([], 1)
+
+
+@pytest.mark.parametrize("enforce", ["changed", "new", "all"])
+def test_an_old_orphan_never_counts(enforce):
+    old = {**CLEAN, "models/a.yml": "models: [{name: a}]", "models/b.yml": "models: [{name: b}]"}
+    result = verdict(old, {"models/a.yml": ("]", "] # Edited.")}, enforce=enforce)
     assert (result.findings, result.debt) == ([], 1)
 
 
