@@ -65,6 +65,8 @@ class Comparison:
         why = []
         if node.owned and {each.name for each in node.columns} != {c.name for c in old.columns}:
             why.append("its YAML lists other columns")
+        elif node.owned and _drift_waivers(old) - _drift_waivers(node):
+            why.append("a waiver about its columns is gone")
         if (node.description, node.columns) != (old.description, old.columns):
             stored = stored_descriptions(node, self.head_side.analysis(node))
             if stored != stored_descriptions(old, self.base_side.analysis(old)):
@@ -165,3 +167,14 @@ class Comparison:
     @cached_property
     def _portable(self) -> tuple[Inputs, Inputs]:
         return Inputs(Side(self.head, portable=True)), Inputs(Side(self.base, portable=True))
+
+
+def _drift_waivers(node: Node) -> set[tuple[str | None, str]]:
+    """By column and rule. Only a build shows what these spared."""
+    found = set()
+    for column, meta in [(None, node.meta), *((each.name, each.meta) for each in node.columns)]:
+        match meta:
+            case {"ciguard": {"skip": {**skipped}}}:
+                rules = ("column-stale", "column-unlisted")
+                found |= {(column, rule) for rule in rules if skipped.get(rule)}
+    return found
