@@ -5,21 +5,26 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from ciguard.changes.planner import make_plan
 from ciguard.commands import Output
 from ciguard.docs import summary
+from ciguard.docs.adoption import with_adopted_entries
 from ciguard.docs.columns import compare
 from ciguard.docs.policy import Policy
 from ciguard.docs.sync import FileUpdate, updates
 from ciguard.docs.tracing import carriers, exposed_nodes
 from ciguard.engine.engine import Engine, open_engine
 from ciguard.engine.session import open_session
+from ciguard.errors import CiguardError, ParseError
 from ciguard.facts import Facts
 from ciguard.files import write_atomically
 from ciguard.findings import Report
 from ciguard.gate import find_change
+from ciguard.idle import active_paths
 from ciguard.plan import Change
 from ciguard.progress import Progress
 from ciguard.project import Node, Project
+from ciguard.reports.escaping import for_log
 from ciguard.rules.catalog import RULES
 from ciguard.rules.scope import applies
 from ciguard.rules.waivers import is_waived
@@ -29,8 +34,9 @@ from ciguard.workspace import Workspace
 
 def run(workspace: Workspace, progress: Progress, check: bool, prune: bool) -> Output:
     with open_engine(workspace, progress) as engine:
-        change = find_change(engine)
-        ids = _nodes_to_document(workspace, change)
+        scope = find_change(engine)
+        change = with_adopted_entries(_with_base(engine, scope) if workspace.options.all else scope)
+        ids = _nodes_to_document(workspace, replace(scope, head=change.head))
         facts = _inspect(engine, change, ids) if ids else Facts()
     root = workspace.repository.root
     policy = _policy(change.head, workspace.settings, prune)
@@ -43,11 +49,23 @@ def run(workspace: Workspace, progress: Progress, check: bool, prune: bool) -> O
         workspace.blank_report("docs"),
         target=change.head.target,
         findings=(*facts.failures, *summary.findings(found, is_written=not check)),
-        unchecked=(*change.plan.unchecked, *facts.unchecked),
+        unchecked=(*scope.plan.unchecked, *facts.unchecked),
         notices=() if check else tuple(summary.written(found)),
     )
     text = "\n".join(_lines(change.head, ids, found, facts, report, check))
     return Output(text, report.exit_status, report)
+
+
+def _with_base(engine: Engine, everything: Change) -> Change:
+    """--all needs no base, but only a base shows what was renamed."""
+    try:
+        changes = engine.workspace.changes
+        if not any(active_paths(engine.workspace, changes.paths)):
+            return everything
+        base = engine.base.project
+    except (CiguardError, ParseError):
+        return everything
+    return Change(everything.head, base, make_plan(everything.head, base, renames=changes.renames))
 
 
 def _nodes_to_document(workspace: Workspace, change: Change) -> set[str]:
@@ -60,7 +78,7 @@ def _nodes_to_document(workspace: Workspace, change: Change) -> set[str]:
 
 
 def _has_columns_to_mend(node: Node) -> bool:
-    return node.kind in ("model", "snapshot") or (node.kind == "seed" and bool(node.columns))
+    return node.kind in ("model", "snapshot") or (node.kind == "seed" and bool(node.yaml_path))
 
 
 def _inspect(engine: Engine, change: Change, ids: set[str]) -> Facts:
@@ -102,9 +120,10 @@ def _lines(
     report: Report,
     check: bool,
 ) -> Iterator[str]:
-    yield from summary.diff(found) if check else summary.written(found)
-    yield from summary.left_over(found, is_written=not check)
-    yield from summary.unseen(project, facts.failures, report.unchecked)
+    # The diff alone stays as it is, so that git can apply it.
+    yield from summary.diff(found) if check else map(for_log, summary.written(found))
+    yield from map(for_log, summary.left_over(found, is_written=not check))
+    yield from map(for_log, summary.unseen(project, facts.failures, report.unchecked))
     if not ids:
         yield "The change affects no model. `ciguard docs --all` looks at every one."
     elif not found and ids <= facts.columns.keys():

@@ -79,9 +79,11 @@ class PropertyFile(Document):
         return entries
 
     def entry(self, node: Node) -> Entry | None:
-        name = entry_name(node)
+        # An entry that a renamed node has adopted goes by the old name until it is rewritten.
+        names = (entry_name(node), "" if node.kind == "source" else node.entry.get("name", ""))
         # Older versions of dbt accept a seed's entry under `models:`.
-        entry = self.entries.get((node.kind, name)) or self.entries.get(("model", name))
+        keys = ((kind, name) for name in names if name for kind in (node.kind, "model"))
+        entry = next(filter(None, map(self.entries.get, keys)), None)
         if entry and node.version:
             for place, version in enumerate(entry.main.list_at("versions")):
                 if version.text("v") == node.version:

@@ -82,6 +82,22 @@ def test_docs_follows_a_rename_and_then_the_gate_passes(repo):
     assert gate.json["notices"] == []
 
 
+@pytest.mark.parametrize("scope", ["--all", "persons"])
+def test_docs_carries_an_entry_over_to_a_renamed_model(repo, scope):
+    # git knows a renamed file by the lines that it keeps.
+    repo.append("models/stg_people.sql", "-- One row for each person we have heard from.\n" * 3)
+    repo.commit()
+    repo.git("mv", "models/stg_people.sql", "models/persons.sql")
+    repo.edit("models/persons.sql", "as contact", "as address")
+    repo.edit("models/everyone.sql", "stg_people", "persons")
+
+    assert repo.ciguard("docs", scope, "--base", "HEAD").status == 0
+    columns = -1 if scope == "--all" else 1
+    expected = SCHEMA.replace("stg_people", "persons").replace("contact", "address", columns)
+    assert repo.read("models/schema.yml") == expected
+    assert "??" not in repo.status()
+
+
 def test_a_new_mark_reaches_models_that_did_not_change(repo):
     repo.write("models/cities.sql", "select id, city from {{ source('raw', 'people') }}")
     repo.write("models/map.sql", "select upper(city) as place from {{ ref('cities') }}")
@@ -101,6 +117,16 @@ def test_a_new_mark_reaches_models_that_did_not_change(repo):
 
     assert repo.ciguard("docs", "--base", "HEAD").status == 0
     assert not repo.json("check", "--base", "HEAD").findings("sensitive-unmarked")
+
+
+def test_lifting_a_waiver_shows_the_drift_that_it_spared(repo):
+    waiver = ", meta: {ciguard: {skip: {column-stale: Only with a var.}}}"
+    repo.append("models/schema.yml", f"      - {{name: extra{waiver}}}\n")
+    repo.commit()
+    repo.edit("models/schema.yml", waiver, "")
+
+    gate = repo.json("check", "--base", "HEAD")
+    assert places(gate, "column-stale") == [("models/schema.yml", 18, "extra")], gate
 
 
 def test_verify_sees_a_mark_that_was_added_after_the_receipts(repo):
