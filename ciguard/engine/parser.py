@@ -20,7 +20,7 @@ from ciguard.engine.profile import REQUIRED_VARIABLE, Profile, write_stand_in
 from ciguard.engine.runner import Runner, environment
 from ciguard.engine.stored_parse import StoredParse
 from ciguard.errors import CiguardError, ParseError
-from ciguard.git import Tree
+from ciguard.git import Tree, export_commit, export_index
 from ciguard.project import Location, Project
 from ciguard.workspace import Workspace
 
@@ -92,12 +92,12 @@ class Parser:
         workspace = self._workspace
         if not workspace.options.staged:
             return Checkout(workspace.repository.working_tree(), workspace.project_dir)
-        return self._with_packages(workspace.repository.export_index(self._folder("index")))
+        return self._with_packages(export_index(workspace.repository, self._folder("index")))
 
     @cached_property
     def base(self) -> Checkout:
         workspace = self._workspace
-        tree = workspace.repository.export(workspace.base.commit, self._folder("base"))
+        tree = export_commit(workspace.repository, workspace.base.commit, self._folder("base"))
         checkout = self._with_packages(tree)
         if not (checkout.project_dir / "dbt_project.yml").is_file():
             raise ParseError("it has no dbt project in this folder", None)

@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from ciguard.errors import CiguardError
+from ciguard.git import export_commit
 from tests.support import Repo
 
 ZEROS = "0" * 40
@@ -141,7 +142,7 @@ def test_everything_is_new_on_a_main_with_no_known_past(repo, workspace, github,
     repo.switch("main")
     space = workspace(repo, env=github("push", push(before, "main")))
     assert space.changes.paths == set(space.repository.working_tree().files())
-    assert space.repository.export(space.base.commit, tmp_path / "base").files() == []
+    assert export_commit(space.repository, space.base.commit, tmp_path / "base").files() == []
     assert space.repository.read(space.base.commit, "models/a.sql") is None
 
 

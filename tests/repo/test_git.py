@@ -6,12 +6,13 @@ import sys
 import pytest
 
 from ciguard.errors import CiguardError
+from ciguard.git import export_commit, export_index
 from tests.repo.conftest import MODELS
 from tests.support import Repo, tiny_project
 
 
 def export(space, tmp_path):
-    return space.repository.export(space.base.commit, tmp_path / "export")
+    return export_commit(space.repository, space.base.commit, tmp_path / "export")
 
 
 def test_changes_are_committed_staged_unstaged_and_untracked_ones(repo, workspace):
@@ -43,7 +44,7 @@ def test_a_move_without_git_is_a_rename_and_the_index_is_left_alone(repo, worksp
     assert space.changes.renames == {"models/moved.sql": "models/a.sql"}
     assert "models/b.sql" not in space.changes.paths
     export(space, tmp_path)
-    space.repository.export_index(tmp_path / "index")
+    export_index(space.repository, tmp_path / "index")
     assert (repo / ".git/index").read_bytes() == index
 
 
@@ -156,17 +157,18 @@ def test_what_main_brings_into_a_merge_in_progress_is_not_the_branchs_own(
     assert space.changes.paths == {"models/a.sql"}
     assert space.repository.working_tree().files().count("models/a.sql") == 1
     with pytest.raises(CiguardError, match="unresolved conflicts"):
-        space.repository.export_index(tmp_path / "index")
+        export_index(space.repository, tmp_path / "index")
 
 
 HOOK = """#!{python}
 import os, pathlib
+from ciguard.git import export_commit, export_index
 from ciguard.settings import Options
 from ciguard.workspace import open_workspace
 os.chdir("models")
 space = open_workspace(Options(staged=True))
-space.repository.export(space.base.commit, pathlib.Path({out!r}, "base"))
-space.repository.export_index(pathlib.Path({out!r}, "index"))
+export_commit(space.repository, space.base.commit, pathlib.Path({out!r}, "base"))
+export_index(space.repository, pathlib.Path({out!r}, "index"))
 print(sorted(space.changes.paths))
 """
 

@@ -5,6 +5,7 @@ import pytest
 from ciguard.engine import packages
 from ciguard.engine.packages import provide_packages, require_installed
 from ciguard.errors import CiguardError, ParseError
+from ciguard.git import export_commit
 from tests.support import tiny_project
 
 LOCAL = {
@@ -27,7 +28,10 @@ def provide(workspace, tmp_path):
     def export(repo):
         space = workspace(repo)
         shutil.rmtree(tmp_path / "base", ignore_errors=True)
-        base = space.repository.export(space.base.commit, tmp_path / "base").root / space.directory
+        base = (
+            export_commit(space.repository, space.base.commit, tmp_path / "base").root
+            / space.directory
+        )
         provide_packages(base, space.project_dir, space.cache_dir)
         return base
 

@@ -1,4 +1,4 @@
-"""The only module that runs git. Nothing here changes the user's index or working tree."""
+"""Running git in a repository, and what it answers about commits, the index and the files."""
 
 import glob
 import os
@@ -17,14 +17,6 @@ from ciguard.errors import CiguardError
 HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE", "GIT_PREFIX")
 # A scratch index must leave nothing in the repository and wake nobody.
 SCRATCH_CONFIG = ("core.splitIndex=false", "core.fsmonitor=false", f"core.hooksPath={os.devnull}")
-# An export is whole, and neither needs git-lfs nor lets it download.
-EXPORT_CONFIG = (
-    "core.sparseCheckout=false",
-    "filter.lfs.process=",
-    "filter.lfs.smudge=",
-    "filter.lfs.clean=",
-    "filter.lfs.required=false",
-)
 SUBMODULE_MODE = "160000"
 LINK_MODE = "120000"
 
@@ -116,22 +108,22 @@ class Repository:
         except GitError:
             return None
 
-    def _list(self, *arguments: str, index: Path | None = None) -> list[str]:
+    def listing(self, *arguments: str, index: Path | None = None) -> list[str]:
         env = {"GIT_INDEX_FILE": str(index or self._index)}
         return os.fsdecode(self.run(*arguments, config=SCRATCH_CONFIG, env=env)).split("\0")[:-1]
 
     @cached_property
-    def _git_dir(self) -> Path:
+    def git_dir(self) -> Path:
         return Path(self.text("rev-parse", "--absolute-git-dir"))
 
     @cached_property
     def _index(self) -> Path:
         """The index of the commit being made: `git commit -a` hands its hooks another one."""
         hook_index = (self.root / (self._hook_index or "")).resolve()
-        return hook_index if hook_index.parent == self._git_dir else self._git_dir / "index"
+        return hook_index if hook_index.parent == self.git_dir else self.git_dir / "index"
 
     @contextmanager
-    def _scratch_index(self, copy: bool) -> Iterator[Path]:
+    def scratch_index(self, copy: bool) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(prefix="ciguard-") as folder:
             index = Path(folder, "index")
             if copy and self._index.exists():
@@ -177,7 +169,7 @@ class Repository:
 
     def merge_base(self, commit: str) -> str | None:
         """Where the head left this commit's history. A merge in progress counts as made."""
-        merging = self._git_dir / "MERGE_HEAD"
+        merging = self.git_dir / "MERGE_HEAD"
         incoming = merging.read_text().split() if merging.exists() else []
         return self._answer("merge-base", commit, "HEAD", *incoming)
 
@@ -194,7 +186,7 @@ class Repository:
 
     def tracked(self, path: str) -> list[str]:
         """The index's entries at or under this path, in any letter case."""
-        return self._list("ls-files", "-z", "--", f":(icase,literal){path}")
+        return self.listing("ls-files", "-z", "--", f":(icase,literal){path}")
 
     def ignores(self, path: str) -> bool:
         return self._answer("check-ignore", "--", path) is not None
@@ -207,23 +199,25 @@ class Repository:
         except GitError:
             pass
         for folder in map(Path.as_posix, Path(path).parents[:-1]):
-            submodule = self._submodule(folder)
+            submodule = self.submodule(folder)
             if submodule and (pinned := self._answer("rev-parse", f"{commit}:{folder}")):
                 return submodule.read(pinned, path.removeprefix(f"{folder}/"))
         return None
 
     def files_in(self, commit: str, folder: str) -> list[str]:
         """What a commit has directly in a folder."""
-        return self._list("ls-tree", "-z", "--name-only", commit, "--", f"{folder}/")
+        return self.listing("ls-tree", "-z", "--name-only", commit, "--", f"{folder}/")
 
     def unstaged(self) -> list[str]:
         """The files that differ from the index's, and those that it lacks."""
-        return self._list("ls-files", "-z", "--modified", "--others", "--exclude-standard")
+        return self.listing("ls-files", "-z", "--modified", "--others", "--exclude-standard")
 
     def links(self, folders: Sequence[str]) -> list[str]:
         """The symbolic links that the index has in these folders."""
         specs = [f":(literal){folder}" for folder in folders if folder != "."]
-        entries = self._list("ls-files", "-z", "--stage", "--", *([] if "." in folders else specs))
+        entries = self.listing(
+            "ls-files", "-z", "--stage", "--", *([] if "." in folders else specs)
+        )
         return [each.partition("\t")[2] for each in entries if each.startswith(LINK_MODE)]
 
     def search(self, pattern: str, folders: Sequence[str], suffixes: Sequence[str]) -> set[str]:
@@ -238,45 +232,45 @@ class Repository:
     def checked_out_submodules(self) -> list[str]:
         if not (self.root / ".gitmodules").exists():
             return []
-        return [path for path in self._entries()[1] if self._submodule(path)]
+        return [path for path in self.entries()[1] if self.submodule(path)]
 
-    def _submodule(self, path: str) -> "Repository | None":
+    def submodule(self, path: str) -> "Repository | None":
         return Repository(self.root / path) if (self.root / path / ".git").exists() else None
 
-    def _entries(self, index: Path | None = None) -> tuple[list[str], dict[str, str]]:
+    def entries(self, index: Path | None = None) -> tuple[list[str], dict[str, str]]:
         """An index's files, and the commit of each of its submodules."""
         files: dict[str, str] = {}
         submodules: dict[str, str] = {}
-        for entry in self._list("ls-files", "-z", "--stage", index=index):
+        for entry in self.listing("ls-files", "-z", "--stage", index=index):
             details, path = entry.split("\t", 1)
             mode, commit, _stage = details.split()
             (submodules if mode == SUBMODULE_MODE else files)[path] = commit
         return list(files), submodules
 
     def _untracked(self) -> list[str]:
-        return self._list("ls-files", "-z", "--others", "--exclude-standard")
+        return self.listing("ls-files", "-z", "--others", "--exclude-standard")
 
     def working_tree(self) -> Tree:
-        tracked, submodules = self._entries()
+        tracked, submodules = self.entries()
         # A listed name that ends with a slash is another repository.
         listed = tracked + [path for path in self._untracked() if not path.endswith("/")]
         files = [path for path in listed if os.path.lexists(f"{self.root}/{path}")]
         for path in submodules:
-            if submodule := self._submodule(path):
+            if submodule := self.submodule(path):
                 files += [f"{path}/{file}" for file in submodule.working_tree().paths]
         return Tree(self.root, sorted(files))
 
     def changes(self, commit: str, staged: bool = False) -> Changes:
         """How the working tree, or the index, differs from a commit."""
         untracked = [] if staged else self._untracked()
-        with self._scratch_index(copy=True) as index:
+        with self.scratch_index(copy=True) as index:
             changes = self._diff(commit, staged, index)
             if untracked and any(not (self.root / path).exists() for path in changes.paths):
                 self._add_untracked(index)  # A file moved without `git mv` is a rename too.
                 changes = self._diff(commit, staged, index)
         changes.paths.update(path.rstrip("/") for path in untracked)
         for path in list(changes.paths):
-            submodule = self._submodule(path)
+            submodule = self.submodule(path)
             pinned = submodule and self._answer("rev-parse", "--verify", f"{commit}:{path}")
             if submodule and pinned and submodule.resolve(pinned):
                 inner = submodule.changes(pinned)
@@ -288,12 +282,12 @@ class Repository:
     def _add_untracked(self, index: Path) -> None:
         # Some cannot be added, such as an empty repository. Only their renames are lost.
         with suppress(GitError):
-            self._list("add", "--intent-to-add", "--ignore-errors", ".", index=index)
+            self.listing("add", "--intent-to-add", "--ignore-errors", ".", index=index)
 
     def _diff(self, commit: str, staged: bool, index: Path) -> Changes:
         options = ["--name-status", "--find-renames", "-l0", "--ignore-submodules=none"]
         options += ["--cached"] if staged else []
-        fields = iter(self._list("diff", "-z", *options, commit, "--", index=index))
+        fields = iter(self.listing("diff", "-z", *options, commit, "--", index=index))
         changes = Changes()
         for status in fields:
             old = next(fields)
@@ -303,52 +297,3 @@ class Repository:
                 changes.paths.add(new)
                 changes.renames[new] = old
         return changes
-
-    def export(self, commit: str, destination: Path) -> Tree:
-        """Write a commit's files into an empty folder."""
-        with self._scratch_index(copy=False) as index:
-            command = ("read-tree", "--reset", "-u", "--no-recurse-submodules", commit)
-            return self._check_out(command, index, destination.absolute())
-
-    def export_index(self, destination: Path) -> Tree:
-        """Write the staged files into an empty folder."""
-        if self._list("ls-files", "-z", "--unmerged"):
-            raise CiguardError(
-                "The index has unresolved conflicts.", "Resolve them, and `git add` the files."
-            )
-        with self._scratch_index(copy=True) as index:
-            command = ("checkout-index", "--all", "--force")
-            return self._check_out(command, index, destination.absolute())
-
-    def _check_out(self, command: Sequence[str], index: Path, destination: Path) -> Tree:
-        destination.mkdir(parents=True, exist_ok=True)
-        env = {
-            "GIT_DIR": str(self._git_dir),
-            "GIT_WORK_TREE": str(destination),
-            "GIT_INDEX_FILE": str(index),
-        }
-        Repository(destination).run(*command, config=SCRATCH_CONFIG + EXPORT_CONFIG, env=env)
-        self._fill_large_files(index, destination)
-        listed, submodules = self._entries(index)
-        files = [path for path in listed if os.path.lexists(f"{destination}/{path}")]
-        for path, commit in submodules.items():
-            # One whose commit is not here stays empty, so all that it holds counts as new.
-            submodule = self._submodule(path)
-            if submodule and submodule.resolve(commit):
-                inner = submodule.export(commit, destination / path)
-                files += [f"{path}/{file}" for file in inner.paths]
-        return Tree(destination, sorted(files))
-
-    def _fill_large_files(self, index: Path, destination: Path) -> None:
-        """Put the content that git-lfs has already downloaded in place of its pointers."""
-        store = self.root / self.text("rev-parse", "--git-common-dir") / "lfs" / "objects"
-        if not store.is_dir():
-            return
-        for path in self._list("ls-files", "-z", ":(attr:filter=lfs)", index=index):
-            file = destination / path
-            pointer = file.is_file() and re.search(rb"\noid sha256:(\w+)", file.read_bytes())
-            oid = pointer[1].decode() if pointer else ""
-            content = store / oid[:2] / oid[2:4] / oid
-            if content.is_file():
-                file.unlink()
-                shutil.copyfile(content, file)
