@@ -121,6 +121,11 @@ class Node:
     def is_ephemeral(self) -> bool:
         return self.materialized == "ephemeral"
 
+    @property
+    def is_empty(self) -> bool:
+        """dbt passes over a model with an empty file, without a word."""
+        return self.kind == "model" and not self.code.strip()
+
 
 @dataclass(frozen=True)
 class Macro:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ciguard.engine.guard import Incidents
+from ciguard.errors import CiguardError
 from ciguard.findings import Result
 from ciguard.progress import Progress
 
@@ -45,6 +46,18 @@ class Run:
 
     def passed(self, node_id: str) -> bool:
         return node_id in self.outcomes and self.outcomes[node_id].result == "pass"
+
+    def forget_failures(self) -> None:
+        """For a run that was stopped: the statements that this cut short look like failures."""
+        self.outcomes = {key: each for key, each in self.outcomes.items() if self.passed(key)}
+
+
+class OutageError(CiguardError):
+    """The warehouse was lost, or denied access. `run` holds what had passed by then."""
+
+    def __init__(self, cause: CiguardError, run: Run) -> None:
+        super().__init__(cause.message, cause.fix)
+        self.run = run
 
 
 class Listener:

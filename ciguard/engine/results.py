@@ -28,7 +28,7 @@ def record(stage: Stage, run: Run, facts: Facts) -> None:
             facts.failures.append(failures.node_failure(stage, node, run))
         elif outcome.result == "pass":
             facts.unchecked += _left_undone(stage, node)
-        elif not node.is_test and not node.code.strip() and node.kind == "model":
+        elif node.is_empty:
             facts.unchecked.append(Unchecked(node_id, "build", outcome.message))
     for connection, what in dict.fromkeys(run.incidents.skipped_hooks):
         owner = connection if connection in stage.project.nodes else None
