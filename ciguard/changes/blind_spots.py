@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from ciguard.changes.comparison import Comparison
+from ciguard.changes.reasons import listing
 from ciguard.changes.written import written_config
 from ciguard.findings import Unchecked
 from ciguard.project import Node
@@ -27,12 +28,27 @@ def blind_spots(comparison: Comparison, changed: Iterable[str]) -> Iterator[Unch
 def _disabled_change(comparison: Comparison, key: str, node: Node) -> str | None:
     head, base = comparison.head, comparison.base
     if key in base.nodes:
-        # The review of the node that it tests tells of a test that is switched off.
-        return None if node.is_test else f"this change disables it on the target {head.target}"
+        if node.is_test:
+            return _lost_parent(comparison, base.nodes[key])
+        return f"this change disables it on the target {head.target}"
     old = base.disabled.get(key)
     if old is None or (node != old and _differs(comparison, node, old)):
         return f"it is {'edited' if old else 'new'}, but disabled on the target {head.target}"
     return None
+
+
+def _lost_parent(comparison: Comparison, test: Node) -> str | None:
+    """dbt only warns of a test that names a missing node, and never runs it again.
+
+    The review of the node that it tests tells of a test that is switched off on purpose.
+    """
+    head, base = comparison.head, comparison.base
+    gone = [each for each in test.parents if each not in head.nodes and each not in head.disabled]
+    orphaned = test.test and test.test.generic and set(test.test.subjects) <= set(gone)
+    if not gone or orphaned:
+        return None
+    names = listing(base.nodes[each].name for each in gone)
+    return f"it no longer runs: it names {names}, which this change removes or renames"
 
 
 def _differs(comparison: Comparison, node: Node, old: Node) -> bool:

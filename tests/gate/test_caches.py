@@ -46,6 +46,7 @@ SET_UP_CHANGES = {
     "a variable of dbt's": lambda _, patch: patch.setenv("DBT_PROFILE", "other"),
     "a package": lambda repo, _: repo.write("dbt_packages/kit/macros/a.sql", "{# new #}"),
     "the profile": lambda repo, _: repo.edit("profiles.yml", "schema: dev", "schema: other"),
+    "the adapter": lambda repo, _: repo.write("ciguard.yml", "adapter: postgres\n"),
     "a cut file": truncate,
 }
 SOURCE_CHANGES = {
@@ -77,6 +78,38 @@ def test_a_verdict_is_void_for_other_sources(repo, monkeypatch, change):
     assert Verdict(workspace(**change(repo, monkeypatch) or {})).recall() is None
 
 
+@pytest.mark.parametrize("path", ["models/logs/a.sql", ".sqlfluff", ".dbtignore"])
+def test_a_verdict_is_void_after_an_edit_that_git_ignores(repo, path):
+    repo.write({".git/info/exclude": f"{path}\n", path: "# One\n"})
+    Verdict(workspace()).remember(PASSED, [])
+    repo.write(path, "# Another\n")
+    assert Verdict(workspace()).recall() is None
+
+
+@pytest.mark.parametrize(
+    ("path", "same"),
+    [(".ciguard/receipts/a.json", False), ("models/a.sql", False), ("models/.DS_Store", True)],
+)
+def test_a_verdict_on_ignored_files_is_none_on_the_index(repo, path, same):
+    repo.write({".git/info/exclude": f"{path}\n", path: ""})
+    repo.git("add", "--all")
+    Verdict(workspace()).remember(PASSED, [])
+    assert Verdict(workspace(staged=True)).recall() == (PASSED if same else None)
+
+
+def test_a_verdict_on_an_edit_that_git_does_not_watch_is_none_on_the_index(repo):
+    repo.git("update-index", "--assume-unchanged", "models/orders.sql")
+    Verdict(workspace()).remember(PASSED, [])
+    assert Verdict(workspace(staged=True)).recall() is None
+
+
+def test_the_index_is_judged_by_its_own_settings(repo):
+    repo.write("ciguard.yml", "enforce: all\n")
+    repo.git("add", "ciguard.yml")
+    repo.write("ciguard.yml", "enforce: new\n")
+    assert workspace(staged=True).settings.enforce == "all"
+
+
 def test_a_verdict_is_not_kept_if_a_file_was_saved_meanwhile(repo):
     verdict = Verdict(workspace())
     repo.edit("models/orders.sql", "> 0", "> 1")
@@ -106,11 +139,14 @@ def test_warm_and_damaged_caches_give_the_cold_verdict(make_repo):
 
 def test_a_model_that_comes_back_gets_its_entry_and_tests_again(make_repo):
     """The base is parsed from the head's cache, where they belonged to nothing."""
-    repo = make_repo(chain())
+    repo = make_repo(chain({"tests/has_revenue.sql": "select 1 from {{ ref('revenue') }} limit 0"}))
     repo.git("mv", "models/revenue.sql", "models/income.sql")
     repo.write("ciguard.yml", "enforce: new\nrules: {lint: off}\n")
-    rules = {each["rule"] for each in repo.json("check").findings()}
+    run = repo.json("check")
+    rules = {each["rule"] for each in run.findings()}
     assert rules >= {"model-undocumented", "model-untested", "yaml-orphan"}
+    [lost] = run.json["unchecked"]
+    assert lost["node"] == "test.shop.has_revenue" and "it names revenue" in lost["reason"]
 
 
 def test_two_checks_at_once_share_a_cache(make_repo, postgres):
