@@ -15,7 +15,9 @@ from ciguard.files import write_atomically
 from ciguard.workspace import Workspace
 
 _ENTRIES_KEPT = 4
-_NEVER_INPUT = frozenset({".git", ".ciguard", "__pycache__", "target", "logs", "dbt_packages"})
+_NEVER_INPUT = frozenset({".git", ".ciguard", "__pycache__"})
+# Only beside a dbt_project.yml: `models/logs` holds models.
+_WRITTEN_BY_DBT = frozenset({"target", "logs", "dbt_packages"})
 
 
 class Entry:
@@ -62,7 +64,8 @@ def _files(place: str) -> Iterator[str]:
     if not os.path.isdir(place):  # noqa: PTH112
         yield place
     for folder, subfolders, names in os.walk(place):
-        subfolders[:] = [name for name in subfolders if name not in _NEVER_INPUT]
+        written = _WRITTEN_BY_DBT if package_files.PROJECT_FILE in names else frozenset()
+        subfolders[:] = set(subfolders) - _NEVER_INPUT - written
         yield from (f"{folder}/{name}" for name in names)
 
 
@@ -79,6 +82,7 @@ def _set_up(workspace: Workspace) -> object:
         package_files.locked(project_dir),
         workspace.repository.checked_out_submodules(),
         find_profile(workspace),
+        workspace.settings.adapter,
         workspace.options.vars,
         sorted(item for item in os.environ.items() if item[0].startswith("DBT_")),
     )
@@ -86,7 +90,7 @@ def _set_up(workspace: Workspace) -> object:
 
 def _installed() -> list[str]:
     """Every distribution with its version, from the names of their folders."""
-    found = {each.name for entry in sys.path for each in Path(entry).glob("*.dist-info")}
+    found = {each.name for entry in sys.path for each in Path(entry).glob("*.*-info")}
     return [sys.version, *sorted(found)]
 
 

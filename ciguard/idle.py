@@ -10,7 +10,7 @@ from ciguard.engine.data_files import DATA_SUFFIX
 from ciguard.findings import Report
 from ciguard.workspace import Workspace
 
-_SETTINGS_FILES = frozenset(
+SETTINGS_FILES = frozenset(
     {
         *(".sqlfluff", ".sqlfluffignore", "pyproject.toml", "setup.cfg", "tox.ini", "pep8.ini"),
         *(".gitattributes", ".gitmodules", "profiles.yml", "ciguard.yml"),
@@ -61,7 +61,7 @@ class _Surroundings:
     def _is_unrelated(self, file: Path) -> bool:
         # A folder that holds a project has changed if it is, or was, a link.
         around = any(project.is_relative_to(file) for project in self._projects)
-        if around or _within(file, self._projects) or file.name.lower() in _SETTINGS_FILES:
+        if around or _within(file, self._projects) or file.name.lower() in SETTINGS_FILES:
             return False
         imported = file.suffix == ".py" and self._has_python_models
         return not imported and not DATA_SUFFIX.search(file.name)
@@ -71,7 +71,7 @@ class _Surroundings:
 
     @cached_property
     def _submodules(self) -> list[str]:
-        return self._repository.checked_out_submodules()
+        return self._repository.submodules()
 
     @cached_property
     def _resources(self) -> list[Path]:

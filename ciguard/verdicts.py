@@ -1,15 +1,20 @@
 """The last verdicts of `verify`, so that a commit straight after `test` does not wait for dbt."""
 
+import re
 from collections.abc import Iterable
+from pathlib import Path
 
 from ciguard import package_files
 from ciguard.cache import Entry, file_states
 from ciguard.findings import Report
-from ciguard.idle import active_paths
+from ciguard.idle import SETTINGS_FILES, active_paths
 from ciguard.reports import json_report
 from ciguard.workspace import Workspace
 
 _RECEIPTS = ".ciguard/receipts"
+_PROJECT_SETTINGS = (package_files.PROJECT_FILE, "selectors.yml", ".dbtignore")
+# Ignored files that are common, and whose absence from the index changes nothing.
+_NOT_FROM_THE_INDEX = re.compile(r"(?:^|/)(?:profiles\.yml|\.DS_Store)$|\.(?:pyc|swp)$")
 
 
 class Verdict:
@@ -36,14 +41,14 @@ class Verdict:
     def _read_sources(self) -> object:
         """None where there is no telling that two runs see the same files."""
         workspace, options = self._workspace, self._workspace.options
-        if options.all or (options.staged and not self._index_is_working_tree()):
+        if options.all:
             return None
-        repository, project_dir = workspace.repository, workspace.project_dir
+        places = _read_by_tools(workspace)
+        if options.staged and not self._index_is_working_tree(places):
+            return None
+        repository = workspace.repository
         paths = repository.changes(workspace.base.commit).paths
         changed = sorted(each for each in active_paths(workspace, paths) if _RECEIPTS not in each)
-        projects = (project_dir, *package_files.local_packages(project_dir))
-        # Resource folders too: dbt also reads the files that git ignores.
-        places = [folder for each in projects for folder in package_files.resource_dirs(each)]
         return (
             workspace.base,
             workspace.settings,
@@ -52,6 +57,21 @@ class Verdict:
             file_states(*places, *(repository.root / each for each in changed)),
         )
 
-    def _index_is_working_tree(self) -> bool:
-        unstaged = self._workspace.repository.unstaged()
-        return not any(active_paths(self._workspace, unstaged))
+    def _index_is_working_tree(self, places: list[Path]) -> bool:
+        workspace, repository = self._workspace, self._workspace.repository
+        ignored = repository.ignored([*places, workspace.project_dir / _RECEIPTS])
+        if not all(map(_NOT_FROM_THE_INDEX.search, ignored)):
+            return False
+        return not any(active_paths(workspace, repository.unstaged()))
+
+
+def _read_by_tools(workspace: Workspace) -> list[Path]:
+    """Where dbt and sqlfluff read files, even those that git ignores."""
+    project_dir, root = workspace.project_dir, workspace.repository.root
+    projects = (project_dir, *package_files.local_packages(project_dir))
+    above = [folder for folder in project_dir.parents if folder.is_relative_to(root)]
+    return [
+        *(folder for each in projects for folder in package_files.resource_dirs(each)),
+        *(folder / name for folder in projects for name in _PROJECT_SETTINGS),
+        *(folder / name for folder in (project_dir, *above) for name in SETTINGS_FILES),
+    ]

@@ -11,7 +11,7 @@ from ciguard.findings import Report
 from ciguard.git import Changes, Repository, open_repository
 from ciguard.package_files import PROJECT_FILE
 from ciguard.settings import Options, Settings
-from ciguard.settings_file import load_settings
+from ciguard.settings_file import SETTINGS_FILE, load_settings, parse_settings
 
 # Projects in these folders are installed copies, even where git does not ignore them.
 INSTALL_FOLDERS = frozenset({"dbt_packages", "dbt_modules", "site-packages", ".ciguard"})
@@ -60,7 +60,20 @@ def open_workspace(options: Options) -> Workspace:
     start = _named_project(options.project_dir) if options.project_dir else Path.cwd().resolve()
     repository = open_repository(start)
     project_dir = start if options.project_dir else find_project(repository, start)
-    return Workspace(options, load_settings(project_dir, repository.root), repository, project_dir)
+    if options.staged:
+        settings = _staged_settings(repository, project_dir)
+    else:
+        settings = load_settings(project_dir, repository.root)
+    return Workspace(options, settings, repository, project_dir)
+
+
+def _staged_settings(repository: Repository, project_dir: Path) -> Settings:
+    path = (project_dir / SETTINGS_FILE).resolve()
+    # A link may lead out of the repository.
+    if not path.is_relative_to(repository.root):
+        return load_settings(project_dir, repository.root)
+    name = path.relative_to(repository.root).as_posix()
+    return parse_settings(repository.read("", name) or b"", name)
 
 
 def make_cache_dir(project_dir: Path) -> Path:

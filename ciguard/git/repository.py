@@ -209,8 +209,19 @@ class Repository:
         return self.listing("ls-tree", "-z", "--name-only", commit, "--", f"{folder}/")
 
     def unstaged(self) -> list[str]:
-        """The files that differ from the index's, and those that it lacks."""
-        return self.listing("ls-files", "-z", "--modified", "--others", "--exclude-standard")
+        """The files that the index lacks, that differ from its own, or that git does not watch."""
+        with self.scratch_index(copy=True) as index:
+            options = ("--name-only", "--no-renames", "--ignore-submodules=none")
+            differing = self.listing("diff", "-z", *options, index=index)
+        tagged = self.listing("ls-files", "-z", "-v", "--cached", "--others", "--exclude-standard")
+        return differing + [each[2:] for each in tagged if not each.startswith("H ")]
+
+    def ignored(self, folders: Sequence[Path]) -> list[str]:
+        """The files in these folders that git neither tracks nor would add."""
+        inside = [each.relative_to(self.root) for each in folders if each.is_relative_to(self.root)]
+        specs = [f":(literal){each.as_posix()}" for each in inside]
+        options = ("--others", "--ignored", "--exclude-standard")
+        return self.listing("ls-files", "-z", *options, "--", *specs)
 
     def links(self, folders: Sequence[str]) -> list[str]:
         """The symbolic links that the index has in these folders."""
@@ -229,10 +240,11 @@ class Repository:
             (self._answer("grep", "-IhoE", *plain, pattern, "--", *specs) or "").splitlines()
         )
 
+    def submodules(self) -> list[str]:
+        return list(self.entries()[1]) if (self.root / ".gitmodules").exists() else []
+
     def checked_out_submodules(self) -> list[str]:
-        if not (self.root / ".gitmodules").exists():
-            return []
-        return [path for path in self.entries()[1] if self.submodule(path)]
+        return list(filter(self.submodule, self.submodules()))
 
     def submodule(self, path: str) -> "Repository | None":
         return Repository(self.root / path) if (self.root / path / ".git").exists() else None
