@@ -33,7 +33,8 @@ def _disabled_change(comparison: Comparison, key: str, node: Node) -> str | None
         return f"this change disables it on the target {head.target}"
     old = base.disabled.get(key)
     if old is None or (node != old and _differs(comparison, node, old)):
-        return f"it is {'edited' if old else 'new'}, but disabled on the target {head.target}"
+        why = f"it is {'edited' if old else 'new'}, but disabled on the target {head.target}"
+        return f"{why}, or names a node that is missing there" if node.is_test else why
     return None
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Set
 
-from ciguard.changes.graph import with_ancestors
+from ciguard.changes.graph import reachable, with_ancestors
 from ciguard.project import Node, Project
 
 
@@ -26,6 +26,16 @@ def needed_parents(
         reasons.update((node_id, f"needed by {wanted[node_id]}") for node_id in level)
     order = with_ancestors(reasons, lambda node_id: project.nodes[node_id].parents)
     return {node_id: reasons[node_id] for node_id in order if node_id in reasons}
+
+
+def sources_read(project: Project, ids: Iterable[str]) -> list[str]:
+    """The sources that these nodes read, through ephemeral models too, and that no node builds."""
+    nodes = project.nodes
+    read = reachable(
+        (parent for each in ids for parent in _requirements(nodes[each])),
+        lambda each: nodes[each].parents if nodes[each].is_ephemeral else (),
+    )
+    return sorted(each for each in read if nodes[each].kind == "source" and not nodes[each].parents)
 
 
 def _relations_read(project: Project, ids: list[str], seen: set[str]) -> dict[str, str]:

@@ -52,12 +52,13 @@ def make_plan(
     dropped = left_out(head, wanted, named, excluded, depth)
     steps = {key: step for key, step in wanted.items() if key not in dropped}
     built = [head.nodes[key] for key, step in steps.items() if step.action == "build"]
+    with_parents = fingerprints(inputs, steps)
     plan = Plan(
         steps=steps,
         edited=frozenset(head.nodes),
         left_out=frozenset(dropped.keys() & affected),
-        querying=frozenset(node.id for node in built if _queries(inputs.side, node)),
-        fingerprints=fingerprints(inputs, steps),
+        querying=frozenset(key for key in with_parents if _queries(inputs.side, head.nodes[key])),
+        fingerprints=with_parents,
         exposures=tuple(
             each.id for each in head.exposures if not affected.isdisjoint(each.parents)
         ),

@@ -68,8 +68,8 @@ def _nodes(manifest: Any, reader: NodeReader) -> tuple[dict[str, Node], ...]:
     groups.append(getattr(manifest, "unit_tests", {}))
     listed = [node for group in groups for node in group.values() if _is_node(node)]
     # A test of a disabled model stays among the enabled nodes, switched off.
-    nodes = {node.unique_id: reader.read(node) for node in listed if node.config.enabled}
-    switched_off = [node for node in listed if not node.config.enabled]
+    nodes = {node.unique_id: reader.read(node) for node in listed if _is_enabled(node)}
+    switched_off = [node for node in listed if not _is_enabled(node)]
     switched_off += [node for each in manifest.disabled.values() for node in each if _is_node(node)]
     disabled: dict[str, Node] = {}
     for node in sorted(map(reader.read, switched_off), key=lambda node: node.path):
@@ -79,6 +79,11 @@ def _nodes(manifest: Any, reader: NodeReader) -> tuple[dict[str, Node], ...]:
         elif twin.path != node.path:
             disabled[f"{node.id}:{node.path}"] = node
     return link(nodes, disabled)
+
+
+def _is_enabled(node: Any) -> bool:
+    """dbt 1.8 cannot disable a unit test."""
+    return bool(getattr(node.config, "enabled", True))
 
 
 def _is_node(node: Any) -> bool:

@@ -1,0 +1,31 @@
+from tests.support import tiny_project
+
+STAGED = "select\n" + "".join(f"    {n} as column_{n},\n" for n in range(9)) + "    9 as id\n"
+EXPOSURE = """
+exposures:
+  - {name: board, type: dashboard, owner: {name: Ada}, depends_on: ["ref('c')"]}
+"""
+
+
+def test_a_rename_that_git_finds_in_a_project_in_a_subfolder(make_repo):
+    files = {
+        "models/a.sql": STAGED,
+        "models/b.sql": "select * from {{ ref('a') }}",
+        "models/c.sql": "select * from {{ ref('b') }}",
+        "models/board.yml": EXPOSURE,
+    }
+    repo = make_repo(tiny_project(files), directory="data team")
+    repo.git("mv", "data team/models/a.sql", "data team/models/staged.sql")
+    repo.edit("data team/models/staged.sql", "9 as id", "10 as id")
+    repo.edit("data team/models/b.sql", "'a'", "'staged'")
+
+    run = repo.json("plan", "--depth", "0")
+
+    assert run.status == 0, run
+    assert {node["path"]: node["reasons"] for node in run.json["nodes"]} == {
+        "data team/models/staged.sql": ["renamed from a", "its code changed"],
+        "data team/models/b.sql": ["reads renamed staged", "downstream of staged"],
+    }
+    assert [each["name"] for each in run.json["removed"]] == ["a"]
+    assert [each["name"] for each in run.json["exposures"]] == ["board"]
+    assert [each["reason"] for each in run.json["unchecked"]] == ["left out by --depth 0"]
