@@ -2,12 +2,15 @@
 
 from ciguard.facts import Facts
 from ciguard.findings import Report
+from ciguard.idle import idle_report
 from ciguard.progress import Progress
 from ciguard.tidying import lint_change, lint_report, open_for_linting
 from ciguard.workspace import Workspace
 
 
 def run(workspace: Workspace, progress: Progress) -> Report:
+    if report := idle_report("lint", workspace):
+        return report
     with open_for_linting(workspace, progress) as (engine, change):
         facts = Facts()
         lint_change(engine, change, facts)

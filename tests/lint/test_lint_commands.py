@@ -50,6 +50,7 @@ def test_format_changes_no_result_and_no_other_file(make_repo):
         "select id, {{ cents('amount') }} cents from {{ ref('plain') }}\n"
     )
     assert [each["message"][:4] for each in named.findings()] == ["AL02"]
+    assert named.status == 0 and "mended by hand" in named.output
 
     repo.delete("profiles.yml")
     repo.write("ciguard.yml", "adapter: duckdb\n")
