@@ -44,7 +44,7 @@ def target_names(makefile: Path) -> dict[str, str]:
     taken = {
         name
         for text in _own_makefiles(makefile)
-        for names in _RULE.findall(text.replace("\\\n", " "))
+        for names in _RULE.findall(text)
         for name in names.split()
     }
     return {each.name: PREFIX * (each.name in taken) + each.name for each in TARGETS}
@@ -74,7 +74,7 @@ def _own_makefiles(makefile: Path) -> list[str]:
     """The text of the Makefile and of what it includes."""
     paths, texts = [makefile] if makefile.is_file() else [], []
     for path in paths:
-        texts.append(path.read_text("utf-8", "replace"))
+        texts.append(path.read_text("utf-8-sig", "replace").replace("\\\n", " "))
         for name in _included(texts[-1]):
             matches = [Path(name)] if Path(name).is_absolute() else makefile.parent.glob(name)
             paths += [

@@ -41,6 +41,13 @@ def test_an_existing_makefile_keeps_its_targets_its_default_and_its_variables(ma
     assert make.include_line(repo / "Makefile") == ""
 
 
+def test_a_makefile_is_read_as_make_reads_it(tmp_path):
+    (tmp_path / "Makefile").write_bytes(b"\xef\xbb\xbftest:\r\ninclude \\\r\n  more.mk\r\n")
+    (tmp_path / "more.mk").write_text("clean:\n")
+    names = make.target_names(tmp_path / "Makefile")
+    assert (names["test"], names["clean"]) == ("ciguard-test", "ciguard-clean")
+
+
 def test_packages_are_installed_when_missing_or_stale(make_repo):
     repo, run = with_targets(make_repo, {"packages.yml": "packages: []"})
     assert run("plan").stderr == "dbt deps\n"
