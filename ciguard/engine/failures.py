@@ -4,7 +4,15 @@ import re
 from collections.abc import Iterator
 
 from ciguard.engine.guard import FailedStatement, Refused
-from ciguard.engine.locating import failing_line, line_in_template, line_naming, source_line
+from ciguard.engine.locating import (
+    failing_line,
+    line_calling,
+    line_in_template,
+    line_in_traceback,
+    line_like,
+    line_naming,
+    source_line,
+)
 from ciguard.engine.messages import tidy, without_data
 from ciguard.engine.outcomes import Outcome, Run
 from ciguard.engine.stage import Stage
@@ -18,6 +26,7 @@ _WHAT_WAS_FOUND = {
     "relationships": "{rows} row{s} {have} a {column} that the other table lacks",
 }
 _HIDDEN_REF = re.compile(r"depends on a node named '([^']+)'.* which was not found")
+_MACRO = re.compile(r"> (?:in|called by) macro (\w+)")
 _NO_RELATION = re.compile(r"(relation|table|schema|dataset)\b.*(does not exist|not found)", re.I)
 
 
@@ -35,9 +44,13 @@ def build_failure(
 ) -> Finding:
     cause, location = cause_and_place(stage, node, message, statement)
     fix = "Correct the file at that line." if location.line else "Correct the file."
-    if hidden := _HIDDEN_REF.search(cause):
-        cause = f"dbt did not see its ref to {hidden[1]}, which is inside a branch."
-        fix = f"Add this line at the top: -- depends_on: {{{{ ref('{hidden[1]}') }}}}"
+    if hidden := hidden_ref(cause):
+        cause, fix = hidden
+    elif node.kind == "seed" and "StopIteration" in cause:
+        cause, fix = "its file is empty.", "Give it a header row, or delete it."
+    elif "\ufeff" in cause:
+        cause = "its file starts with a byte order mark, which dbt sends to the warehouse."
+        fix = 'Save the file as "UTF-8" and not as "UTF-8 with BOM".'
     elif _NO_RELATION.search(cause) and _reads_a_source(stage, node):
         fix = (
             f"Correct the name, or give the target `{stage.project.target}` that table. "
@@ -49,6 +62,16 @@ def build_failure(
     return Finding("build-failed", "error", message, fix, node.id, **vars(location))
 
 
+def hidden_ref(cause: str) -> tuple[str, str] | None:
+    """The true cause and its fix, where dbt says that a node which exists was not found."""
+    if not (hidden := _HIDDEN_REF.search(cause)):
+        return None
+    return (
+        f"dbt did not see its ref to {hidden[1]}, which is inside a branch.",
+        f"Add this line at the top: -- depends_on: {{{{ ref('{hidden[1]}') }}}}",
+    )
+
+
 def cause_and_place(
     stage: Stage, node: Node, message: str, statement: FailedStatement | None
 ) -> tuple[str, Location]:
@@ -56,15 +79,21 @@ def cause_and_place(
     cause = tidy(without_data(stage.runner.secrets.scrub(message), sql))
     if node.kind == "seed":
         return cause, Location(node.path)
+    if node.language == "python" and "Traceback" in message:
+        return cause, Location(node.path, line_in_traceback(message, _source(stage, node)))
     index = failing_line(statement.message, sql) if statement else None
-    if index is not None:
+    if index is not None and _holds_own_sql(stage, node, sql):
         owner = _author_of(stage, node, sql, index)
         return cause, Location(owner.path, source_line(sql, index, _source(stage, owner)))
     source = _source(stage, node)
-    in_macro = statement is None and "> in macro" in message
-    line = (
-        line_naming(cause, source) if statement or in_macro else line_in_template(message, source)
-    )
+    if index is not None and (line := line_like(sql.split("\n")[index], source)):
+        return cause, Location(node.path, line)
+    macros = _MACRO.findall(message)
+    if statement or macros:
+        # Of the macros on the way to the error, only the outermost of the user's is in this file.
+        line = line_naming(cause, source) or line_calling(reversed(macros), source)
+    else:
+        line = line_in_template(message, source)
     return cause, Location(node.path, line)
 
 
@@ -81,7 +110,11 @@ def failed_test(stage: Stage, test: Node, outcome: Outcome, run: Run) -> Finding
         cause, place = cause_and_place(stage, test, outcome.message, statement)
         location = place if singular else location
         message = f"The test {test.name} of {subject} could not run: {cause}"
-        fix = f"Make the test agree with the columns of {subject}."
+        fix = (
+            f"Make the test agree with the columns of {subject}."
+            if statement
+            else "Correct the test."
+        )
     elif test.kind == "unit_test":
         message = f"{subject} fails its unit test {test.name}: {tidy(outcome.message)}"
     else:
@@ -130,6 +163,12 @@ def _refusal(stage: Stage, node: Node, refused: Refused) -> Finding:
 def _source(stage: Stage, node: Node) -> str:
     file = stage.parsed.checkout.tree.root / node.path
     return file.read_text(encoding="utf-8") if file.is_file() else node.code
+
+
+def _holds_own_sql(stage: Stage, node: Node, statement: str) -> bool:
+    """Else it is a hook's, a `run_query`'s or dbt's own, and its lines are not the file's."""
+    last_line = stage.own_sql.get(node.id, "").strip().rpartition("\n")[2].strip()
+    return bool(last_line) and last_line in statement
 
 
 def _author_of(stage: Stage, node: Node, statement: str, index: int) -> Node:

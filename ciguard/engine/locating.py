@@ -1,11 +1,14 @@
 """Finds the line of a source file that an error is about."""
 
 import re
-from difflib import SequenceMatcher
+from collections.abc import Iterable
+from difflib import SequenceMatcher, get_close_matches
 
 _SQL_LINE = re.compile(r"LINE (\d+):(.*)|at \[(\d+):\d+\]|\bline (\d+),? (?:at )?pos", re.I)
 _TEMPLATE_LINE = re.compile(r"\bline (\d+)(?:\n +(\S.*))?")
 _INVALID_ENTRY = re.compile(r"config given in .* @ \w+: \{.*?'name': '([^']+)'")
+_FRAME = re.compile(r'File ".*", line (\d+), in .*\n\s*(\S.*)')
+_MISSING_NODE = re.compile(r"depends on a \w+ named '([^']+)'")
 _QUOTED = re.compile(r"""(?<!\w)["'`]([^"'`\n]+)["'`]|(?:name:?|column) ([\w.]+)""")
 
 
@@ -38,6 +41,11 @@ def source_line(statement: str, index: int, source: str) -> int | None:
     )
 
 
+def line_like(text: str, source: str) -> int | None:
+    numbers = {line: index + 1 for index, line in reversed(_filled_lines(source).items())}
+    return next((numbers[line] for line in get_close_matches(text.strip(), numbers, n=1)), None)
+
+
 def _filled_lines(text: str) -> dict[int, str]:
     """Jinja leaves many blank lines, which would match each other."""
     return {index: line.strip() for index, line in enumerate(text.split("\n")) if line.strip()}
@@ -61,8 +69,29 @@ def line_in_template(message: str, source: str, is_yaml: bool = False) -> int | 
     return line_naming(message, source)
 
 
+def line_in_traceback(message: str, source: str) -> int | None:
+    """The innermost frame of a Python model's own. dbt runs a copy without leading blank lines."""
+    lines = [line.strip() for line in source.split("\n")]
+    for number, code in reversed(_FRAME.findall(message)):
+        holding = [index + 1 for index, line in enumerate(lines) if line == code.strip()]
+        if holding:
+            return next((each for each in holding if each >= int(number)), holding[0])
+    return None
+
+
+def line_calling(macros: Iterable[str], source: str) -> int | None:
+    for macro in macros:
+        if call := re.search(rf"(?<!\w){macro}\s*\(", source):
+            return source.count("\n", 0, call.start()) + 1
+    return None
+
+
 def line_naming(message: str, source: str) -> int | None:
     lines = [line.partition("--")[0] for line in source.split("\n")]
+    if missing := _MISSING_NODE.search(message):
+        name = re.compile(rf"""['"]{re.escape(missing[1].rpartition(".")[2])}['"]""")
+        if holding := [number for number, line in enumerate(lines, 1) if name.search(line)]:
+            return holding[0]
     for quoted, bare in _QUOTED.findall(message):
         name = quoted or bare
         for word in (name, name.rpartition(".")[2]):

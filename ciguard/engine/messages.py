@@ -6,9 +6,12 @@ _MAX_LINES = 14
 _MAX_LINE_LENGTH = 400
 _NOISE = re.compile(
     r"(Runtime|Database|Compilation|Parsing|Validation) Error( in .*)?"
-    r"|compiled [cC]ode at .*|LINE \d+:.*|\^+|-{5,}|Raw Error:|> (in macro|called by) <?Unknown.*"
+    r"|compiled [cC]ode at .*|LINE \d+:.*|\^+|-{5,}|Raw Error:|> called by .*"
+    r"|> in macro (<?Unknown|materialization_|statement |assert_columns_).*"
     r"|An error occurred during execution of unit test.*"
 )
+# Its frames are dbt's, or those of a temporary copy of a Python model.
+_TRACEBACK = re.compile(r"( *)Traceback \(most recent call last\):\n(?:\1 .*\n)*")
 _SANDBOX = re.compile(r"ciguard_[0-9a-z]+_[0-9a-f]{6}_", re.IGNORECASE)
 _ROW = re.compile(r"(Failing row contains |Key \(.*?\)=)\(.*\)|(Original Line: ).*")
 _ABOUT_A_VALUE = re.compile(
@@ -21,7 +24,8 @@ _VALUE = re.compile(r"""(?<!\w)(["'])(.*?)\1(?!\w)|(?<=value: )(.+)|(?<=value )(
 
 
 def tidy(message: str) -> str:
-    lines = [line.strip() for line in _SANDBOX.sub("", message).splitlines()]
+    text = _TRACEBACK.sub("", _SANDBOX.sub("", message))
+    lines = [line.strip() for line in text.splitlines()]
     kept = [line[:_MAX_LINE_LENGTH] for line in lines if line and not _NOISE.fullmatch(line)]
     return "\n".join(kept[:_MAX_LINES]) or message.strip()
 

@@ -13,6 +13,8 @@ from ciguard.git import Tree
 from ciguard.project import Location
 
 _MISSING_VARIABLE = re.compile(r"Env var required but not provided: '([^']+)'")
+_BAD_VALUE = re.compile(r"depends on (doc) '([^']+)'|at path \['(\w+)'\]: '?([^' ]+)")
+_PARSED = (".sql", ".py", ".yml", ".yaml")
 _FILE_NAME = re.compile(r"[^\s(:'\"][^\n(:'\"]*?\.(?:sql|ya?ml|py|csv|md)\b")
 
 
@@ -63,7 +65,7 @@ def _locate(error: BaseException, text: str, tree: Tree, project_dir: Path) -> L
         if path := _find_file(str(name).replace("\\", "/"), tree, project_dir):
             content = (tree.root / path).read_text(encoding="utf-8-sig", errors="replace")
             return Location(path, line_in_template(text, content, is_yaml=path.endswith("ml")))
-    return _find_excerpt(text, tree, project_dir)
+    return _find_excerpt(text, tree, project_dir) or _find_value(text, tree, project_dir)
 
 
 def _find_excerpt(text: str, tree: Tree, project_dir: Path) -> Location | None:
@@ -74,6 +76,21 @@ def _find_excerpt(text: str, tree: Tree, project_dir: Path) -> Location | None:
         content = file.read_text(encoding="utf-8", errors="replace")
         if excerpt and excerpt[1].strip() in content and not _is_valid_jinja(content):
             return Location(file.relative_to(tree.root).as_posix(), line_in_template(text, content))
+    return None
+
+
+def _find_value(text: str, tree: Tree, project_dir: Path) -> Location | None:
+    """For a missing doc block or a bad config, dbt names the value but not the file."""
+    if not (match := _BAD_VALUE.search(text)):
+        return None
+    key, value = (re.escape(each) for each in filter(None, match.groups()))
+    written = re.compile(rf"\b{key}\W+(?:\w+\W+)??{value}(?!\w)", re.IGNORECASE)
+    for path in tree.files():
+        file = tree.root / path
+        if file.suffix in _PARSED and file.is_relative_to(project_dir) and file.is_file():
+            content = file.read_text(encoding="utf-8", errors="replace")
+            if found := written.search(content):
+                return Location(path, content.count("\n", 0, found.start()) + 1)
     return None
 
 

@@ -42,7 +42,9 @@ DOES_NOT_PARSE = {
     "jinja": ("models/a.sql", "\n\nselect\n  1,\n  {{ ref('orders' }}\n", 5),
     "yaml": ("models/more/a.yml", "version: 2\nmodels:\n  - name: a\n   description: b\n", 4),
     "project": ("dbt_project.yml", "name: shop\nprofile: shop\n  version: 1\n", 3),
-    "missing ref": ("models/a.sql", "select 1\nfrom {{ ref('gone') }}\n", 2),
+    "missing ref": ("models/a.sql", "select 1 as a\nfrom {{ ref('gone') }}\n", 2),
+    "missing doc": ("models/a.yml", "models:\n- name: a\n  description: '{{ doc(\"no\") }}'", 3),
+    "config": ("models/a.sql", "\n{{ config(enabled='maybe') }}\nselect 1\n", 2),
     "macro": ("macros/m.sql", "{% macro m() %}\n{{ 1 + }}\n{% endmacro %}\n", 2),
     "encoding": ("models/a.sql", "select\n'caf\xe9'\n".encode("latin-1"), 2),
     "cycle": ("models/stg_orders.sql", "select * from {{ ref('orders') }}\n", None),
@@ -66,7 +68,7 @@ def test_what_stops_ciguard_is_status_2(make_repo, files, options, words):
 
 @pytest.mark.parametrize(("path", "content", "line"), DOES_NOT_PARSE.values(), ids=DOES_NOT_PARSE)
 def test_a_project_that_does_not_parse_is_a_finding(make_repo, path, content, line):
-    repo = make_repo(chain(), directory="dbt")
+    repo = make_repo(chain({"models/a.sql": "select 1"}), directory="dbt")
     repo.write(f"dbt/{path}", content)
     run = repo.json("check", "--all")
     assert run.status == 1, run
