@@ -70,20 +70,22 @@ def subset(
     manifest = type(full)(macros=full.macros, metadata=full.metadata, groups=full.groups)
     manifest.flat_graph = graph
     manifest.disabled = full.disabled
-    # dbt lets a template read a source or a metric that it did not see during the parse.
+    # dbt lets a template read a source that it did not see during the parse.
     manifest.sources = {key: _moved(parsed, each, places) for key, each in full.sources.items()}
-    pending = [(node_id, True) for node_id in (*ids, *hooks)]
-    seen = {*ids, *hooks}
+    # A unit test finds the functions that its model calls among that model's parents.
+    unit_tests = (full.unit_tests[each] for each in ids if each.startswith("unit_test."))
+    whole = {*ids, *hooks, *(each.depends_on.nodes[0] for each in unit_tests)}
+    pending, seen = list(dict.fromkeys((*ids, *hooks))), {*ids, *hooks}
     while pending:
-        node_id, chosen = pending.pop()
+        node_id = pending.pop()
         original = find_node(full, node_id)
         if original is None or node_id in full.sources:
             continue
-        if chosen or original.is_ephemeral_model:
+        if node_id in whole or original.is_ephemeral_model:
             node = _runnable_copy(parsed, original, places)
             needed = [each for each in _needs(parsed, node) if each not in seen]
             seen.update(needed)
-            pending += [(each, False) for each in needed]
+            pending += needed
         else:
             node = _bystander(parsed, original, places)
         if node_id in ids:
