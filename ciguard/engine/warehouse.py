@@ -161,7 +161,13 @@ class Warehouse:
         from dbt.adapters.factory import FACTORY
 
         if self._connected:
-            yield
+            try:
+                yield
+            except Exception:
+                # On Postgres, a failed statement would fail all later ones of its connection.
+                self.adapter.release_connection()
+                self.adapter.acquire_connection(name)
+                raise
             return
         # Macros use the adapter of dbt's last command, and trust what it has seen.
         FACTORY.adapters[self.adapter.type()] = self.adapter
