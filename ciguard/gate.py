@@ -24,7 +24,7 @@ def check(workspace: Workspace, progress: Progress) -> Report:
                 lint(engine, change, facts, session.renderer)
                 session.read_base_columns()
                 session.rehearse()
-                read_lineage(session)
+                _read_lineage(session)
         elif nodes_to_lint(workspace, change):
             with open_reader(engine) as reader:
                 lint(engine, change, facts, reader.renderer)
@@ -51,11 +51,9 @@ def needs_warehouse(engine: Engine, change: Change) -> bool:
     return bool(change.plan.to_build or lineage_scope(change, engine.workspace.settings))
 
 
-def read_lineage(session: Session, everything: bool = False) -> None:
-    """As far as the rules need it; with `everything`, of all that was built."""
+def _read_lineage(session: Session) -> None:
+    """As far as the rules need it."""
     change, facts, settings = session.change, session.facts, session.engine.workspace.settings
     session.inspect(lineage_scope(change, settings))
-    session.read_parents_columns(
-        facts.compiled if everything else traced_nodes(change, facts, settings)
-    )
-    trace(change, facts, settings, everything)
+    session.read_parents_columns(traced_nodes(change, facts, settings))
+    trace(change, facts, settings)

@@ -28,7 +28,7 @@ class Plan:
     edited: frozenset[str] = frozenset()
     # Affected nodes that model names, --exclude or --depth kept out of `steps`.
     left_out: frozenset[str] = frozenset()
-    # Affected models that may read rows while they compile, on either side.
+    # The steps and their ancestors that may read rows while they compile, on either side.
     querying: frozenset[str] = frozenset()
     # Of the head's nodes: every step and all its ancestors.
     fingerprints: Mapping[str, str] = field(default_factory=dict)

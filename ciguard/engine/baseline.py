@@ -4,9 +4,10 @@ from collections.abc import Collection, Set
 from contextlib import suppress
 
 from ciguard.changes.graph import reachable, with_ancestors
-from ciguard.changes.parents import needed_parents
+from ciguard.changes.parents import needed_parents, sources_read
 from ciguard.engine.production import Production
-from ciguard.engine.stage import Stage, as_views, same_as_view
+from ciguard.engine.stage import Stage
+from ciguard.engine.views import as_views, same_as_view
 from ciguard.errors import RenderError
 from ciguard.facts import Facts
 from ciguard.plan import Plan
@@ -78,7 +79,7 @@ class Baseline:
         base_ids = [*needed_parents(project, base_ids, self._available), *base_ids]
         nodes = [project.nodes[each] for each in base_ids]
         runnable = [node.id for node in nodes if node.kind != "source" and not node.is_ephemeral]
-        self._follow_sources()
+        self._find_sources(base_ids)
         run = self.stage.run(runnable, prepare=as_views(project))
         if run.interrupted:
             raise KeyboardInterrupt
@@ -116,7 +117,10 @@ class Baseline:
                 found.add(base_id)
         return found
 
-    def _follow_sources(self) -> None:
-        for node_id, place in self._head.places.items():
-            if node_id.startswith("source.") and node_id not in self._suspect:
-                self.stage.places.setdefault(node_id, place)
+    def _find_sources(self, base_ids: Collection[str]) -> None:
+        """The base may read a source that the head no longer does, or reads elsewhere."""
+        project, production = self.stage.project, self._production
+        own = [each for each in base_ids if project.nodes[each].kind == "source"]
+        for source in (*own, *sources_read(project, base_ids)):
+            if production and production.has(source) and not production.unreadable(source):
+                self.stage.places.setdefault(source, production.places[source])

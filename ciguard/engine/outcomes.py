@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ciguard.engine.guard import Incidents
+from ciguard.engine.messages import tidy
+from ciguard.engine.secrets import Secrets
 from ciguard.errors import CiguardError
 from ciguard.findings import Result
 from ciguard.progress import Progress
@@ -92,3 +94,26 @@ class Listener:
         outcome = Outcome(result.status, message, result.num_failures, result.execution_time)
         self._run.outcomes[node_id] = outcome
         self._progress.finished(self._names[node_id], outcome.result, outcome.seconds)
+
+
+def account_for_all(
+    run: Run, result: Any, names: Mapping[str, str], with_hooks: bool, secrets: Secrets
+) -> None:
+    """Only a failed hook of the project explains a node that dbt did not get to."""
+    results = getattr(result.result, "results", ())
+    failed = [each for each in results if each.status == "error"]
+    in_hook = [each.message for each in failed if each.node.resource_type == "operation"]
+    raised = str(result.exception or "")
+    if with_hooks and raised and ("on-run-" in raised or "master" in run.incidents.failed):
+        in_hook.append(raised)
+    run.hook_error = in_hook[0] if in_hook else None
+    for node_id, name in names.items():
+        if node_id in run.outcomes:
+            continue
+        if not run.hook_error:
+            cause = tidy(secrets.scrub(raised)) or "it gave no reason"
+            raise CiguardError(
+                f"dbt gave no result for {name}: {cause}",
+                "Run again with --verbose to see dbt's own log.",
+            )
+        run.outcomes[node_id] = Outcome("skipped", "a hook of the project failed")

@@ -3,8 +3,7 @@
 from collections.abc import Collection, Set
 from functools import cached_property
 
-from ciguard.changes.graph import reachable
-from ciguard.changes.parents import needed_parents
+from ciguard.changes.parents import needed_parents, sources_read
 from ciguard.engine.engine import Engine
 from ciguard.engine.personal import Ledger
 from ciguard.engine.production import Production, UnreadableError, find_production
@@ -12,6 +11,7 @@ from ciguard.engine.stage import Stage
 from ciguard.facts import Facts
 from ciguard.findings import Unchecked
 from ciguard.plan import Plan
+from ciguard.project import Relation
 
 
 class Placement:
@@ -55,6 +55,18 @@ class Placement:
         self._find_sources([*ids, *parents])
         return parents
 
+    def without_kept(
+        self, ids: list[str], passed_before: Collection[str], parents: Collection[str]
+    ) -> list[str]:
+        """Less those that passed before, and that the kept sandbox still has."""
+        rebuilt, fingerprints = {*parents, *ids}, self._plan.fingerprints
+        for node_id in filter(passed_before.__contains__, ids):
+            if self._ledger and self._ledger.reusable(node_id, fingerprints, rebuilt - {node_id}):
+                rebuilt.remove(node_id)
+                self._stage.places[node_id] = self._stage.sandbox_place(node_id)
+                self._facts.results[node_id] = "pass"
+        return [each for each in ids if each in rebuilt]
+
     def _find(self, node_id: str, rebuilt: Set[str], in_sandbox: bool) -> bool:
         stage = self._stage
         if node_id in stage.places and not (in_sandbox and node_id in self.deferred):
@@ -67,7 +79,7 @@ class Placement:
         if not self.production or not self.production.has(node_id):
             return False
         if difference := self.production.outdated(node_id):
-            reason = f"{difference}, unlike the base, so this parent was built and not read there"
+            reason = f"{difference}, so this parent was built and not read there"
             self._facts.unchecked.append(Unchecked(node_id, "production", reason))
             return False
         stage.places[node_id] = self.production.places[node_id]
@@ -75,17 +87,23 @@ class Placement:
         return True
 
     def _find_sources(self, ids: Collection[str]) -> None:
-        nodes = self._stage.project.nodes
-        read = reachable(
-            (parent for each in ids for parent in nodes[each].parents),
-            lambda each: nodes[each].parents if nodes[each].is_ephemeral else (),
-        )
+        stage = self._stage
         changed = {each for step in self._plan.steps.values() for each in step.via}
-        for node_id in read:
-            if nodes[node_id].kind != "source" or nodes[node_id].parents or not self.production:
-                continue
+        for node_id in sources_read(stage.project, ids):
+            if not (production := self.production):
+                return
             # Production's place for a changed source is the base's, and would hide the edit.
-            if node_id not in changed and self.production.has(node_id):
-                self._stage.places[node_id] = self.production.places[node_id]
-            elif place := self.production.source_after_change(node_id):
-                self._stage.places[node_id] = place
+            if node_id in changed or not production.has(node_id):
+                place = production.source_after_change(node_id)
+            else:
+                place = self._readable_source(node_id, production)
+            if place:
+                stage.places[node_id] = place
+
+    def _readable_source(self, node_id: str, production: Production) -> Relation | None:
+        place = production.places[node_id]
+        if place != self._stage.relation(node_id) and (problem := production.unreadable(node_id)):
+            reason = f"production's table cannot be read ({problem}), so the target's own was"
+            self._facts.unchecked.append(Unchecked(node_id, "production", reason))
+            return None
+        return place

@@ -11,7 +11,8 @@ from typing import Any
 
 from ciguard.engine.engine import Engine
 from ciguard.engine.messages import tidy
-from ciguard.engine.stage import Stage, same_as_view
+from ciguard.engine.stage import Stage
+from ciguard.engine.views import same_as_view
 from ciguard.engine.warehouse import Warehouse
 from ciguard.errors import CiguardError, ParseError, RenderError
 from ciguard.facts import Columns
@@ -35,10 +36,19 @@ class Production:
         self._stage = Stage(engine.head, engine.runner, warehouse)
         self._stage.places.update(places)
         self._listing = cache(self._list)
+        self._held = cache(self._read_types)
         self._difference = cache(self._compare)
 
     def has(self, node_id: str) -> bool:
         return node_id in self.places and self._exists(self.places[node_id])
+
+    def unreadable(self, node_id: str) -> str | None:
+        """Why the role cannot read what production has. A listing shows more than it may read."""
+        try:
+            self._held(node_id)
+        except UnreadableError as error:
+            return str(error)
+        return None
 
     def source_after_change(self, node_id: str) -> Relation | None:
         """Where production will read a new or changed source, if a table is there."""
@@ -81,21 +91,29 @@ class Production:
             return ()
 
     def _compare(self, node_id: str) -> str | None:
-        stage, node = self._stage, self._stage.project.nodes[node_id]
+        node = self._stage.project.nodes[node_id]
         if node.kind in ("source", "function"):
             return None
-        held = f"select * from {self._warehouse.relation(self.places[node_id])}"
-        try:
-            actual = _types(stage.query_columns(node_id, held))
-        except (CiguardError, RenderError) as error:
-            self._warehouse.guard.outage = None
-            return f"cannot be read ({tidy(str(error))})"
+        if problem := self.unreadable(node_id):
+            return f"cannot be read ({problem})"
+        difference = self._unlike_code(node, self._held(node_id))
+        return difference and f"{difference}, unlike the base"
+
+    def _unlike_code(self, node: Node, actual: Mapping[str, str]) -> str | None:
         if same_as_view(node):
-            return _difference(self._expected(node_id), actual)
+            return _difference(self._expected(node.id), actual)
         if node.kind == "seed":
             return _difference(dict.fromkeys(self._header(node)), actual)
         documented = [each.name.lower() for each in node.columns if "." not in each.name]
         return next((f"lacks the column {name}" for name in documented if name not in actual), None)
+
+    def _read_types(self, node_id: str) -> Mapping[str, str]:
+        query = f"select * from {self._warehouse.relation(self.places[node_id])}"
+        try:
+            return _types(self._stage.query_columns(node_id, query))
+        except (CiguardError, RenderError) as error:
+            self._warehouse.guard.outage = None
+            raise UnreadableError(tidy(str(error))) from error
 
     def _expected(self, node_id: str) -> Mapping[str, str]:
         try:

@@ -14,6 +14,14 @@ from ciguard.project import Node
 
 OLD_ROWS = 1000
 _TEXT = re.compile("char|text|string")
+# A new type, and the old one that would round its values or cut them off.
+_NARROWINGS = (
+    (
+        r"(big)?(numeric|decimal)(?!\(\d+, ?0\))|float|double|real",
+        r"(tiny|small|big|huge)?int(eger|64)?",
+    ),
+    ("timestamp|datetime", "date"),
+)
 _WAIVE = "then waive it: meta: {ciguard: {skip: {incremental-break: a full refresh is planned}}}"
 
 
@@ -23,7 +31,17 @@ def needs_rehearsal(change: Change, facts: Facts, node_id: str) -> bool:
         return False
     if node.kind != "snapshot" and node.materialized != "incremental":
         return False
-    return step.changed or facts.base_columns.get(node_id) != facts.columns.get(node_id)
+    if step.changed or facts.base_columns.get(node_id) != facts.columns.get(node_id):
+        return True
+    # Its `is_incremental()` branch may read a column that it does not select.
+    parents = (change.head.nodes[each] for each in step.via)
+    return any(parent.kind == "source" or _lost_a_column(facts, parent.id) for parent in parents)
+
+
+def _lost_a_column(facts: Facts, node_id: str) -> bool:
+    """Or may have: the base's columns are not always known."""
+    before = facts.base_columns.get(node_id)
+    return before is None or not set(before) <= set(facts.columns.get(node_id, ()))
 
 
 class Rehearsal:
@@ -74,8 +92,7 @@ class Rehearsal:
         ready = [each for each in ids if first.passed(old_ids[each])]
         for node_id in set(ids) - set(ready):
             self._skip(node_id, "a table to run it over could not be built")
-        empty = ["--empty"] if new.runner.options.empty else []
-        second = _finished(new.run(ready, command=["build", *empty]))
+        second = _finished(new.run(ready))
         for node_id in ready:
             if second.outcomes[node_id].result == "skipped":
                 self._skip(node_id, "the incremental run of a parent failed")
@@ -91,7 +108,7 @@ class Rehearsal:
             kept = after.get(column.name.lower())
             if kept is None:
                 loss = f"silently leaves out the new column `{column.name}`"
-            elif bool(_TEXT.search(kept)) != bool(_TEXT.search(column.type)):
+            elif _loses_values(column.type, kept):
                 loss = f"casts `{column.name}` back to {kept}, which may fail or change values"
             else:
                 continue
@@ -106,7 +123,12 @@ class Rehearsal:
         cause, place = failures.cause_and_place(
             stage, node, run.outcomes[node.id].message, statement
         )
-        if always:
+        if hidden := failures.hidden_ref(cause):
+            message, fix = (
+                f"{node.name} builds once, but its next run fails: {hidden[0]}",
+                hidden[1],
+            )
+        elif always:
             message = f"{node.name} builds once, but its next run fails: {cause}"
             fix = (
                 "Correct the part that runs only when the table exists. A full refresh is no cure."
@@ -134,6 +156,13 @@ def _finding(
 ) -> Finding:
     rule = "incremental-break"
     return Finding(rule, severity, message, fix, node.id, column, path=node.path, line=line)
+
+
+def _loses_values(new: str, kept: str) -> bool:
+    narrows = any(
+        re.match(wide, new) and re.fullmatch(narrow, kept) for wide, narrow in _NARROWINGS
+    )
+    return narrows or bool(_TEXT.search(kept)) != bool(_TEXT.search(new))
 
 
 def _finished(run: Run) -> Run:

@@ -1,23 +1,23 @@
 """The gate's steps on the warehouse. All that they learn goes into one Facts."""
 
-from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Collection, Iterator, Set
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 
-from ciguard.changes.graph import reachable, with_ancestors
-from ciguard.engine import cleanup, failures, results
+from ciguard.changes.graph import with_ancestors
+from ciguard.engine import cleanup, columns, empty, results
 from ciguard.engine.baseline import Baseline
 from ciguard.engine.engine import Engine
-from ciguard.engine.outcomes import Run
+from ciguard.engine.outcomes import OutageError, Run
 from ciguard.engine.personal import Ledger, personal_sandbox
 from ciguard.engine.placement import Placement
 from ciguard.engine.rehearsal import Rehearsal, needs_rehearsal
 from ciguard.engine.sandbox import Sandbox, owner_id
 from ciguard.engine.schemas import Schemas
-from ciguard.engine.stage import Stage, as_views
+from ciguard.engine.stage import Stage
+from ciguard.engine.views import as_views
 from ciguard.engine.warehouse import Warehouse
 from ciguard.engine.warehouses import open_warehouse
-from ciguard.errors import CiguardError, RenderError
 from ciguard.facts import Facts
 from ciguard.findings import Unchecked
 from ciguard.plan import Change
@@ -46,17 +46,21 @@ class Session:
         self._rehearsed: set[str] = set()
         self._baseline_read = False
 
-    def build(self, ids: Collection[str]) -> None:
-        """Build and test these, and the parents they need. An interrupt keeps what had passed."""
+    def build(self, ids: Collection[str], passed_before: Collection[str] = ()) -> None:
+        """Build and test these, and the parents they need. A stop keeps what had passed.
+
+        Those that `passed_before` are built only if the kept sandbox no longer has them.
+        """
         nodes, options = self.change.head.nodes, self.engine.workspace.options
         self.wanted = self._in_order(ids)
         if options.empty:
-            self._leave_out_data_tests()
+            empty.leave_out_data_tests(self.change.head, self.wanted, self.facts)
         ids = [each for each in self.wanted if each not in self.facts.results]
         if not ids:
             return
         parents = self._placement.parents_to_build(ids)
         self.facts.parents.update(parents)
+        ids = self._placement.without_kept(ids, passed_before, parents)
         tests = sum(nodes[each].is_test for each in ids)
         self.engine.progress.planned(len(ids) - tests, tests, len(parents))
         # dbt runs a unit test before its model, and would report a broken model as that test.
@@ -64,16 +68,18 @@ class Session:
         others = [*parents, *(each for each in ids if nodes[each].kind != "unit_test")]
         if self._ledger:
             self._ledger.strike(others)
-        command = ["build", "--empty"] if options.empty else ["build"]
-        self._record(
-            self.head.run(others, command, hooks=self._hooks(), progress=self.engine.progress)
-        )
+        self._run(others, "build", self._hooks())
         self._run_unit_tests(unit_tests)
+        empty.excuse_failures(self._shaped_by_rows(), self.facts)
         if deferred := len(self._placement.deferred):
             parents_were = (
                 "1 unchanged parent was" if deferred == 1 else f"{deferred} unchanged parents were"
             )
             self.facts.notices.append(f"{parents_were} read from production.")
+
+    def reconnect(self) -> None:
+        """After an outage, let the next step try the warehouse again."""
+        self._warehouse.guard.outage = None
 
     def read_columns(self) -> None:
         """Of what was built, with its SQL."""
@@ -82,21 +88,14 @@ class Session:
         reasons = results.why_not_built(
             self.head, self._in_order([*self.facts.parents, *ids]), self.facts
         )
-        if self.engine.workspace.options.empty:
-            rows_matter = reachable(
-                self.change.plan.querying, self.change.head.children.__getitem__
-            )
-            reasons |= dict.fromkeys(rows_matter, "they depend on rows, and --empty reads none")
-        with self._warehouse.connection():
-            for node_id in ids:
-                if reason := reasons.get(node_id) or self._read(node_id):
-                    self.facts.unchecked.append(Unchecked(node_id, "columns", reason))
+        no_rows = "they depend on rows, and --empty reads none"
+        reasons |= dict.fromkeys(self._shaped_by_rows(), no_rows)
+        columns.read(self.head, ids, reasons, self.facts)
 
     def inspect(self, ids: Collection[str]) -> None:
         """The columns and SQL of these nodes, as cheaply as gives the true ones, without tests."""
-        for node_id in self.facts.parents.keys() & ids:
-            if self.facts.results.get(node_id) == "pass" and (reason := self._read(node_id)):
-                self.facts.unchecked.append(Unchecked(node_id, "columns", reason))
+        built = [each for each in self.facts.parents if self.facts.results.get(each) == "pass"]
+        columns.read(self.head, [each for each in built if each in ids], {}, self.facts)
         ids = [each for each in self._in_order(ids) if each not in self.facts.results]
         if not ids:
             return
@@ -105,7 +104,7 @@ class Session:
         # What `test` keeps must be the real thing, so the views go elsewhere.
         stage = self._restage(self.head, "view") if self._ledger else self.head
         start = self._project_hooks("on-run-start") if not self.wanted else ()
-        run = stage.run(ids, prepare=as_views(stage.project), hooks=start)
+        run = stage.run(ids, prepare=as_views(stage.project, contracts=False), hooks=start)
         if run.interrupted:
             raise KeyboardInterrupt
         seen = Facts(results=dict(self.facts.results))
@@ -115,21 +114,11 @@ class Session:
             self.facts.results.update(seen.results)
             self.facts.failures += seen.failures
         self.head.places.update(stage.places)
-        for node_id in ids:
-            if reason := reasons.get(node_id) or self._read(node_id, stage):
-                self.facts.unchecked.append(Unchecked(node_id, "columns", reason))
+        columns.read(stage, ids, reasons, self.facts)
 
     def read_parents_columns(self, ids: Collection[str]) -> None:
-        """For the lineage of these nodes. A parent that cannot be read stays unknown."""
-        nodes, facts = self.change.head.nodes, self.facts
-        parents = {
-            parent for each in ids if each in facts.compiled for parent in nodes[each].parents
-        }
-        with self._warehouse.connection():
-            for parent in parents - facts.columns.keys():
-                with suppress(RenderError):
-                    if nodes[parent].kind != "function" and (columns := self.head.columns(parent)):
-                        facts.columns[parent] = columns
+        """For the lineage of these nodes."""
+        columns.read_parents(self.head, ids, self.facts)
 
     def read_base_columns(self) -> None:
         """Of each affected node whose own columns are known."""
@@ -142,7 +131,13 @@ class Session:
 
     def rehearse(self) -> None:
         """Run changed incremental models and snapshots once more, over the base's table."""
-        ids = self.unrehearsed()
+        due, starved = self.unrehearsed(), self._shaped_by_rows()
+        self.facts.unchecked += [
+            Unchecked(each, "incremental", "it depends on rows, and --empty reads none")
+            for each in due
+            if each in starved
+        ]
+        ids = [each for each in due if each not in starved]
         if not ids:
             return
         self.engine.progress.stage("Rehearsing incremental runs")
@@ -179,13 +174,10 @@ class Session:
             each for each in with_ancestors(ids, lambda key: nodes[key].parents) if each in chosen
         ]
 
-    def _leave_out_data_tests(self) -> None:
-        if self.change.head.dbt_version < (1, 8):
-            raise CiguardError("--empty needs dbt 1.8 or later.", "Leave it out, or upgrade dbt.")
-        for node_id in self.wanted:
-            if self.change.head.nodes[node_id].kind == "test":
-                self.facts.results[node_id] = "skipped"
-                self.facts.unchecked.append(Unchecked(node_id, "tests", "--empty reads no data"))
+    def _shaped_by_rows(self) -> Set[str]:
+        if not self.engine.workspace.options.empty:
+            return frozenset()
+        return empty.shaped_by_rows(self.change, {*self.wanted, *self.facts.parents})
 
     def _project_hooks(self, when: str) -> list[str]:
         nodes = self.engine.head.manifest.nodes.values()
@@ -200,9 +192,16 @@ class Session:
             self.facts.unchecked.append(Unchecked(None, "hook", "on-run-end hooks were skipped"))
         return start
 
+    def _run(self, ids: list[str], command: str, hooks: Collection[str] = ()) -> None:
+        try:
+            self._record(self.head.run(ids, command, hooks=hooks, progress=self.engine.progress))
+        except OutageError as outage:
+            self._record(outage.run)
+            raise
+
     def _record(self, run: Run) -> None:
         results.record(self.head, run, self.facts)
-        if self._ledger and not self.engine.workspace.options.empty:
+        if self._ledger:
             fingerprints = self.change.plan.fingerprints
             self._ledger.enter({k: fingerprints.get(k, "") for k in run.outcomes if run.passed(k)})
         if run.interrupted:
@@ -216,37 +215,7 @@ class Session:
                 known[test.id] = "skipped"
                 self.engine.progress.finished(test.name, "skipped", 0.0)
         ready = [each for each in ids if each not in known]
-        self._record(self.head.run(ready, ["test"], progress=self.engine.progress))
-
-    def _read(self, node_id: str, stage: Stage | None = None) -> str | None:
-        """Why its columns could not be read, if they could not."""
-        stage, node = stage or self.head, self.change.head.nodes[node_id]
-        if node.kind == "function":
-            return None
-        try:
-            columns = stage.columns(node_id)
-            if node.kind != "seed":
-                self.facts.compiled[node_id] = stage.compile(node_id)
-        except RenderError as error:
-            self._blame_unread_ephemeral(stage, node_id, str(error))
-            return f"they could not be read: {error}"
-        if not columns:
-            return "its materialization left no table or view"
-        self.facts.columns[node_id] = columns
-        return None
-
-    def _blame_unread_ephemeral(self, stage: Stage, node_id: str, message: str) -> None:
-        """dbt only compiles an ephemeral model: without a child, nothing else runs its SQL."""
-        project, known = self.change.head, self.facts.results
-        node = project.nodes[node_id]
-        statement = next(iter(self._warehouse.guard.take_incidents().failed.values()), None)
-        if node.is_ephemeral and all(
-            known.get(each) != "pass" for each in project.children[node_id]
-        ):
-            known[node_id] = "fail"
-            self.facts.failures.append(
-                failures.build_failure(stage, node, message, statement, Run())
-            )
+        self._run(ready, "test")
 
 
 @contextmanager
@@ -265,5 +234,7 @@ def open_session(
         cleanup.drop_leftovers(warehouse, owner)
         exits.enter_context(cleanup.tidy_afterwards(warehouse, scratch, kept, facts))
         yield Session(engine, change, facts, warehouse, scratch, kept)
+        if warehouse.guard.outage:  # A library may have caught it, and gone on.
+            raise warehouse.guard.outage
         facts.bytes_billed.update(warehouse.bytes_billed())
         facts.unchecked += [Unchecked(k, "cost", why) for k, why in warehouse.unestimated().items()]

@@ -1,13 +1,13 @@
 """One side of a change on the warehouse: where its nodes are, and running and reading them."""
 
-import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from ciguard.engine import rewrite
+from ciguard.engine.empty import subqueries_named
 from ciguard.engine.messages import tidy, without_data
-from ciguard.engine.outcomes import Listener, Outcome, Run
+from ciguard.engine.outcomes import Listener, OutageError, Outcome, Run, account_for_all
 from ciguard.engine.parser import Parsed
 from ciguard.engine.runner import Runner
 from ciguard.engine.schemas import Schemas
@@ -15,22 +15,7 @@ from ciguard.engine.warehouse import NEEDS_WAREHOUSE, Warehouse
 from ciguard.errors import CiguardError, RenderError
 from ciguard.facts import Columns, CompiledModel
 from ciguard.progress import Progress
-from ciguard.project import Node, Project, Relation
-
-_PLAIN_MATERIALIZATIONS = ("view", "table", "incremental", "materialized_view", "external")
-
-
-def same_as_view(node: Node) -> bool:
-    """A view of its SQL has its true columns, and costs nothing to build."""
-    config = node.config
-    return (
-        node.kind == "model"
-        and node.language == "sql"
-        and node.materialized in _PLAIN_MATERIALIZATIONS
-        and not any(config.get(key) for key in ("sql_header", "pre-hook", "pre_hook"))
-        and not (config.get("contract") or {}).get("enforced")
-        and not re.search(r"alter|column", str(config.get("post-hook") or ""), re.IGNORECASE)
-    )
+from ciguard.project import Node, Relation
 
 
 class Stage:
@@ -74,7 +59,7 @@ class Stage:
     def run(
         self,
         ids: Collection[str],
-        command: Sequence[str] = ("build",),
+        command: str = "build",
         prepare: Callable[[Any], None] = lambda node: None,
         hooks: Collection[str] = (),
         progress: Progress | None = None,
@@ -82,8 +67,7 @@ class Stage:
         """Move these nodes into the sandbox, and have dbt run them and nothing else."""
         run = Run()
         nodes = [self.project.nodes[node_id] for node_id in ids]
-        # dbt passes over an empty file without a word.
-        empty = {node.id for node in nodes if node.kind == "model" and not node.code.strip()}
+        empty = {node.id for node in nodes if node.is_empty}
         run.outcomes.update(dict.fromkeys(empty, Outcome("skipped", "its file is empty")))
         names = {node.id: node.name for node in nodes if node.id not in empty}
         if not names:
@@ -99,22 +83,19 @@ class Stage:
         self._require_inside(manifest, names)
         guard.take_incidents()
         try:
-            result = self.runner.invoke(
-                [*command, "--select", f"tag:{rewrite.TAG}"],
-                self.parsed.checkout.project_dir,
-                self.parsed.profile,
-                manifest=manifest,
-                listener=Listener(run, names, progress or Progress()),
-            )
+            result = self._invoke(command, manifest, Listener(run, names, progress or Progress()))
         except KeyboardInterrupt:
-            # The statements that were cancelled look like failures.
-            run.outcomes = {key: each for key, each in run.outcomes.items() if run.passed(key)}
+            run.forget_failures()
             run.interrupted = True
             result = None
         run.incidents = guard.take_incidents()
         self._remember_sql(manifest)
-        if result is not None:
-            self._require_results(run, result, names, bool(hooks))
+        if result is None:
+            return run
+        if guard.outage:
+            run.forget_failures()
+            raise OutageError(guard.outage, run)
+        account_for_all(run, result, names, bool(hooks), self.runner.secrets)
         return run
 
     def renderer(self, node_id: str) -> Callable[[str], str]:
@@ -164,6 +145,15 @@ class Stage:
     def query_columns(self, node_id: str, sql: str) -> Columns:
         with self._rendering(node_id, sql):
             return self.warehouse.query_columns(sql)
+
+    def _invoke(self, command: str, manifest: Any, listener: Listener) -> Any:
+        without_rows = command == "build" and self.runner.options.empty
+        flags = ["--select", f"tag:{rewrite.TAG}", *(["--empty"] if without_rows else [])]
+        directory, profile = self.parsed.checkout.project_dir, self.parsed.profile
+        with subqueries_named() if without_rows else nullcontext():
+            return self.runner.invoke(
+                [command, *flags], directory, profile, manifest=manifest, listener=listener
+            )
 
     def _as_read(self, node_id: str) -> Relation | None:
         if not self.project.nodes[node_id].is_ephemeral:
@@ -230,27 +220,6 @@ class Stage:
                 self._sql.setdefault(node_id, sql)
                 self.own_sql[node_id] = getattr(node, "_pre_injected_sql", None) or sql
 
-    def _require_results(self, run: Run, result: Any, ids: Iterable[str], hooks: bool) -> None:
-        if outage := self.warehouse.guard.outage:
-            raise outage
-        results = getattr(result.result, "results", ())
-        failed = [each for each in results if each.status == "error"]
-        in_hook = [each.message for each in failed if each.node.resource_type == "operation"]
-        raised = str(result.exception or "")
-        if hooks and raised and ("on-run-" in raised or "master" in run.incidents.failed):
-            in_hook.append(raised)
-        run.hook_error = in_hook[0] if in_hook else None
-        for node_id in ids:
-            if node_id in run.outcomes:
-                continue
-            if not run.hook_error:
-                cause = tidy(self.runner.secrets.scrub(raised)) or "it gave no reason"
-                raise CiguardError(
-                    f"dbt gave no result for {self.project.nodes[node_id].name}: {cause}",
-                    "Run again with --verbose to see dbt's own log.",
-                )
-            run.outcomes[node_id] = Outcome("skipped", "a hook of the project failed")
-
 
 def _is_loaded(node: Node) -> bool:
     """dbt-duckdb writes such a source's table itself."""
@@ -266,15 +235,3 @@ def _jinja() -> Any:
     from dbt_common.clients import jinja as common
 
     return common
-
-
-def as_views(project: Project) -> Callable[[Any], None]:
-    """For `Stage.run`, where only columns matter."""
-
-    def prepare(node: Any) -> None:
-        if same_as_view(project.nodes[node.unique_id]):
-            node.config.materialized = "view"
-            node.config.post_hook = []
-            node.config.persist_docs = {}
-
-    return prepare

@@ -1,6 +1,19 @@
 """`ciguard check` as a user meets it."""
 
-from tests.gate.projects import chain, documented, duck_sandboxes, properties, results, unchecked
+from tests.gate.projects import (
+    chain,
+    documented,
+    duck_sandboxes,
+    on_postgres,
+    properties,
+    results,
+    unchecked,
+)
+
+PIVOT = (
+    "{% set ids = run_query('select id from ' ~ ref('orders') ~ ' order by 1') %}\n"
+    "select 1 as one{% for row in ids or [] %}, 1 as id_{{ row[0] }}{% endfor %}\n"
+)
 
 
 def test_a_good_change_builds_what_it_affects_and_leaves_no_trace(make_repo):
@@ -43,18 +56,58 @@ def test_a_broken_model_is_the_one_finding_at_its_own_line(make_repo):
     assert duck_sandboxes(repo / "shop.duckdb") == []
 
 
-def test_a_broken_ephemeral_model_is_blamed_even_without_children(make_repo):
+def test_a_broken_ephemeral_model_is_blamed_even_without_children(make_repo, postgres):
     ephemeral = "{{ config(materialized='ephemeral') }}\nselect\n    id,\n    %s\n"
     ephemeral += "from {{ ref('raw_orders') }}\n"
     files = {
         "models/stg_orders.sql": ephemeral % "amount",
         "models/alone.sql": ephemeral % "amount",
     }
-    repo = make_repo(chain(files))
+    repo = make_repo(chain({**files, **on_postgres(postgres)}))
     repo.write(dict.fromkeys(files, ephemeral % "nope"))
+    repo.write("models/sound.sql", ephemeral % "amount")
     run = repo.json("check")
     places = sorted((each["path"], each["line"]) for each in run.findings("build-failed"))
     assert places == [("models/alone.sql", 4), ("models/stg_orders.sql", 4)], run
+    assert "sound" not in unchecked(run, "columns")
+
+
+def test_each_kind_of_failure_is_found_at_its_line(make_repo):
+    boom = "{% if execute %}{{ exceptions.raise_compiler_error('boom') }}{% endif %}"
+    hook = "{{ config(\n  materialized='table',\n  post_hook='update {{ this }} set nope = 1') }}\n"
+    files = {
+        "models/crlf.sql": ("\r\n\r\nselect\r\n  1 as id,\r\n  nope\r\n", 5),
+        "models/hook.sql": (hook + "select\n  1 as id\n", 3),
+        "models/macro.sql": ("select\n  1 as id\n  {{ boom() }}\n", 3),
+        "models/python.py": ("\ndef model(dbt, session):\n    x = 1 / 0\n    return x\n", 3),
+        "seeds/blank.csv": ("", None),
+    }
+    repo = make_repo(chain({"macros/boom.sql": f"{{% macro boom() %}}{boom}{{% endmacro %}}"}))
+    repo.write({path: text for path, (text, _) in files.items()})
+    found = {each["path"]: each for each in repo.json("check").findings("build-failed")}
+    assert {path: each["line"] for path, each in found.items()} == {
+        path: line for path, (_, line) in files.items()
+    }
+    assert found["models/python.py"]["message"].endswith(":\nZeroDivisionError: division by zero")
+    assert found["seeds/blank.csv"]["message"].endswith("its file is empty.")
+
+
+def test_a_unit_test_finds_the_function_that_its_model_calls(make_repo, postgres):
+    function = {
+        "name": "twice",
+        "arguments": [{"name": "x", "data_type": "integer"}],
+        "returns": {"data_type": "integer"},
+    }
+    unit_test = {"name": "doubles", "model": "four", "given": [], "expect": {"rows": [{"n": 4}]}}
+    repo = make_repo(chain(on_postgres(postgres)))
+    repo.write(
+        {
+            "functions/twice.sql": "select x * 2\n",
+            "models/four.sql": "select {{ function('twice') }}(2) as n\n",
+            "models/four.yml": properties(functions=[function], unit_tests=[unit_test]),
+        }
+    )
+    assert results(repo.json("check"))["doubles"] == "pass"
 
 
 def test_tests_fail_warn_and_ignore_the_users_dbt_defaults(make_repo):
@@ -99,12 +152,8 @@ def test_drift_reaches_children_through_star_and_old_debt_does_not_count(make_re
 
 
 def test_a_pivot_gets_the_bases_rows_for_the_bases_columns(make_repo):
-    pivot = (
-        "{% set ids = run_query('select id from ' ~ ref('orders') ~ ' order by 1') %}\n"
-        "select 1 as one{% for row in ids or [] %}, 1 as id_{{ row[0] }}{% endfor %}\n"
-    )
     entry = properties(documented("pivot", "one", "id_1", "id_2"))
-    repo = make_repo(chain({"models/pivot.sql": pivot, "models/pivot.yml": entry}))
+    repo = make_repo(chain({"models/pivot.sql": PIVOT, "models/pivot.yml": entry}))
     repo.edit("seeds/raw_orders.csv", "2,20", "3,20")
     run = repo.json("check")
     assert [each["column"] for each in run.findings("column-stale")] == ["id_2"]
@@ -139,15 +188,30 @@ def test_a_database_file_that_git_tracks_stays_as_it_is(make_repo):
     assert repo.status() == ""
 
 
-def test_empty_reads_no_data_and_says_so(make_repo):
-    repo = make_repo(chain())
+def test_empty_reads_no_data_and_says_so(make_repo, postgres):
+    postgres.query("create view public.trap as select 1 / (random() * 0)::int as id")
+    source = {"name": "public", "tables": [{"name": "trap"}]}
+    log = "{{ config(materialized='incremental') }} select id from {{ source('public', 'trap') }}\n"
+    files = {
+        "models/sources.yml": properties(documented("log", "id"), sources=[source]),
+        "models/log.sql": log,
+        "models/pivot.sql": PIVOT.replace("orders", "raw_orders"),
+        "models/first.sql": "select id_1 from {{ ref('pivot') }}, {{ ref('orders') }}\n",
+        "models/joined.sql": "select o.id from {{ ref('orders') }} as o\n"
+        "join {{ ref('stg_orders') }} on o.id = stg_orders.id\n",
+    }
+    repo = make_repo(chain({**files, **on_postgres(postgres)}))
+    repo.append("models/log.sql", "where id > 0\n")
     repo.edit("models/orders.sql", "*", "null::int as id, amount, 1 as extra")
     run = repo.json("check", "--empty")
     assert [each["rule"] for each in run.findings() if each["severity"] == "error"] == [
         "column-unlisted"
     ]
     assert results(run)["not_null_orders_id"] == "skipped"
-    assert len(unchecked(run, "tests")) == 2
+    assert len(unchecked(run, "tests")) == 3
+    assert results(run)["joined"] == "pass"
+    assert "depends on rows" in unchecked(run, "build")["first"]
+    assert unchecked(run, "incremental") == {}
 
 
 def test_no_value_of_a_row_reaches_the_report(make_repo):

@@ -31,6 +31,28 @@ def test_only_what_production_lacks_is_built(make_repo, postgres):
     assert postgres.schemas() == {"analytics", "analytics_raw", "dev"}
 
 
+def test_the_base_reads_productions_sources_too_where_the_role_may(make_repo, postgres):
+    tables = [{"name": "old"}, {"name": "secret"}]
+    source = {"name": "raw", "schema": "{{ target.schema }}_raw", "tables": tables}
+    files = {
+        "models/sources.yml": properties(sources=[source]),
+        "models/log.sql": "{{ config(materialized='incremental') }}\n"
+        "select * from {{ source('raw', 'old') }}\n",
+    }
+    postgres.query(
+        "create schema analytics_raw create table old (a int, b int) create table secret (a int);"
+        "create schema dev_raw create table secret (a int);"
+        "grant create on database shop to reporter;"
+        "grant usage on schema analytics_raw, dev_raw to reporter;"
+        "grant select on analytics_raw.old, dev_raw.secret to reporter"
+    )
+    repo = make_repo(chain({**DEFER, **on_postgres(postgres, "reporter"), **files}))
+    repo.edit("models/log.sql", "old", "secret")
+    run = repo.json("check")
+    assert "needs a full refresh" in run.findings("incremental-break")[0]["message"], run
+    assert "permission denied" in unchecked(run, "production")["secret"]
+
+
 def test_a_parent_in_an_older_shape_is_built_and_named(make_repo):
     repo = make_repo(chain(DEFER), branch=None)
     repo.dbt("build", "--target", "prod")

@@ -2,6 +2,7 @@
 
 import pytest
 
+from ciguard.engine.empty import name_subqueries
 from ciguard.engine.locating import failing_line, line_in_template, source_line
 from ciguard.engine.messages import tidy, without_data
 from ciguard.engine.sandbox import Sandbox
@@ -70,3 +71,21 @@ def test_schemas_stay_apart_and_fit_postgres():
 def test_an_entry_that_dbt_refuses_is_found_by_its_name():
     message = "Invalid models config given in a.yml @ models: {'name': 'b', 'description': None}"
     assert line_in_template(message, "models:\n- name: b_1\n- name: b\n", is_yaml=True) == 3
+
+
+@pytest.mark.parametrize("dbts_alias", ["", " _dbt_limit_subq_t"])
+@pytest.mark.parametrize(
+    ("rest", "alias"),
+    [
+        (" as o", ""),
+        (" -- where\n o", ""),
+        (' "O"', ""),
+        ("", ' "t"'),
+        (", u", ' "t"'),
+        (")", ' "t"'),
+        (" /* o */\nLEFT join u", ' "t"'),
+    ],
+)
+def test_an_emptied_table_goes_by_its_alias_or_its_name(dbts_alias, rest, alias):
+    emptied = '(select * from "d"."s"."t" where false limit 0)'
+    assert name_subqueries(f"from {emptied}{dbts_alias}{rest}") == f"from {emptied}{alias}{rest}"

@@ -34,6 +34,8 @@ CASES = {
     "removed": (model(), model("id"), "error"),
     "retyped": (model(), model(TEXT), "error"),
     "added_ignored": (model(), model("id, amount, 1 as n"), "warning"),
+    "rounded": (model(), model("id, amount / 3.0 as amount"), "warning"),
+    "hidden_ref": (None, model(key="(select 1 from {{ ref('orders') }})"), "error"),
     "appended": (model(), model("id, amount, 1 as n", "append_new_columns"), None),
     "harmless": (model(), model("id, amount + 1 as amount"), None),
     "new_with_typo": (None, model(key="idd"), "error"),
@@ -60,14 +62,16 @@ def test_each_kind_of_break_is_found(make_repo, request, warehouse):
     assert set(results(run).values()) == {"pass"}
     assert found["typo"]["line"] == 4
     assert "full refresh is no cure" in found["typo"]["fix"]
+    assert "-- depends_on: {{ ref('orders') }}" in found["hidden_ref"]["fix"]
     assert "needs a full refresh" in found["removed"]["message"]
 
 
-def test_a_column_that_arrives_through_star_is_rehearsed(make_repo):
-    repo = make_repo(chain({"models/events.sql": model("*", "fail")}))
-    repo.write("seeds/raw_orders.csv", "id,amount,n\n1,10,1\n")
-    [finding] = repo.json("check").findings("incremental-break")
-    assert finding["node"] == "model.shop.events"
+def test_an_unchanged_model_is_rehearsed_when_its_parents_columns_change(make_repo):
+    files = {"models/star.sql": model("*", "fail"), "models/branch.sql": model("id", key="old")}
+    repo = make_repo(chain({**files, "seeds/raw_orders.csv": "id,amount,old\n1,10,1\n"}))
+    repo.write("seeds/raw_orders.csv", "id,amount,new\n1,10,1\n")
+    found = repo.json("check").findings("incremental-break")
+    assert {each["node"] for each in found} == {"model.shop.star", "model.shop.branch"}
 
 
 def test_a_microbatch_model_gets_a_bounded_window(make_repo, postgres):
