@@ -181,10 +181,15 @@ models:
 def test_docs_updates_what_builds_and_says_what_does_not(repo):
     repo.write("models/good/good.sql", "select 1 as id")
     repo.write("models/good/bad.sql", "select nothing")
+    contract = "config: {materialized: table, contract: {enforced: true}}"
+    columns = "columns: [{name: id, data_type: integer}]"
+    repo.write("models/bound.yml", f"version: 2\nmodels: [{{name: bound, {contract}, {columns}}}]")
+    repo.write("models/bound.sql", "select 1 as id, 'a' as more")
 
     run = repo.ciguard("docs")
     assert run.status == 1 and "models/good/bad.sql:1  build-failed" in run.stdout, run
     assert (repo / "models/good/good.yml").exists() and not (repo / "models/good/bad.yml").exists()
+    assert '{name: more, description: "", data_type: varchar}' in repo.read("models/bound.yml")
 
 
 def test_docs_writes_a_local_package_but_not_a_third_partys(make_repo, tmp_path):
