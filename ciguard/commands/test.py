@@ -1,16 +1,18 @@
 """`ciguard test`: format, run the gate on what has not passed yet, and record what does."""
 
 from collections.abc import Set
+from contextlib import suppress
 from dataclasses import replace
 
 from ciguard.changes.reasons import listing
 from ciguard.changes.receipts.coverage import Needs
 from ciguard.changes.receipts.format import Receipt
-from ciguard.changes.receipts.recording import earned
+from ciguard.changes.receipts.recording import cut_off, earned
 from ciguard.changes.receipts.replay import replay
 from ciguard.docs.tracing import lineage_scope, trace
 from ciguard.engine.engine import Engine, open_engine
 from ciguard.engine.session import Session, open_session
+from ciguard.errors import CiguardError
 from ciguard.facts import Facts
 from ciguard.findings import Report
 from ciguard.gate import find_change
@@ -73,14 +75,8 @@ def _run_what_is_due(engine: Engine, change: Change) -> Facts:
         return facts
     # Empty tables must not replace the ones that the analyst queries.
     with open_session(engine, change, facts, personal=not workspace.options.empty) as session:
-        try:
-            session.build(due & needs.built)
-            _describe(session, due - needs.built)
-        except KeyboardInterrupt:
-            engine.progress.say("Recording what has passed. Press Ctrl-C again to give that up.")
-            _describe(session, frozenset())
-            _record(session, records, due & needs.built)
-            raise
+        _build(session, records, due & needs.built)
+        _describe(session, records, due, unbuilt=due - needs.built)
         try:
             session.rehearse()
         finally:
@@ -88,23 +84,43 @@ def _run_what_is_due(engine: Engine, change: Change) -> Facts:
     return facts
 
 
-def _describe(session: Session, unbuilt: Set[str]) -> None:
+def _build(session: Session, records: Records, ids: Set[str]) -> None:
+    try:
+        session.build(ids, passed_before=set(filter(records.coverage.unfinished, ids)))
+    except (KeyboardInterrupt, CiguardError):
+        if "pass" in map(session.facts.results.get, ids):
+            session.engine.progress.say("Recording what has passed.")
+            session.reconnect()
+            # What stopped the build is the better message.
+            with suppress(CiguardError):
+                _describe(session, records, ids)
+                _record(session, records, ids)
+        raise
+
+
+def _describe(
+    session: Session, records: Records, ran: Set[str], unbuilt: Set[str] = frozenset()
+) -> None:
     """Learn all that a later `verify` may ask, whatever the YAML and the settings say by then."""
     facts = session.facts
-    session.read_columns()
-    session.read_base_columns()
-    session.inspect(unbuilt)
-    session.read_parents_columns(facts.compiled)
-    trace(session.change, facts, session.engine.workspace.settings, everything=True)
+    try:
+        session.read_columns()
+        session.read_base_columns()
+        session.inspect(unbuilt)
+        session.read_parents_columns(facts.compiled)
+        trace(session.change, facts, session.engine.workspace.settings, everything=True)
+    except (KeyboardInterrupt, CiguardError):
+        _record(session, records, ran - unbuilt, finished=False)
+        raise
 
 
-def _record(session: Session, records: Records, ran: Set[str]) -> None:
+def _record(session: Session, records: Records, ran: Set[str], finished: bool = True) -> None:
     notices = session.facts.notices
     if session.engine.workspace.options.empty:
         notices.append("Nothing was recorded, because --empty reads no data.")
         return
     receipts = _earned(session, records.coverage.needs, ran)
-    records.update(receipts)
+    records.update(receipts if finished else list(map(cut_off, receipts)))
     if receipts:
         notices.append(f"What passed is recorded in {records.folder}. Commit that folder too.")
 

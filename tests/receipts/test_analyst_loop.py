@@ -197,12 +197,69 @@ def test_on_postgres_the_kept_sandbox_does_not_block_production(make_repo, postg
     assert postgres.schemas() == {"analytics"}
 
 
-def test_a_run_that_passes_with_a_node_skipped_says_that_it_has_no_receipt(make_repo):
+def test_after_the_warehouse_is_lost_the_next_run_goes_on_from_there(make_repo, postgres):
+    outputs = {"dev": {**postgres.target("dev"), "threads": 1, "retries": 0}}
+    profiles = json.dumps({"shop": {"target": "dev", "outputs": outputs}})
+    repo = make_repo(loop_project({"profiles.yml": profiles}))
+    postgres.query(
+        "create function public.hang_up(for_good bool) returns int security definer as $$ begin "
+        "while for_good loop perform pg_sleep(0.1); end loop; "
+        "return pg_terminate_backend(pg_backend_pid())::int; end $$ language plpgsql",
+        "postgres",
+    )
+    table = "{{ config(materialized='table') }}\n"
+    sound = table + repo.read("models/c.sql")
+    repo.edit("models/a.sql", "1 as id", "txid_current() as id")
+    repo.write("models/c.sql", sound + "where public.hang_up(true) > 0\n")
+    with repo.start("test") as process:
+        try:
+            next(line for line in process.stderr if "not_null_a_id" in line)
+            postgres.query("alter role builder nologin", "postgres")
+            hang_up = (
+                "select pg_terminate_backend(pid) from pg_stat_activity where usename = 'builder'"
+            )
+            postgres.query(hang_up, "postgres")
+            process.communicate(timeout=120)
+        finally:
+            process.kill()
+    assert (process.returncode, recorded(repo)) == (2, ["a"])
+    assert "cut off before it read the columns" in not_run(repo.json("verify"))["a"]
+
+    postgres.query("alter role builder login", "postgres")
+    (kept,) = postgres.schemas()
+    rows = postgres.query(f"select id from {kept}.a")
+    # This time the warehouse is back at once.
+    repo.edit("models/c.sql", "true", "false")
+    repo.edit("models/b.sql", "2", "4")
+    assert repo.json("test").status == 2
+    assert postgres.query(f"select id from {kept}.a") == rows
+    repo.write("models/c.sql", sound)
+    resumed = repo.json("test")
+    assert (resumed.status, results(resumed, "recorded")) == (0, {"a", "b"})
+    assert recorded(repo) == ["a", "b", "c"]
+
+
+def test_an_empty_model_needs_no_receipt_and_is_listed_as_not_checked(make_repo):
     repo = make_repo(loop_project({"ciguard.yml": "rules: {model-untested: off}\n"}))
     repo.write({"models/d.sql": "", "models/d.yml": "models: [{name: d, description: To come.}]\n"})
+    run = repo.json("verify")
+    assert (run.status, results(run, "skipped")) == (0, {"d"})
+    assert "its file is empty" in [each["reason"] for each in run.json["unchecked"]]
+
+
+def test_a_run_that_passes_with_a_node_skipped_says_that_it_has_no_receipt(make_repo):
+    repo = make_repo(loop_project({"packages.yml": "packages: [{local: ../kit}]\n"}))
+    kit = repo.root.parent / "kit"
+    (kit / "macros").mkdir(parents=True)
+    (kit / "dbt_project.yml").write_text("name: kit\nversion: '1.0'\nconfig-version: 2\n")
+    (kit / "macros/audit.sql").write_text(
+        "{% macro audit() %}{% do run_query('create table main.log (n int)') %}{% endmacro %}"
+    )
+    repo.link_packages()
+    repo.append("models/c.sql", "{{ kit.audit() }}\n")
     run = repo.json("test")
-    assert (run.status, receipts(repo)) == (0, [])
-    assert "No receipt was earned by d" in run.output
+    assert (run.status, receipts(repo)) == (0, []), run
+    assert "No receipt was earned by c" in run.output
 
 
 def test_a_unit_test_that_is_renamed_while_its_source_changes_is_asked_for_once(make_repo):

@@ -8,7 +8,7 @@ from ciguard.changes.planner import make_plan
 from ciguard.changes.receipts.coverage import Coverage, Needs
 from ciguard.changes.receipts.format import encode
 from ciguard.changes.receipts.not_run import not_run
-from ciguard.changes.receipts.recording import earned, needless
+from ciguard.changes.receipts.recording import cut_off, earned, needless
 from ciguard.changes.receipts.replay import replay
 from ciguard.facts import BuiltColumn, Facts
 from ciguard.findings import Finding, Unchecked
@@ -216,3 +216,18 @@ def test_an_outdated_receipt_stays_until_its_node_passes_again():
     old, head = run(project(a=1), project()), project(a=2)
     assert pruned(head, old, run(head, project(), results={C: "fail", D: "skipped"})) == {A}
     assert pruned(head, old, run(head, project(), models=["a"]), models=["a"]) == {A}
+
+
+def test_a_run_that_was_cut_off_vouches_only_for_its_tests():
+    head, skipped = project(a=1), Facts(unchecked=[Unchecked(A, "hook", "why")])
+    partial = list(map(cut_off, run(head, project(), facts=skipped)))
+    coverage = cover(head, project(), partial)
+    assert coverage.due == {A, C, D}
+    facts = replay(coverage, coverage.due)
+    assert (facts.columns, [(each.node, each.check) for each in facts.unchecked]) == (
+        {},
+        [(A, "hook")],
+    )
+    whole = run(head, project(), partial)
+    assert pruned(head, partial, whole) == {A, C, D}
+    assert pruned(head, whole, partial) == set()

@@ -17,8 +17,10 @@ class Needs:
         """`inspected` are unaffected nodes whose columns and lineage the rules need."""
         head, base, plan = change.head, change.base, change.plan
         self.change = change
-        self.built = frozenset(plan.to_build)
-        self.ids = [*plan.to_build, *sorted(inspected)]
+        # No run can earn these a receipt, so none is asked for.
+        self.empty = [each for each in plan.to_build if head.nodes[each].is_empty]
+        self.built = frozenset(plan.to_build).difference(self.empty)
+        self.ids = [*filter(self.built.__contains__, plan.to_build), *sorted(inspected)]
         self.vars = digest(sorted(head.cli_vars.items())) if head.cli_vars else None
         parents = {parent for each in self.ids for parent in head.nodes[each].parents}
         known = {*self.ids, *parents}
@@ -55,6 +57,11 @@ class Coverage:
         tested = (each for each in self.needs.built & self.held.keys() if not nodes[each].is_test)
         return {*self.missing, *(each for each in tested if self.base_of(each) is None)}
 
+    def unfinished(self, node_id: str) -> Receipt | None:
+        """That of a run which built and tested the node, and was then cut off."""
+        receipts = self.at_present_key(node_id)
+        return next((each for each in receipts if each.node == node_id and not each.finished), None)
+
     def at_present_key(self, node_id: str) -> list[Receipt]:
         return self._at.get((node_id, self.needs.keys[node_id]), [])
 
@@ -73,7 +80,7 @@ class Coverage:
         return next((each.head for each in earlier if each.head.columns), None)
 
     def _best(self, node: Node) -> Receipt | None:
-        receipts = self.at_present_key(node.id)
+        receipts = [each for each in self.at_present_key(node.id) if each.finished or node.is_test]
         if node.id in self.needs.built:
             receipts = [each for each in receipts if each.passed or node.is_test]
             if self._meets_the_bases_table(node):

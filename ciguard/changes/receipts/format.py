@@ -55,6 +55,8 @@ class Receipt:
     vars: str | None = None
     # False when the node was only looked at, for its columns or their lineage.
     passed: bool = True
+    # False when the run was cut off before it had read the columns. Then only its tests count.
+    finished: bool = True
     # The key of each test of this node that passed with it.
     tests: Mapping[str, str] = field(default_factory=dict)
     # The key of each parent, to tell later which of them changed.

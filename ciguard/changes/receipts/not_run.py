@@ -60,6 +60,8 @@ class _History:
         earlier = [each for each in self._earlier[node.id] if each.passed]
         if node.id not in needs.built:
             return "has no receipt, and its lineage is needed to follow a sensitive column"
+        if self._coverage.unfinished(node.id):
+            return "has passed, but the run was cut off before it read the columns"
         if any(each.passed for each in self._coverage.at_present_key(node.id)):
             return f"was not rehearsed over the table that {self._base} now gives it"
         if any(each.key == needs.keys[node.id] for each in earlier):

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Set
+from dataclasses import replace
 
 from ciguard.changes.keys import receipt_keys
 from ciguard.changes.receipts.coverage import Coverage, Needs
@@ -20,12 +21,18 @@ def earned(
     receipts = [writer.receipt(node) for node in chosen if writer.has_earned(node)]
     # A test goes into its node's receipt. It has one of its own only where the node had not to run.
     hosted = {test for receipt in receipts for test in receipt.tests}
-    unfinished = (ran & needs.built) - {receipt.node for receipt in receipts}
+    unearned = (ran & needs.built) - {receipt.node for receipt in receipts}
     return [
         receipt
         for receipt in receipts
-        if receipt.node not in hosted and unfinished.isdisjoint(_subjects(nodes[receipt.node]))
+        if receipt.node not in hosted and unearned.isdisjoint(_subjects(nodes[receipt.node]))
     ]
+
+
+def cut_off(receipt: Receipt) -> Receipt:
+    """All that stays true of a run that stopped while it read the columns, or before."""
+    unchecked = tuple(each for each in receipt.unchecked if each != "columns")
+    return replace(receipt, finished=False, head=Shape(), base=Shape(), unchecked=unchecked)
 
 
 def needless(coverage: Coverage, own: Mapping[str, Receipt], written: Set[str]) -> list[str]:
@@ -45,8 +52,8 @@ def needless(coverage: Coverage, own: Mapping[str, Receipt], written: Set[str]) 
     def is_needed(receipt: Receipt) -> bool:
         if newer := renewed.get(receipt.node):
             older_tests = {k for k, key in receipt.tests.items() if keys.get(k) == key}
-            same = receipt.key == newer.key
-            return same and (receipt.passed > newer.passed or bool(older_tests - {*newer.tests}))
+            says_more = receipt.passed > newer.passed or receipt.finished > newer.finished
+            return receipt.key == newer.key and (says_more or bool(older_tests - {*newer.tests}))
         return receipt.key == keys.get(receipt.node) or receipt.node in waiting
 
     return [path for path, each in own.items() if path not in written and not is_needed(each)]

@@ -24,6 +24,9 @@ _DETAILS = "`ciguard check {}` runs it again and shows the details."
 def replay(coverage: Coverage, due: Set[str] = frozenset()) -> Facts:
     """What the receipts know of all but the nodes that are about to run again."""
     facts, head = Facts(), coverage.needs.change.head
+    for node_id in coverage.needs.empty:
+        facts.results[node_id] = "skipped"
+        facts.unchecked.append(Unchecked(node_id, "build", "its file is empty"))
     for node_id, receipt in coverage.held.items():
         if node_id in due:
             continue
@@ -42,6 +45,8 @@ def replay(coverage: Coverage, due: Set[str] = frozenset()) -> Facts:
         if coverage.has_same_base(receipt):
             breaks = (each for each in receipt.remarks if each.test is None)
             facts.failures += [_incremental_break(node, remark) for remark in breaks]
+    for receipt in filter(None, map(coverage.unfinished, sorted(due))):
+        facts.unchecked += _left_out(receipt)
     return facts
 
 
