@@ -4,8 +4,8 @@ import json
 import os
 import pickle
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ from ciguard.engine.profile import find_profile
 from ciguard.engine.runner import Runner
 from ciguard.engine.secrets import Secrets
 from ciguard.engine.stored_parse import StoredParse
-from ciguard.errors import ParseError
+from ciguard.errors import CiguardError, ParseError
 from ciguard.git import Tree
 from ciguard.progress import Progress
 from ciguard.project import Project, Relation
@@ -47,8 +47,17 @@ class Engine:
     @cached_property
     def head(self) -> Parsed:
         require_installed(self.workspace.project_dir)
+        checkout = self.parser.head
+        check_files(checkout.tree.root, checkout.project_dir, self._new_paths())
         self.progress.stage("Parsing the project")
-        return self.parser.parse(self.parser.head)
+        return self.parser.parse(checkout)
+
+    def _new_paths(self) -> Collection[str]:
+        """All, where there is no base: `compile` and `site` do without one."""
+        if not self.workspace.options.all:
+            with suppress(CiguardError):
+                return self.workspace.changes.paths
+        return self.parser.head.tree.paths
 
     @cached_property
     def base(self) -> Parsed:
@@ -92,10 +101,8 @@ class Engine:
 
     def projects(self) -> tuple[Project, Project | None]:
         """The head, and the base unless everything counts as new."""
-        require_installed(self.workspace.project_dir)
-        workspace, checkout = self.workspace, self.parser.head
-        paths = checkout.tree.paths if workspace.options.all else workspace.changes.paths
-        check_files(checkout.tree.root, checkout.project_dir, paths)
+        if not self.workspace.options.all:
+            _ = self.workspace.base  # A missing one should be told before a long parse.
         head = self.head.project
         placeholders = len(self.parser.placeholders)
         base = self._base_project()

@@ -1,7 +1,6 @@
 """Refuses files that would take dbt minutes or its whole stack, before dbt sees them."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 import yaml
@@ -12,17 +11,19 @@ from ciguard.docs.yaml_tree import MAX_CHARACTERS, MAX_DEPTH, Loader
 from ciguard.errors import CiguardError
 
 MAX_YAML_VALUES = 5_000_000
+_PROJECT_FILES = (package_files.PROJECT_FILE, *package_files.DECLARATION_FILES, "selectors.yml")
 
 
 def check_files(root: Path, project_dir: Path, paths: Iterable[str]) -> None:
     projects = (project_dir, *package_files.local_packages(project_dir))
     folders = [folder for each in projects for folder in package_files.resource_dirs(each)]
     starts = tuple(f"{folder.as_posix()}/" for folder in folders)
+    settings = {each / name for each in projects for name in _PROJECT_FILES}
     for path in paths:
         file = root / path
         is_yaml = file.suffix.lower() in (".yml", ".yaml")
         wanted = is_yaml or file.suffix.lower() in (".sql", ".py", ".md")
-        read = file.as_posix().startswith(starts) or file.name == package_files.PROJECT_FILE
+        read = file.as_posix().startswith(starts) or file in settings
         if wanted and read and file.is_file():
             _check_size(file, path, MAX_CHARACTERS if is_yaml else MAX_CODE_CHARACTERS)
             if is_yaml:
@@ -44,7 +45,8 @@ def _check_yaml(content: bytes, path: str) -> None:
     opened: list[tuple[str | None, int]] = []
     sizes: dict[str | None, int] = {}
     values = 0
-    with suppress(yaml.YAMLError):  # dbt reports it, with its line.
+    too_deep = CiguardError(f"{path} nests more than {MAX_DEPTH} deep.", "Flatten it.")
+    try:
         for event in yaml.parse(content, Loader):
             if isinstance(event, yaml.CollectionStartEvent):
                 opened.append((event.anchor, values))
@@ -53,10 +55,14 @@ def _check_yaml(content: bytes, path: str) -> None:
                 sizes[anchor] = values - before
             values += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
             if len(opened) > MAX_DEPTH:
-                raise CiguardError(f"{path} nests more than {MAX_DEPTH} deep.", "Flatten it.")
+                raise too_deep
             if values > MAX_YAML_VALUES:
                 raise CiguardError(
                     f"{path} has more than {MAX_YAML_VALUES:,} values once its aliases are "
                     "written out.",
                     "Use fewer aliases inside aliases.",
                 )
+    except yaml.YAMLError as error:
+        # libyaml reads ahead, and can meet its own limit first. dbt reports any other error.
+        if "maximum nesting depth" in str(error):
+            raise too_deep from None

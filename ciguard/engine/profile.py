@@ -125,6 +125,8 @@ def _profile_name(workspace: Workspace) -> str:
         problem = getattr(error, "problem", None) or getattr(error, "reason", "")
         message = f"dbt_project.yml is not valid YAML: {problem}."
         raise ParseError(message, Location(path, _line(error))) from None
+    except RecursionError:
+        raise CiguardError(f"{path} nests too deeply to be read.", "Flatten it.") from None
     if not name:
         raise ParseError("dbt_project.yml names no `profile`.", Location(path, 1))
     return _render(name)

@@ -14,6 +14,8 @@ TOO_MUCH = {
     "macros/deep.sql": ("{% if x %}" * 51, "more than 50 deep"),
     "models/deep.yml": ("a: " + "[" * 100_000, "more than 200 deep"),
     "models/aliases.yml": (ALIASES, "once its aliases are written out"),
+    "selectors.yml": (ALIASES, "once its aliases are written out"),
+    "dbt_project.yml": ("a: " + "[" * 5000, "nests too deeply"),
 }
 
 
@@ -26,6 +28,13 @@ def test_the_file_and_the_limit_are_named(make_repo, path):
     assert run.status == 2
     assert path in run.output
     assert words in run.output
+
+
+def test_the_limits_hold_for_a_command_that_needs_no_base(make_repo):
+    repo = make_repo(chain({"models/aliases.yml": ALIASES}))
+    repo.git("branch", "--delete", "main")
+    run = repo.ciguard("compile", "orders")
+    assert run.status == 2 and "once its aliases are written out" in run.output
 
 
 def test_only_what_dbt_reads_is_limited(make_repo):
