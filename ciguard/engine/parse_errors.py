@@ -32,9 +32,10 @@ class MissingVariableError(CiguardError):
 
 
 def explain(
-    error: BaseException, tree: Tree, project_dir: Path, secrets: Secrets
+    error: BaseException, tree: Tree, project_dir: Path, secrets: Secrets, logged: list[str]
 ) -> CiguardError | ParseError:
-    text = secrets.scrub(str(error))
+    """`logged` holds the causes that dbt leaves out of its error."""
+    text = secrets.scrub("\n".join(dict.fromkeys((str(error), *logged))))
     message = tidy(text)
     kind = type(error).__name__
     if missing := _MISSING_VARIABLE.search(str(error)):

@@ -121,14 +121,24 @@ class Parser:
 
     def _parse(self, checkout: Checkout, profile: Profile, folder: Path) -> Parsed:
         cache = folder / PARSE_CACHE
+        logged: list[str] = []
+
+        def listen(event: Any) -> None:
+            if event.info.name == "SemanticValidationFailure" and event.info.level == "error":
+                logged.append(event.info.msg)
+
         with FileLock(folder / "lock"):
             result = parse_faithfully(
-                lambda: self._runner.invoke(["parse"], checkout.project_dir, profile, folder),
+                lambda: self._runner.invoke(
+                    ["parse"], checkout.project_dir, profile, folder, listener=listen
+                ),
                 folder,
             )
             if not result.success:
                 secrets = self._runner.secrets
-                raise explain(result.exception, checkout.tree, checkout.project_dir, secrets)
+                raise explain(
+                    result.exception, checkout.tree, checkout.project_dir, secrets, logged
+                )
             if self._runner.secrets.among(result.result.env_vars.values()):
                 cache.unlink(missing_ok=True)  # dbt keeps the values in plain text.
         return Parsed(checkout, profile, result.result, self._adapter(result.result))

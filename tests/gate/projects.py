@@ -8,6 +8,21 @@ import yaml
 
 from tests.support import tiny_project
 
+SEMANTIC_LAYER = {
+    "models/metricflow_time_spine.sql": "select current_date as date_day\n",
+    "models/metrics.yml": """
+semantic_models:
+  - name: sales
+    model: ref('orders')
+    defaults: {agg_time_dimension: sold}
+    entities: [{name: id, type: primary}]
+    dimensions: [{name: sold, expr: now(), type: time, type_params: {time_granularity: day}}]
+    measures: [{name: amount, agg: sum}]
+metrics:
+  - {name: spent, label: Spent, type: simple, type_params: {measure: amount}}
+""",
+}
+
 
 def documented(name, *columns, **extra):
     """A YAML entry that the rules accept."""

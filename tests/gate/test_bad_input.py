@@ -7,7 +7,7 @@ import pytest
 
 from ciguard.engine import installation
 from ciguard.errors import CiguardError
-from tests.gate.projects import chain
+from tests.gate.projects import SEMANTIC_LAYER, chain
 
 
 def profile(**output):
@@ -78,6 +78,13 @@ def test_a_project_that_does_not_parse_is_a_finding(make_repo, path, content, li
         assert (finding["path"], finding["line"]) == (f"dbt/{path}", line)
     else:
         assert "stg_orders -> orders" in finding["message"]
+
+
+def test_an_invalid_metric_is_named(make_repo):
+    repo = make_repo(chain(SEMANTIC_LAYER))
+    repo.edit("models/metrics.yml", "name: spent", "name: Spent_")
+    [finding] = repo.json("check", "--all").findings("parse-error")
+    assert "Spent_" in finding["message"]
 
 
 def test_a_locked_database_file_is_named(make_repo):
