@@ -54,10 +54,11 @@ def excuse_failures(ids: Set[str], facts: Facts) -> None:
 
 
 @contextmanager
-def subqueries_named() -> Iterator[None]:
+def subqueries_named(manager: Any) -> Iterator[None]:
+    """In what dbt compiles, and in the hooks and queries that this connection class sends."""
     from dbt.compilation import Compiler
 
-    compile_code = Compiler._compile_code
+    compile_code, execute = Compiler._compile_code, manager.execute
 
     def compile_and_name(*arguments: Any, **keywords: Any) -> Any:
         node = compile_code(*arguments, **keywords)
@@ -65,7 +66,13 @@ def subqueries_named() -> Iterator[None]:
             node.compiled_code = name_subqueries(node.compiled_code)
         return node
 
-    with patched(Compiler, "_compile_code", compile_and_name):
+    def name_and_execute(connections: Any, sql: str, *arguments: Any, **keywords: Any) -> Any:
+        return execute(connections, name_subqueries(sql), *arguments, **keywords)
+
+    with (
+        patched(Compiler, "_compile_code", compile_and_name),
+        patched(manager, "execute", name_and_execute),
+    ):
         yield
 
 

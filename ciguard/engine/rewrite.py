@@ -12,7 +12,7 @@ from ciguard.project import Relation
 # Chosen by tag, never by name: a name also matches a folder of that name.
 TAG = "ciguard_selected"
 MICROBATCH_WINDOW = 3
-_COLLECTIONS = ("nodes", "sources", "unit_tests", "functions")
+_COLLECTIONS = ("nodes", "sources", "unit_tests", "functions", "metrics")
 _GRAPH_PARTS = (
     *("nodes", "sources", "functions", "exposures"),
     *("groups", "metrics", "semantic_models", "saved_queries"),

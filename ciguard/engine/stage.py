@@ -150,7 +150,8 @@ class Stage:
         without_rows = command == "build" and self.runner.options.empty
         flags = ["--select", f"tag:{rewrite.TAG}", *(["--empty"] if without_rows else [])]
         directory, profile = self.parsed.checkout.project_dir, self.parsed.profile
-        with subqueries_named() if without_rows else nullcontext():
+        manager = type(self.warehouse.adapter.connections)
+        with subqueries_named(manager) if without_rows else nullcontext():
             return self.runner.invoke(
                 [command, *flags], directory, profile, manifest=manifest, listener=listener
             )

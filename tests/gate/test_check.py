@@ -1,6 +1,7 @@
 """`ciguard check` as a user meets it."""
 
 from tests.gate.projects import (
+    SEMANTIC_LAYER,
     chain,
     documented,
     duck_sandboxes,
@@ -92,22 +93,24 @@ def test_each_kind_of_failure_is_found_at_its_line(make_repo):
     assert found["seeds/blank.csv"]["message"].endswith("its file is empty.")
 
 
-def test_a_unit_test_finds_the_function_that_its_model_calls(make_repo, postgres):
+def test_a_model_and_its_unit_test_find_functions_and_metrics(make_repo, postgres):
     function = {
         "name": "twice",
         "arguments": [{"name": "x", "data_type": "integer"}],
         "returns": {"data_type": "integer"},
     }
     unit_test = {"name": "doubles", "model": "four", "given": [], "expect": {"rows": [{"n": 4}]}}
-    repo = make_repo(chain(on_postgres(postgres)))
+    repo = make_repo(chain({**SEMANTIC_LAYER, **on_postgres(postgres)}))
     repo.write(
         {
             "functions/twice.sql": "select x * 2\n",
+            "models/label.sql": "select '{{ metric('spent').name }}' as label\n",
             "models/four.sql": "select {{ function('twice') }}(2) as n\n",
             "models/four.yml": properties(functions=[function], unit_tests=[unit_test]),
         }
     )
-    assert results(repo.json("check"))["doubles"] == "pass"
+    outcome = results(repo.json("check"))
+    assert outcome["doubles"] == outcome["label"] == "pass"
 
 
 def test_tests_fail_warn_and_ignore_the_users_dbt_defaults(make_repo):
@@ -197,7 +200,8 @@ def test_empty_reads_no_data_and_says_so(make_repo, postgres):
         "models/log.sql": log,
         "models/pivot.sql": PIVOT.replace("orders", "raw_orders"),
         "models/first.sql": "select id_1 from {{ ref('pivot') }}, {{ ref('orders') }}\n",
-        "models/joined.sql": "select o.id from {{ ref('orders') }} as o\n"
+        "models/joined.sql": "{{ config(post_hook=\"select from {{ ref('orders') }} o\") }}\n"
+        "select o.id from {{ ref('orders') }} as o\n"
         "join {{ ref('stg_orders') }} on o.id = stg_orders.id\n",
     }
     repo = make_repo(chain({**files, **on_postgres(postgres)}))
