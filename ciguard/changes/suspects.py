@@ -4,9 +4,13 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from ciguard.changes.reach import Item
 from ciguard.changes.side import Side
+from ciguard.changes.written import folder_configs
 from ciguard.project import Node, Project
 
+# In a repr, a line break before the word is a letter.
+_VAR = re.compile(r"var\b")
 _GRAPH = re.compile(r"\bgraph\b")
 
 
@@ -26,13 +30,8 @@ def raw_differences(head: Project, base: Project) -> set[str]:
 def suspects(head: Side, base: Side, different: set[str]) -> set[str]:
     """`different`, and the nodes that a change elsewhere may have reached."""
     new, old = head.project, base.project
-    if _settings(new) != _settings(old):
+    if _lookup_rules(new) != _lookup_rules(old):
         return set(new.nodes)
-    macros = {
-        macro_id
-        for macro_id in new.macros.keys() | old.macros.keys()
-        if new.macros.get(macro_id) != old.macros.get(macro_id)
-    }
     # A generic test's config is written in the entry of the node that it tests.
     found = different | {
         test.id
@@ -40,23 +39,56 @@ def suspects(head: Side, base: Side, different: set[str]) -> set[str]:
         if new.nodes[node_id].entry != old.nodes[node_id].entry
         for test in new.tests_of(node_id)
     }
-    if macros or any(_GRAPH.search(text) for text in _texts(new) if "graph" in text):
-        for node in new.nodes.values():
-            if node.id not in found and _may_reach(head, base, node, macros):
-                found.add(node.id)
+    variables = set(_changed_vars(head, base))
+    if variables or repr(new.packages) != repr(old.packages):
+        found |= {
+            node.id
+            for node in new.nodes.values()
+            if repr(folder_configs(new, node)) != repr(folder_configs(old, node))
+            or (variables and _yaml_reads_vars(new, node))
+        }
+    items = variables | {
+        Item("macro", macro_id)
+        for macro_id in new.macros.keys() | old.macros.keys()
+        if new.macros.get(macro_id) != old.macros.get(macro_id)
+    }
+    if items or any(_GRAPH.search(text) for text in _texts(new) if "graph" in text):
+        others = (node for node in new.nodes.values() if node.id not in found)
+        found |= {node.id for node in others if _may_reach(head, base, node, items)}
     return found
 
 
-def _may_reach(head: Side, base: Side, node: Node, macros: set[str]) -> bool:
-    for side in (head, base) if macros else (head,):
+def _may_reach(head: Side, base: Side, node: Node, items: set[Item]) -> bool:
+    for side in (head, base) if items else (head,):
         reach = side.skimmed(node)
-        if not macros.isdisjoint(reach.named("macro")) or reach.taken_from("graph"):
+        if not items.isdisjoint(reach.routes) or reach.taken_from("graph"):
             return True
     return False
 
 
-def _settings(project: Project) -> tuple[Any, ...]:
-    return repr(project.packages), project.dispatch_order, project.var_files, project.cli_vars
+def _lookup_rules(project: Project) -> tuple[Any, ...]:
+    """What decides which macro or var a name stands for."""
+    origins = [(each.name, each.origin) for each in project.packages.values()]
+    return project.name, origins, project.dispatch_order, project.cli_vars
+
+
+def _changed_vars(head: Side, base: Side) -> Iterator[Item]:
+    """As any package sees them."""
+    for name, package in head.project.packages.items():
+        if package.origin != "dbt":
+            new, old = (side.walker(name).scope.vars for side in (head, base))
+            for var in new.keys() | old.keys():
+                files = [side.project.var_files.get(var) for side in (head, base)]
+                same = var in new and var in old and repr(new[var]) == repr(old[var])
+                if not same or files[0] != files[1]:
+                    yield Item("var", var)
+
+
+def _yaml_reads_vars(project: Project, node: Node) -> bool:
+    subjects = node.test.subjects if node.test else ()
+    entries = [project.nodes[each].entry for each in subjects if each in project.nodes]
+    text = repr([folder_configs(project, node), node.entry, entries])
+    return _VAR.search(text) is not None
 
 
 def _texts(project: Project) -> Iterator[str]:

@@ -61,6 +61,12 @@ def _layers(project: Project, node: Node) -> Iterator[tuple[str, Setting]]:
         yield from _from_yaml(_folder_configs(project, project.name, node))
 
 
+def folder_configs(project: Project, node: Node) -> list[Mapping[str, Any]]:
+    """What each dbt_project.yml says of the node."""
+    packages = dict.fromkeys((node.package, project.name))
+    return [level for each in packages for level in _folder_configs(project, each, node) if level]
+
+
 def entry_levels(node: Node) -> list[Mapping[str, Any]]:
     """The entry, then the parts of it that refine it: a version, a table, an override."""
     # A unit test's `versions` only picks the models that it tests.
