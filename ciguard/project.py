@@ -146,6 +146,8 @@ class Package:
     # The parts of its dbt_project.yml that bear on results, as written.
     settings: Mapping[str, Any] = field(default_factory=dict)
     vars: Mapping[str, Any] = field(default_factory=dict)
+    # The repository's data files that its on-run-start names, by path.
+    files: Mapping[str, FileHash] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -182,6 +184,8 @@ class Project:
     semantic_models: tuple[SemanticModel, ...] = ()
     # The text of each property file of the user's own code, by path.
     yaml_files: Mapping[str, str] = field(default_factory=dict)
+    # The code of each of the user's own analyses, by id.
+    analyses: Mapping[str, str] = field(default_factory=dict)
     macros: Mapping[str, Macro] = field(default_factory=dict)
     # By name. dbt's own come in the order in which it searches them.
     packages: Mapping[str, Package] = field(default_factory=dict)

@@ -1,6 +1,7 @@
 """Canonical code: equal for two texts only if they surely give the same result."""
 
 import ast
+import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
@@ -21,6 +22,7 @@ Prints = Literal["closed", "open", "unknown"]
 
 _BOM = "\ufeff"
 _GLUABLE = ("word", "number", "print", "relation")
+_READS_DOCSTRINGS = re.compile(r"__doc__|\b(?:inspect|pydoc|doctest|help\()")
 
 
 class Split(NamedTuple):
@@ -123,9 +125,16 @@ def _python_body(code: str) -> str:
     module = _python(code)
     if module is None:
         return ascii(code)
-    for function in module.body:
-        if isinstance(function, ast.FunctionDef):
-            function.body = [each for each in function.body if not _config_call(each)]
+    functions = [each for each in module.body if isinstance(each, ast.FunctionDef)]
+    for function in functions:
+        function.body = [each for each in function.body if not _config_call(each)]
+    if not _READS_DOCSTRINGS.search(code):
+        # Any other function may be handed to a library that reads its docstring.
+        models = [each for each in functions if each.name == "model" and not each.decorator_list]
+        holders: list[ast.Module | ast.FunctionDef] = [module, *models]
+        for holder in holders:
+            if ast.get_docstring(holder) is not None:
+                del holder.body[0]
     return _dump_python(module)
 
 

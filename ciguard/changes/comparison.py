@@ -144,9 +144,8 @@ class Comparison:
         said = self._reached_changes(self.head.name, reached, new, old, explained=bool(why))
         return why + [f"{each}, which is used before any node is built" for each in said]
 
-    def naming_changes(self) -> list[str]:
-        """Changes to the macros that name relations, which count only through the names."""
-        new, old, package = self.head_side.naming, self.base_side.naming, self.head.name
+    def changes_within(self, package: str, new: Reach, old: Reach) -> list[str]:
+        """How the macros and vars differ that some code reaches on each side."""
         items = reasons.differing(
             self._new.of_reach(package, new), self._old.of_reach(package, old)
         )

@@ -9,6 +9,7 @@ from typing import Any
 from ciguard.changes import properties
 from ciguard.changes.digest import digest
 from ciguard.changes.reach import Item, Reach
+from ciguard.changes.reads import ANY
 from ciguard.changes.side import Analysis, Side
 from ciguard.changes.sql_tokens import dialect_of, ends_in_comment
 from ciguard.changes.templates import canonical_template, canonical_value
@@ -16,6 +17,8 @@ from ciguard.changes.written import INERT_CONFIG, entry_levels, without_prose
 from ciguard.project import FileHash, Node
 
 _PLACE = ("database", "schema", "alias", "identifier")
+# dbt and its adapters take these mappings by key, so only the user's Jinja can see their order.
+_UNORDERED = ("column_types", "persist_docs", "grants", "quoting", "partition_by", "labels")
 _COSMETIC_FLAGS = re.compile("send_anonymous_usage_stats|use_colors.*|printer_width|log_.*|debug")
 # A materialization that puts more on the query's last line.
 _CONTINUES_QUERY = re.compile(r"\b(?:sql|compiled_code)\s*(?:-\}\}|\}\}[ \t]*[^\s;]|~)")
@@ -73,6 +76,8 @@ class Inputs:
         for name, package in self._project.packages.items():
             if hooks := package.settings.get("on-run-start"):
                 inputs[Item("on-run-start", name)] = digest(canonical_value(hooks))
+            for path, content in self._contents(package.files):
+                inputs[Item("on-run-start file", path)] = content
         for name, reach in self.side.preparations.items():
             for item, value in self.of_reach(name, reach).items():
                 inputs[item] = inputs.get(item, "") + value
@@ -124,7 +129,11 @@ class Inputs:
         if not self._portable:
             for key, value in node.config.items():
                 if key not in INERT_CONFIG and key not in _PLACE:
-                    yield Item("config", key), canonical_value(value)
+                    unordered = key in _UNORDERED and not _reads_config(analysis.whole, key)
+                    yield (
+                        Item("config", key),
+                        canonical_value(_by_key(value) if unordered else value),
+                    )
 
     def _files(self, node: Node) -> Pairs:
         if node.kind in ("seed", "unit_test"):
@@ -178,6 +187,15 @@ class Inputs:
         if self._portable:
             return [*values, _written_place(node), sorted(map(str, analysis.whole.reads.refs))]
         return [*values, node.parents, str(node.relation)]
+
+
+def _reads_config(reach: Reach, key: str) -> bool:
+    through_model = reach.taken_from("model") & {ANY, "config", "unrendered_config"}
+    return bool(through_model) or any(fnmatchcase(key, each) for each in reach.taken_from("config"))
+
+
+def _by_key(value: Any) -> Any:
+    return dict(sorted(value.items(), key=repr)) if isinstance(value, dict) else value
 
 
 def _written_place(node: Node, computed_only: bool = False) -> list[Any]:

@@ -1,5 +1,6 @@
 """The parts of a node's YAML and config that change its result only if something reads them."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import astuple
 from fnmatch import fnmatchcase
@@ -22,6 +23,8 @@ _SPELLINGS = {
     **dict.fromkeys(("unrendered_config", "model"), ANY),
 }
 _WAIVERS = "ciguard"
+# In each style that dbt-duckdb formats: `{name}`, `$name` and `%(name)s`.
+_FIELD = re.compile(r"(?:\{|\$|%\()([\w-]+)")
 
 
 def properties_read(node: Node, analysis: Analysis) -> set[str]:
@@ -39,13 +42,23 @@ def properties_read(node: Node, analysis: Analysis) -> set[str]:
         names.add("description")
     if node.kind == "source":
         names.update(("external", "quoting"))
-        if {"external_location", "plugin"} & {*node.meta, *node.config}:
-            names.add("meta")
+        names.update(_read_by_duckdb(node))
     if node.version and node.config.get("latest_version_pointer", {}).get("enabled"):
         names.add("latest_version")
     if node.kind == "function":
         names.update(("arguments", "returns"))
     return names
+
+
+def _read_by_duckdb(source: Node) -> set[str]:
+    """dbt-duckdb hands all of a source to a plugin, and fills a location with what it names."""
+    options = {**source.meta, **source.config}
+    if "plugin" in options:
+        return {"meta", "columns", "tags"}
+    if "external_location" not in options:
+        return set()
+    fields = _FIELD.findall(str(options["external_location"]))
+    return {"external_location", *{"columns", "tags"}.intersection(fields)}
 
 
 def properties_in_names(project: Project, naming: Reach) -> set[str]:
@@ -118,6 +131,7 @@ def property_value(node: Node, name: str, analysis: Analysis, portable: bool) ->
         texts = [node.description, *(column.description for column in node.columns)]
         return [text.replace("\r\n", "\n") for text in texts]
     if portable:
+        name = "meta" if name == "external_location" else name
         written = [level.get(name) for level in entry_levels(node)]
         written += [setting.value for setting in analysis.config.get(name, ())]
         return [each for each in without_prose(written, _WAIVERS) if each]
@@ -129,6 +143,13 @@ def _resolved(node: Node, name: str) -> Any:
         return [(column.name, *astuple(column)[2:]) for column in node.columns]
     if name == "meta":
         return _entries(node.meta)
+    if name == "external_location":
+        location = str(node.config.get(name) or node.meta[name])
+        return [node.meta.get(key) for key in (name, "formatter")], [
+            repr(value)
+            for key, value in sorted(node.meta.items(), key=repr)
+            if str(key) in location
+        ]
     if name == "tags":
         return node.tags, node.config.get("tags")
     if name == "constraints":

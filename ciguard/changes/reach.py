@@ -46,7 +46,7 @@ class Reach:
 _Visit = tuple[Item, bool]
 _FACTS = frozenset(
     {"model", "config", "graph", "env_var", "run_query", "statement", "adapter"}
-    | {"modules", "run_started_at", "invocation_id"}
+    | {"render", "modules", "run_started_at", "invocation_id"}
 )
 _TELLING_WORDS = frozenset({"description", "raw_code", "raw_sql", "checksum"})
 
@@ -108,8 +108,15 @@ class Walker:
             links = self._links(reads, macro if machinery else None)
             links = dict.fromkeys(self._siblings(reads, macro), False) | links
             facts = self._facts(reads, machinery) if self._is_listed(item) else Reads()
+            if macro and self._stands_in_for_dbt(macro):
+                facts.uses.update(("model", each) for each in reads.words & {"meta", "tags"})
             self._steps[visit] = facts, links, machinery
         return self._steps[visit]
+
+    def _stands_in_for_dbt(self, macro: Macro) -> bool:
+        """dbt may then hand it the node as an argument."""
+        table = self.scope.table
+        return table.origin(macro) != "dbt" and macro.name.rpartition("__")[2] in table.builtin
 
     def _siblings(self, reads: Reads, macro: Macro | None) -> list[Item]:
         """In a generic test, a package's macro can call the others of its package by bare name."""

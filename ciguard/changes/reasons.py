@@ -20,6 +20,7 @@ _PHRASES = {
     "graph": "it reads `graph`, and the project's metadata changed",
     "setting": "`{}` changed in dbt_project.yml, which bears on every node",
     "on-run-start": "`on-run-start` of {} changed, which runs before every node",
+    "on-run-start file": "data file {} changed, which `on-run-start` reads before every node",
 }
 
 

@@ -75,6 +75,8 @@ class Side:
         whole = Reach()
         whole.add(body)
         whole.add(walker.reach(self._around(node, config), self._seen_by_dbt(node)))
+        if whole.taken_from("render"):
+            whole.add(walker.reach(reads_of_value(dict(node.meta))))
         varies = self.portable and _may_vary(config, whole)
         whole.add(self._machinery_of(node, varies))
         return Analysis(config, body, whole, self._prints(node, body, whole))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from copy import copy
 from functools import lru_cache
 from itertools import groupby
 from typing import Any
@@ -85,7 +86,35 @@ def _dump_each(items: list[Any] | tuple[Any, ...]) -> Iterator[str]:
 def canonical_template(text: str) -> str:
     """For macros, hooks and vars, whose output may land anywhere: no SQL is normalised."""
     statements = parse(text)
-    return ascii(text.replace("\r\n", "\n")) if statements is None else dump(statements)
+    if statements is None:
+        return ascii(text.replace("\r\n", "\n"))
+    match statements:
+        case [nodes.Macro(body=body) as macro] if any(map(_returns, body)):
+            return dump(_without_text(macro))
+    return dump(statements)
+
+
+def _returns(statement: nodes.Node) -> bool:
+    is_plain = isinstance(statement, nodes.Output | nodes.ExprStmt)
+    return is_plain and "return" in map(called_name, statement.iter_child_nodes())
+
+
+def _without_text(block: nodes.Node) -> nodes.Node:
+    """dbt throws away what a macro has printed once it returns. What it captures still counts."""
+    stripped = copy(block)
+    for name, parts in block.iter_fields(only=("body", "elif_", "else_", "nodes")):
+        kept = [
+            _without_text(part) if _only_prints(part) else part
+            for part in parts
+            if not isinstance(part, nodes.TemplateData)
+        ]
+        setattr(stripped, name, kept)
+    return stripped
+
+
+def _only_prints(node: nodes.Node) -> bool:
+    is_loop = isinstance(node, nodes.For) and not node.recursive
+    return is_loop or isinstance(node, nodes.Output | nodes.If)
 
 
 def canonical_value(value: Any) -> Any:

@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
+from ciguard.changes.graph import reachable
 from ciguard.project import FileHash
 
 DATA_SUFFIX = re.compile(
@@ -18,8 +19,16 @@ DATA_SUFFIX = re.compile(
 )
 _COMPUTED_PART = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\{\w+\}|\*\*/")
 _QUOTED = re.compile(r"""(?<=['"])[^'"\n]+(?=['"])""")
+# From the end of one string to the start of the next: 'data/' ~ name ~ '.csv'.
+_JOINT = re.compile(r"""['"]\s*(?:~|\+|\|\|)(?:[^'"\n(]|\([^()\n]*\))*['"]""")
+# A reader says what the file holds, whatever its name is.
+_READ = re.compile(r"""\bread_\w+\(\s*\[?\s*['"]([^'"\n]+)['"]""", re.IGNORECASE)
+# A string, which stays, or a comment that holds no Jinja tag.
+_COMMENT = re.compile(
+    r"""('[^'\n]*'|"[^"\n]*")|--[^{\n]*$|/\*\s[^{]*?\*/|\{#.*?#\}""", re.DOTALL | re.MULTILINE
+)
 _OUTPUT = re.compile(r"""(?:\blocation["']?\s*[=:]|\bto)\s*["'][^"'\n]+["']""", re.IGNORECASE)
-_IMPORT = re.compile(r"^\s*(?:from|import)\s+(\w+)", re.MULTILINE)
+_IMPORT = re.compile(r"^\s*(?:from\s+(\w+)|import\s+([\w., ]+))", re.MULTILINE)
 # A wide glob must not match what differs between machines, nor receipts, which hold the keys.
 _NEVER_DATA = re.compile(r"(?:^|/)(?:\.ciguard|site-packages|dbt_packages)/")
 _CHUNK_BYTES = 1 << 20
@@ -62,15 +71,26 @@ class DataFiles:
 
     def named_in(self, text: str) -> dict[str, FileHash]:
         """The files that quoted paths or globs in `text` can mean, whatever its Jinja gives."""
-        if not DATA_SUFFIX.search(text):
+        if not DATA_SUFFIX.search(text) and not _READ.search(text):
             return {}
-        text = _OUTPUT.sub("", text)
-        quoted = _QUOTED.findall(text) + _QUOTED.findall(_COMPUTED_PART.sub("*", text))
-        return self._matching([each for each in quoted if DATA_SUFFIX.search(each)])
+        text = _OUTPUT.sub("", _COMMENT.sub(r"\1", text))
+        readings = text, _COMPUTED_PART.sub("*", text), _JOINT.sub("*", text)
+        quoted = [path for each in readings for path in _QUOTED.findall(each)]
+        read = [path for each in readings for path in _READ.findall(each) if path.strip("*/.")]
+        return self._matching([each for each in quoted if DATA_SUFFIX.search(each)] + read)
 
     def imported_by(self, python: str) -> dict[str, FileHash]:
-        """The repository's modules and packages that a Python model imports by name."""
-        names = _IMPORT.findall(python)
+        """The repository's modules and packages that a Python model imports, and they in turn."""
+
+        def imports(path: str) -> dict[str, FileHash]:
+            return self._modules((self._root / path).read_text("utf-8", errors="replace"))
+
+        paths = reachable(self._modules(python), imports)
+        return {path: self._hash(path) for path in sorted(paths)}
+
+    def _modules(self, python: str) -> dict[str, FileHash]:
+        listed = ",".join(module or modules for module, modules in _IMPORT.findall(python))
+        names = re.findall(r"(?:^|,)\s*(\w+)", listed)
         shapes = ("{}.py", "*/{}.py", "{}/*.py", "*/{}/*.py")
         return self._matching([shape.format(name) for name in names for shape in shapes])
 

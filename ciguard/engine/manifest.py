@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _SETTINGS = (
     *("models", "seeds", "snapshots", "sources", "tests", "data_tests", "unit_tests", "functions"),
-    *("on-run-start", "flags", "quoting"),
+    *("flags", "quoting", "query-comment"),
 )
 _ENV_VAR = re.compile(r"""env_var\(\s*\\?["'](\w+)""")
 
@@ -35,7 +35,7 @@ def to_project(manifest: Any, config: Any, tree: "Tree", project_dir: Path) -> P
     data = DataFiles(layout.root, tree.files, layout.directory)
     nodes, disabled = _nodes(manifest, NodeReader(manifest, layout, entries, data))
     macros = _macros(manifest, layout, data)
-    packages = _packages(layout)
+    packages = _packages(layout, data)
     texts = [each.code for group in (nodes, macros) for each in group.values()]
     major, minor = map(int, dbt_version.split(".")[:2])
     return Project(
@@ -49,6 +49,11 @@ def to_project(manifest: Any, config: Any, tree: "Tree", project_dir: Path) -> P
         exposures=tuple(_exposures(manifest, nodes)),
         semantic_models=tuple(_semantic_models(manifest, layout)),
         yaml_files=_yaml_files(entries, layout),
+        analyses={
+            node.unique_id: node.raw_code
+            for node in manifest.nodes.values()
+            if node.resource_type.value == "analysis" and layout.origin(node.package_name) == "own"
+        },
         macros=macros,
         packages=packages,
         dispatch_prefixes=(*get_adapter_type_names(config.credentials.type), "default"),
@@ -104,13 +109,22 @@ def _macros(manifest: Any, layout: Layout, data: DataFiles) -> dict[str, Macro]:
     }
 
 
-def _packages(layout: Layout) -> dict[str, Package]:
+def _packages(layout: Layout, data: DataFiles) -> dict[str, Package]:
     packages = {name: Package(name, "dbt") for name in layout.builtin}
     for name, project in sorted(layout.projects.items()):
         if name not in packages:
             written = project.unrendered.project_dict
             settings = {key: written[key] for key in _SETTINGS if written.get(key)}
-            packages[name] = Package(name, layout.origin(name), settings, project.vars.to_dict())
+            # As dbt reads them: one hook is a list of one.
+            hooks = {"on-run-start": project.on_run_start, "on-run-end": project.on_run_end}
+            settings |= {key: list(value) for key, value in hooks.items() if value}
+            packages[name] = Package(
+                name,
+                layout.origin(name),
+                settings,
+                project.vars.to_dict(),
+                files=data.named_in("\n".join(project.on_run_start)),
+            )
     return packages
 
 

@@ -89,7 +89,9 @@ class NodeReader:
                 files |= self._data.at(location)
             return dict(sorted(files.items()))
         hooks = [hook["sql"] for key in ("pre-hook", "post-hook") for hook in options.get(key, ())]
-        files = self._data.named_in("\n".join([node.raw_code, *hooks]))
+        files = self._data.named_in(
+            "\n".join([node.raw_code, options.get("sql_header", ""), *hooks])
+        )
         return files | self._data.imported_by(node.raw_code) if node.language == "python" else files
 
     def _fixture_files(self, test: Any) -> dict[str, FileHash]:

@@ -1,6 +1,7 @@
 import pytest
 
 from ciguard.changes.canonical import canonical_code
+from ciguard.changes.templates import canonical_template
 from ciguard.errors import CiguardError
 
 SAME = [
@@ -176,3 +177,27 @@ def test_code_past_the_limits_is_refused(code, message):
 )
 def test_extreme_code_within_the_limits_is_still_told_apart(code):
     assert not same(f"select {code}, 1", f"select {code}, 2")
+
+
+@pytest.mark.parametrize(
+    ("body", "inert"),
+    [
+        ("{% if a %}GAP{% do log(a) %}{% endif %}GAP{{ return(a) }}", True),
+        ("{% for a in b %}GAP{% endfor %}{% do return(a) %}GAP", True),
+        ("GAP{% if a %}{{ return(a) }}{% endif %}", False),
+        ("{% set a %}GAP{% endset %}{{ return(a) }}", False),
+        ("{% call statement() %}GAP{% endcall %}{{ return(a) }}", False),
+        ("{% for a in b recursive %}GAP{% do c(loop(a)) %}{% endfor %}{{ return(c) }}", False),
+    ],
+)
+def test_text_is_inert_only_where_a_macro_surely_discards_it(body, inert):
+    macro = "{% macro m() %}" + body + "{% endmacro %}"
+    one, other = (canonical_template(macro.replace("GAP", gap)) for gap in ("", "\n-- Why.\n"))
+    assert (one == other) == inert
+
+
+@pytest.mark.parametrize(("result", "inert"), [("1", True), ("model.__doc__", False)])
+def test_a_docstring_is_inert_unless_it_is_read(result, inert):
+    codes = (f"def model(dbt, session):\n  '{text}'\n  return {result}" for text in "ab")
+    one, other = (canonical_code(code, "python", "duckdb") for code in codes)
+    assert (one == other) == inert

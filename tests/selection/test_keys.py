@@ -9,7 +9,7 @@ import pytest
 from ciguard.changes.keys import receipt_keys
 from ciguard.changes.planner import make_plan
 from ciguard.engine.data_files import hash_file
-from tests.selection.harness import parse
+from tests.selection.harness import FIXTURES, parse
 
 
 def keys(project):
@@ -30,6 +30,35 @@ def test_keys_hold_on_another_target_machine_and_environment(fixture, request, m
     assert keys(here).items() <= keys(there).items()
     assert make_plan(here, None).fingerprints != make_plan(there, None).fingerprints
     assert b"a-private-value" not in pickle.dumps(there)
+
+
+def test_keys_hold_without_a_profile_or_variables(make_repo):
+    repo = make_repo(FIXTURES / "selection" / "project")
+    repo.link_packages()
+    repo.edit(
+        "models/staging/sources.yml", "schema: billing", """schema: "{{ env_var('ZONE') }}\""""
+    )
+    repo.edit("models/marts/marts.yml", "'SHOP_DIRECTORY_KIND', 'table'", "'KIND'")
+    repo.edit(
+        "models/marts/marts.yml", "tags: [contacts]", "enabled: \"{{ env_var('ON') | as_bool }}\""
+    )
+    script = (
+        "from ciguard.changes.keys import receipt_keys\n"
+        "from ciguard.engine.engine import open_engine\n"
+        "from ciguard.progress import Progress\n"
+        "from ciguard.settings import Options\n"
+        "from ciguard.workspace import open_workspace\n"
+        "with open_engine(open_workspace(Options()), Progress(), offline=True) as engine:\n"
+        "    head = engine.head.project\n"
+        "    print(engine.parser.profile.stand_in, receipt_keys(head, sorted(head.nodes)))"
+    )
+    variables = {"ZONE": "billing", "KIND": "incremental", "ON": "True"}
+    real = repo.run(sys.executable, "-c", script, env=variables)
+    repo.delete("profiles.yml")
+    repo.write("ciguard.yml", "adapter: duckdb")
+    bare = repo.run(sys.executable, "-c", script)
+    assert real.stdout.startswith("False {"), real
+    assert bare.stdout == real.stdout.replace("False", "True", 1), bare
 
 
 def test_a_stored_project_gives_the_same_hashes_in_a_process_without_dbt(corners):
