@@ -46,6 +46,8 @@ def explain(
         return CiguardError("The project's packages are not installed.", "Run `dbt deps`.")
     if "This version of dbt is not supported" in text:
         return CiguardError(message, "Install a version of dbt that the project allows.")
+    if kind == "DbtUsageException" and "is not valid YAML" in text:
+        return CiguardError("--vars is not a YAML mapping.", "Write it as --vars '{name: value}'.")
     if kind == "DbtUsageException":
         return CiguardError(message, "Correct that option or its environment variable.")
     if isinstance(error, MemoryError | OSError):
