@@ -1,9 +1,10 @@
 """md5 of plain data."""
 
 import hashlib
+from datetime import date, datetime
 from typing import Any
 
-_SCALARS = (str, bool, int, float, type(None))
+_SCALARS = (str, bool, int, float, date, datetime, type(None))
 
 
 def digest(value: Any) -> str:

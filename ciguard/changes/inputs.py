@@ -19,6 +19,7 @@ from ciguard.project import FileHash, Node
 _PLACE = ("database", "schema", "alias", "identifier")
 # dbt and its adapters take these mappings by key, so only the user's Jinja can see their order.
 _UNORDERED = ("column_types", "persist_docs", "grants", "quoting", "partition_by", "labels")
+_OF_SOURCES = ("external", "loader", "freshness", "loaded_at_field")
 _COSMETIC_FLAGS = re.compile("send_anonymous_usage_stats|use_colors.*|printer_width|log_.*|debug")
 # A materialization that puts more on the query's last line.
 _CONTINUES_QUERY = re.compile(r"\b(?:sql|compiled_code)\s*(?:-\}\}|\}\}[ \t]*[^\s;]|~)")
@@ -181,9 +182,13 @@ class Inputs:
         analysis = self.side.analysis(node)
         values = [
             properties.property_value(node, name, analysis, self._portable)
-            for name in (*properties.METADATA, "external", "loader", "freshness", *sorted(names))
+            for name in (*properties.METADATA, *_OF_SOURCES, *sorted(names))
         ]
-        values += [node.id, sorted(self._config(node, analysis))]
+        values += [
+            node.id,
+            sorted(self._config(node, analysis)),
+            node.test and self._arguments(node),
+        ]
         if self._portable:
             return [*values, _written_place(node), sorted(map(str, analysis.whole.reads.refs))]
         return [*values, node.parents, str(node.relation)]
