@@ -18,6 +18,9 @@ from ciguard.project import Node
 from ciguard.settings import RuleSettings
 from ciguard.workspace import Workspace
 
+# One of sqlfluff's fixes can make work for another, above all next to a Jinja tag.
+_FORMAT_PASSES = 3
+
 
 @dataclass
 class Tidied:
@@ -67,17 +70,22 @@ def format_nodes(engine: Engine, change: Change, nodes: Sequence[Node]) -> Tidie
 
     engine.progress.stage("Formatting")
     root, adapter, side = engine.workspace.repository.root, change.head.adapter, Side(change.head)
-    with _open_reader(engine, side, nodes) as reader:
-        project_dir = engine.workspace.project_dir
-        sources, unchecked = render_nodes(nodes, reader.renderer, root, project_dir, adapter)
+    project_dir = engine.workspace.project_dir
     # In a file of several snapshots, the most wary one decides.
     wary = {node.path for node in nodes if side.analysis(node).prints == "open"}
-    tidied = Tidied(unrendered=[change.head.nodes[each.node] for each in unchecked if each.node])
-    for source in sources:
-        path = source.node.path
-        if format_file(source, root, adapter, "open" if path in wary else "closed"):
-            tidied.changed.append(path)
-    return tidied
+    unrendered: list[Node] = []
+    changed: list[str] = []
+    with _open_reader(engine, side, nodes) as reader:
+        for _ in range(_FORMAT_PASSES):
+            sources, unchecked = render_nodes(nodes, reader.renderer, root, project_dir, adapter)
+            unrendered += [change.head.nodes[each.node] for each in unchecked if each.node]
+            nodes = [
+                each.node
+                for each in sources
+                if format_file(each, root, adapter, "open" if each.node.path in wary else "closed")
+            ]
+            changed += [node.path for node in nodes if node.path not in changed]
+    return Tidied(changed, unrendered)
 
 
 def lint_change(

@@ -10,7 +10,17 @@ from ciguard.engine.stage import Stage
 from ciguard.engine.views import as_views, same_as_view
 from ciguard.errors import RenderError
 from ciguard.facts import Facts
-from ciguard.plan import Plan
+from ciguard.plan import Change, Plan
+
+
+def reads_any(change: Change, paths: Set[str]) -> bool:
+    """Does the SQL of either side read one of these files? dbt finds a seed's file itself."""
+    for project in filter(None, (change.head, change.base)):
+        nodes = [node for node in project.nodes.values() if node.kind != "seed"]
+        named = [*(each.files for each in nodes), *(each.files for each in project.macros.values())]
+        if any(not paths.isdisjoint(files) for files in (*named, *project.var_files.values())):
+            return True
+    return False
 
 
 class Baseline:

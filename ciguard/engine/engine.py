@@ -1,7 +1,6 @@
 """dbt, set up for one run: the profile, both sides' parses, and sessions on the warehouse."""
 
 import json
-import os
 import pickle
 import tempfile
 from collections.abc import Collection, Iterator
@@ -18,7 +17,7 @@ from ciguard.engine.packages import require_installed
 from ciguard.engine.parse_errors import MissingVariableError
 from ciguard.engine.parser import Checkout, Parsed, Parser, select
 from ciguard.engine.profile import find_profile
-from ciguard.engine.runner import Runner
+from ciguard.engine.runner import Runner, working_in
 from ciguard.engine.secrets import Secrets
 from ciguard.engine.stored_parse import StoredParse
 from ciguard.errors import CiguardError, ParseError
@@ -168,6 +167,5 @@ def open_engine(
         runner = Runner(workspace.options, secrets, progress, Path(scratch).resolve())
         parser = Parser(workspace, runner, profile, offline, exits)
         # Paths in profiles and sources are relative to where dbt is run: the project's folder.
-        exits.callback(os.chdir, Path.cwd())
-        os.chdir(workspace.project_dir)
+        exits.enter_context(working_in(workspace.project_dir))
         yield Engine(workspace, runner, parser, offline)

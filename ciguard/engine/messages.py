@@ -8,6 +8,9 @@ _NOISE = re.compile(
     r"(Runtime|Database|Compilation|Parsing|Validation) Error( in .*)?"
     r"|compiled [cC]ode at .*|LINE \d+:.*|\^+|-{5,}|Raw Error:|> called by .*"
     r"|> in macro (<?Unknown|materialization_|statement |assert_columns_).*"
+    r"|> in macro \w+ \(macros/materializations/models/.*|.* columns not in \w+: \[\]"
+    r"|They can be reconciled in.*|- (set the `on_schema|Re-run the incr|update the schema).*"
+    r"|Additional troubleshooting context:|New column types: \[\]"
     r"|An error occurred during execution of unit test.*"
 )
 # Its frames are dbt's, or those of a temporary copy of a Python model.

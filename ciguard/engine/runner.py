@@ -54,6 +54,16 @@ def environment(values: Mapping[str, str | None]) -> Iterator[None]:
 
 
 @contextmanager
+def working_in(folder: Path) -> Iterator[None]:
+    before = Path.cwd()
+    os.chdir(folder)
+    try:
+        yield
+    finally:
+        os.chdir(before)
+
+
+@contextmanager
 def patched(owner: Any, name: str, replacement: Any) -> Iterator[None]:
     """Replace an attribute of one of dbt's classes or modules for a while."""
     missing = object()

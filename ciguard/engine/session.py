@@ -6,7 +6,7 @@ from functools import cached_property
 
 from ciguard.changes.graph import with_ancestors
 from ciguard.engine import cleanup, columns, empty, results
-from ciguard.engine.baseline import Baseline
+from ciguard.engine.baseline import Baseline, reads_any
 from ciguard.engine.engine import Engine
 from ciguard.engine.outcomes import OutageError, Run
 from ciguard.engine.personal import Ledger, personal_sandbox
@@ -131,13 +131,17 @@ class Session:
 
     def rehearse(self) -> None:
         """Run changed incremental models and snapshots once more, over the base's table."""
-        due, starved = self.unrehearsed(), self._shaped_by_rows()
+        due = self.unrehearsed()
+        excused = dict.fromkeys(
+            self._shaped_by_rows(), "it depends on rows, and --empty reads none"
+        )
+        if not self.engine.workspace.settings.rehearse:
+            excused = dict.fromkeys(due, "`rehearse` is off in ciguard.yml")
+            self._rehearsed.update(due)
         self.facts.unchecked += [
-            Unchecked(each, "incremental", "it depends on rows, and --empty reads none")
-            for each in due
-            if each in starved
+            Unchecked(each, "incremental", excused[each]) for each in due if each in excused
         ]
-        ids = [each for each in due if each not in starved]
+        ids = [each for each in due if each not in excused]
         if not ids:
             return
         self.engine.progress.stage("Rehearsing incremental runs")
@@ -148,8 +152,6 @@ class Session:
         self._rehearsed.update(ids)
 
     def unrehearsed(self) -> list[str]:
-        if not self.engine.workspace.settings.rehearse:
-            return []
         passed = [each for each in self.wanted if self.facts.results.get(each) == "pass"]
         due = [each for each in passed if needs_rehearsal(self.change, self.facts, each)]
         return [each for each in due if each not in self._rehearsed]
@@ -160,12 +162,16 @@ class Session:
     @cached_property
     def _baseline(self) -> Baseline:
         base = Stage(self.engine.base, self.engine.runner, self._warehouse, self._scratch, "base")
+        # Only then, since the base's tree lacks the data files that git ignores.
+        if reads_any(self.change, self.engine.workspace.changes.paths):
+            base.folder = base.parsed.checkout.project_dir
         production = self._placement.production
         return Baseline(self.head, base, self.change.plan, self.facts, production)
 
     def _restage(self, stage: Stage, area: str) -> Stage:
         again = Stage(stage.parsed, stage.runner, self._warehouse, self._scratch, area)
         again.places.update(stage.places)
+        again.folder = stage.folder
         return again
 
     def _in_order(self, ids: Collection[str]) -> list[str]:

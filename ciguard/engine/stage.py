@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from typing import Any
 
 from ciguard.engine import rewrite
@@ -9,7 +10,7 @@ from ciguard.engine.empty import subqueries_named
 from ciguard.engine.messages import tidy, without_data
 from ciguard.engine.outcomes import Listener, OutageError, Outcome, Run, account_for_all
 from ciguard.engine.parser import Parsed
-from ciguard.engine.runner import Runner
+from ciguard.engine.runner import Runner, working_in
 from ciguard.engine.schemas import Schemas
 from ciguard.engine.warehouse import NEEDS_WAREHOUSE, Warehouse
 from ciguard.errors import CiguardError, RenderError
@@ -36,6 +37,8 @@ class Stage:
         self.places: dict[str, Relation] = {}
         # The SQL of the nodes that were compiled, without their ephemeral parents.
         self.own_sql: dict[str, str] = {}
+        # Where relative paths in its SQL start.
+        self.folder = Path.cwd()
         self._schemas = schemas
         self._area = area
         self._sql: dict[str, str] = {}
@@ -151,7 +154,7 @@ class Stage:
         flags = ["--select", f"tag:{rewrite.TAG}", *(["--empty"] if without_rows else [])]
         directory, profile = self.parsed.checkout.project_dir, self.parsed.profile
         manager = type(self.warehouse.adapter.connections)
-        with subqueries_named(manager) if without_rows else nullcontext():
+        with working_in(self.folder), subqueries_named(manager) if without_rows else nullcontext():
             return self.runner.invoke(
                 [command, *flags], directory, profile, manifest=manifest, listener=listener
             )
@@ -166,7 +169,7 @@ class Stage:
     @contextmanager
     def _rendering(self, node_id: str, sql: str = "") -> Iterator[None]:
         try:
-            with self.warehouse.connection(node_id):
+            with working_in(self.folder), self.warehouse.connection(node_id):
                 yield
         except Exception as error:
             if outage := self.warehouse.guard.outage:

@@ -74,7 +74,11 @@ class DuckDB(Warehouse):
         file = Path(path).resolve()
         kept = any(sandbox.is_personal for sandbox in self.guard.sandboxes)
         local = ":" not in Path(path).name and "://" not in path
-        if kept or not local or not file.is_relative_to(repository.root):
+        if not local:
+            return path
+        # Absolute, since the base may be built from another folder.
+        path = str(Path(path).absolute())
+        if kept or not file.is_relative_to(repository.root):
             return path
         name = file.relative_to(repository.root).as_posix()
         if not repository.tracked(name) and (file.exists() or repository.ignores(name)):

@@ -163,6 +163,22 @@ def test_a_pivot_gets_the_bases_rows_for_the_bases_columns(make_repo):
     assert [each["column"] for each in run.findings("column-unlisted")] == ["id_3"]
 
 
+def test_the_base_reads_its_own_data_files(make_repo):
+    source = {"name": "files", "tables": [{"name": "r", "meta": {"external_location": "r.csv"}}]}
+    entries = [documented(name, "id", "rate") for name in ("by_source", "by_path")]
+    files = {
+        "r.csv": "id,rate\n1,2\n",
+        "models/by_source.sql": "select * from {{ source('files', 'r') }}\n",
+        "models/by_path.sql": "select * from 'r.csv'\n",
+        "models/files.yml": properties(*entries, sources=[source]),
+    }
+    repo = make_repo(chain(files))
+    repo.write("r.csv", "id,price\n1,2\n")
+    run = repo.json("check")
+    assert [each["column"] for each in run.findings("column-stale")] == ["rate", "rate"]
+    assert duck_sandboxes(repo / "shop.duckdb") == []
+
+
 def test_a_model_is_never_selected_by_the_name_of_a_folder(make_repo):
     repo = make_repo(chain({"models/revenue/other.sql": "select nope\n"}))
     repo.append("models/revenue.sql", "where id > 0\n")

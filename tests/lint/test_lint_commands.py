@@ -41,13 +41,20 @@ def test_findings_equal_those_of_sqlfluffs_dbt_templater(make_repo):
     assert sorted((f["path"], f["line"], f["message"]) for f in ours.findings()) == expected
 
 
+def test_format_goes_on_until_the_file_is_tidy(make_repo):
+    repo = make_repo(tiny_project(SETTINGS | {"models/a.sql": "select 1 as id, 2 as n\n"}))
+    repo.write("models/b.sql", "select id,  n FROM {{ ref('a') }}\n")
+    assert repo.json("format").findings() == []
+    assert repo.read("models/b.sql") == "select\n    id,\n    n\nfrom {{ ref('a') }}\n"
+
+
 def test_format_changes_no_result_and_no_other_file(make_repo):
     repo = make_repo(tiny_project(SETTINGS | SLOPPY))
     named = repo.json("format", "inlined")
     assert repo.status() == " M models/inlined.sql"
     assert repo.read("models/inlined.sql") == (
         "{{ config(materialized='ephemeral') }}\n"
-        "select id, {{ cents('amount') }} cents from {{ ref('plain') }}\n"
+        "select\n    id,\n    {{ cents('amount') }} cents\nfrom {{ ref('plain') }}\n"
     )
     assert [each["message"][:4] for each in named.findings()] == ["AL02"]
     assert named.status == 0 and "mended by hand" in named.output
