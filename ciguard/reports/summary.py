@@ -1,5 +1,6 @@
 """The counts and sentences that every format shares."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -54,7 +55,8 @@ class Names:
         self._known.update((node.id, node.name) for node in report.nodes)
 
     def __call__(self, node_id: str, column: str | None = None) -> str:
-        name = self._known.get(node_id) or node_id.split(".", 2)[-1]
+        # A generic test's id ends in a hash.
+        name = self._known.get(node_id) or re.sub(r"^\w+\.\w+\.|\.[0-9a-f]{10}$", "", node_id)
         return f"{name}.{column}" if column else name
 
 
