@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterator
 from dataclasses import replace
 
-from ciguard.changes.graph import with_ancestors
+from ciguard.changes.graph import in_order
 from ciguard.engine.engine import Engine
 from ciguard.errors import CiguardError
 from ciguard.facts import Facts
@@ -73,10 +73,8 @@ def _nodes(change: Change, facts: Facts, settings: Settings) -> Iterator[NodeRep
     for node_id, step in change.plan.steps.items():
         if step.action == "build" or node_id not in steps:
             steps[node_id] = step
-    for node_id in with_ancestors(steps, lambda each: nodes[each].parents):
-        if not (shown := steps.get(node_id)):
-            continue
-        node, billed = nodes[node_id], facts.bytes_billed.get(node_id)
+    for node_id in in_order(change.head, steps):
+        shown, node, billed = steps[node_id], nodes[node_id], facts.bytes_billed.get(node_id)
         yield NodeReport(
             id=node_id,
             name=node.name,

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable
 
+from ciguard.project import Project
+
 Edges = Callable[[str], Iterable[str]]
 
 
@@ -34,3 +36,10 @@ def with_ancestors(ids: Iterable[str], parents: Edges) -> list[str]:
             stack.append((node_id, True))
             stack.extend((parent, False) for parent in sorted(parents(node_id), reverse=True))
     return order
+
+
+def in_order(project: Project, ids: Iterable[str]) -> list[str]:
+    """Only these nodes, each after all of its ancestors among them."""
+    chosen = set(ids)
+    order = with_ancestors(chosen, lambda node_id: project.nodes[node_id].parents)
+    return [node_id for node_id in order if node_id in chosen]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Set
 
-from ciguard.changes.graph import reachable, with_ancestors
+from ciguard.changes.graph import in_order, reachable
 from ciguard.project import Node, Project
 
 
@@ -24,8 +24,7 @@ def needed_parents(
         found = available(list(wanted)) if available and wanted else frozenset()
         level = [node_id for node_id in wanted if node_id not in found]
         reasons.update((node_id, f"needed by {wanted[node_id]}") for node_id in level)
-    order = with_ancestors(reasons, lambda node_id: project.nodes[node_id].parents)
-    return {node_id: reasons[node_id] for node_id in order if node_id in reasons}
+    return {node_id: reasons[node_id] for node_id in in_order(project, reasons)}
 
 
 def sources_read(project: Project, ids: Iterable[str]) -> list[str]:

@@ -6,7 +6,7 @@ from types import MappingProxyType
 
 from ciguard.changes.blind_spots import blind_spots
 from ciguard.changes.comparison import Comparison
-from ciguard.changes.graph import reachable, with_ancestors
+from ciguard.changes.graph import in_order, reachable
 from ciguard.changes.inputs import Inputs
 from ciguard.changes.keys import fingerprints
 from ciguard.changes.narrowing import left_out, named_nodes
@@ -82,9 +82,7 @@ def _steps(head: Project, causes: _Causes, affected: Set[str], named: Set[str]) 
     tests = {child for each in built for child in head.children[each] if head.nodes[child].is_test}
     ids = built | tests | causes.reviewed.keys()
     steps = {}
-    for node_id in with_ancestors(ids, lambda each: head.nodes[each].parents):
-        if node_id not in ids:
-            continue
+    for node_id in in_order(head, ids):
         node = head.nodes[node_id]
         if node_id not in built and node_id not in tests:
             steps[node_id] = Step(node_id, "review", tuple(causes.reviewed[node_id]))

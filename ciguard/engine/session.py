@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Set
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 
-from ciguard.changes.graph import with_ancestors
+from ciguard.changes.graph import in_order
 from ciguard.engine import cleanup, columns, empty, results
 from ciguard.engine.baseline import Baseline, reads_any
 from ciguard.engine.engine import Engine
@@ -52,7 +52,7 @@ class Session:
         Those that `passed_before` are built only if the kept sandbox no longer has them.
         """
         nodes, options = self.change.head.nodes, self.engine.workspace.options
-        self.wanted = self._in_order(ids)
+        self.wanted = in_order(self.change.head, ids)
         if options.empty:
             empty.leave_out_data_tests(self.change.head, self.wanted, self.facts)
         ids = [each for each in self.wanted if each not in self.facts.results]
@@ -86,7 +86,7 @@ class Session:
         nodes = self.change.head.nodes
         ids = [each for each in self.wanted if nodes[each].kind in ("model", "seed", "snapshot")]
         reasons = results.why_not_built(
-            self.head, self._in_order([*self.facts.parents, *ids]), self.facts
+            self.head, in_order(self.change.head, [*self.facts.parents, *ids]), self.facts
         )
         no_rows = "they depend on rows, and --empty reads none"
         reasons |= dict.fromkeys(self._shaped_by_rows(), no_rows)
@@ -96,11 +96,11 @@ class Session:
         """The columns and SQL of these nodes, as cheaply as gives the true ones, without tests."""
         built = [each for each in self.facts.parents if self.facts.results.get(each) == "pass"]
         columns.read(self.head, [each for each in built if each in ids], {}, self.facts)
-        ids = [each for each in self._in_order(ids) if each not in self.facts.results]
+        ids = [each for each in in_order(self.change.head, ids) if each not in self.facts.results]
         if not ids:
             return
         self.engine.progress.stage("Reading columns")
-        ids = self._in_order([*self._placement.parents_to_build(ids), *ids])
+        ids = in_order(self.change.head, [*self._placement.parents_to_build(ids), *ids])
         # What `test` keeps must be the real thing, so the views go elsewhere.
         stage = self._restage(self.head, "view") if self._ledger else self.head
         start = self._project_hooks("on-run-start") if not self.wanted else ()
@@ -173,12 +173,6 @@ class Session:
         again.places.update(stage.places)
         again.folder = stage.folder
         return again
-
-    def _in_order(self, ids: Collection[str]) -> list[str]:
-        nodes, chosen = self.change.head.nodes, set(ids)
-        return [
-            each for each in with_ancestors(ids, lambda key: nodes[key].parents) if each in chosen
-        ]
 
     def _shaped_by_rows(self) -> Set[str]:
         if not self.engine.workspace.options.empty:
