@@ -48,7 +48,7 @@ class _Surroundings:
     def __init__(self, workspace: Workspace) -> None:
         self._repository = workspace.repository
         self._project_dir = workspace.project_dir
-        self._projects = [self._project_dir, *package_files.local_packages(self._project_dir)]
+        self._projects = package_files.with_local_packages(self._project_dir)
 
     def is_idle(self, path: str) -> bool:
         file = self._repository.root / path
@@ -76,10 +76,7 @@ class _Surroundings:
     @cached_property
     def _resources(self) -> list[Path]:
         install_dir = package_files.install_dir(self._project_dir)
-        folders = (
-            each for project in self._projects for each in package_files.resource_dirs(project)
-        )
-        return [install_dir, *folders]
+        return [install_dir, *package_files.resource_dirs(self._projects)]
 
     @cached_property
     def _in_repository(self) -> list[str]:

@@ -4,6 +4,7 @@ A file that is malformed reads as empty here: dbt reports it, with its line, whe
 """
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +51,11 @@ def install_dir(project_dir: Path) -> Path:
     return _join(project_dir, path)
 
 
-def resource_dirs(project_dir: Path) -> list[Path]:
+def resource_dirs(projects: Iterable[Path]) -> list[Path]:
+    return [folder for project_dir in projects for folder in _resource_dirs(project_dir)]
+
+
+def _resource_dirs(project_dir: Path) -> list[Path]:
     """Where dbt may look for the project's files. If Jinja decides, that is anywhere in it."""
     settings = read_mapping(project_dir / PROJECT_FILE)
     named = [paths for key, paths in settings.items() if str(key).endswith("-paths")]
@@ -84,6 +89,11 @@ def local_path(project_dir: Path, entry: Entry) -> Path:
 
 def local_packages(project_dir: Path) -> list[Path]:
     return [local_path(project_dir, entry) for entry in declared(project_dir) if "local" in entry]
+
+
+def with_local_packages(project_dir: Path) -> list[Path]:
+    """The folders of all the code that is the user's own."""
+    return [project_dir, *local_packages(project_dir)]
 
 
 def _entries(path: Path) -> list[Entry]:

@@ -68,10 +68,10 @@ class Verdict:
 def _read_by_tools(workspace: Workspace) -> list[Path]:
     """Where dbt and sqlfluff read files, even those that git ignores."""
     project_dir, root = workspace.project_dir, workspace.repository.root
-    projects = (project_dir, *package_files.local_packages(project_dir))
+    projects = package_files.with_local_packages(project_dir)
     above = [folder for folder in project_dir.parents if folder.is_relative_to(root)]
     return [
-        *(folder for each in projects for folder in package_files.resource_dirs(each)),
+        *package_files.resource_dirs(projects),
         *(folder / name for folder in projects for name in _PROJECT_SETTINGS),
         *(folder / name for folder in (project_dir, *above) for name in SETTINGS_FILES),
     ]

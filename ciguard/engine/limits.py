@@ -15,9 +15,8 @@ _PROJECT_FILES = (package_files.PROJECT_FILE, *package_files.DECLARATION_FILES, 
 
 
 def check_files(root: Path, project_dir: Path, paths: Iterable[str]) -> None:
-    projects = (project_dir, *package_files.local_packages(project_dir))
-    folders = [folder for each in projects for folder in package_files.resource_dirs(each)]
-    starts = tuple(f"{folder.as_posix()}/" for folder in folders)
+    projects = package_files.with_local_packages(project_dir)
+    starts = tuple(f"{folder.as_posix()}/" for folder in package_files.resource_dirs(projects))
     settings = {each / name for each in projects for name in _PROJECT_FILES}
     for path in paths:
         file = root / path
