@@ -13,7 +13,6 @@ from ciguard.engine.messages import tidy
 from ciguard.engine.runner import patched
 from ciguard.engine.sandbox import Sandbox
 from ciguard.engine.secrets import Secrets
-from ciguard.engine.warehouse_fields import with_fields
 from ciguard.errors import CiguardError
 from ciguard.facts import Columns
 from ciguard.project import Relation
@@ -252,6 +251,8 @@ class Warehouse:
             return self.describe(self.adapter.get_column_schema_from_query(empty))
 
     def describe(self, columns: Collection[Any]) -> Columns:
+        from ciguard.engine.warehouse_fields import with_fields  # sqlglot is slow to import.
+
         dialect = sqlglot_dialect(self.adapter.type())
         nested = (with_fields(each.name, str(each.data_type), dialect) for each in columns)
         return tuple(chain.from_iterable(nested))
