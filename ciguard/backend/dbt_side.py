@@ -7,12 +7,14 @@ from typing import Any
 from ciguard.backend.forms import give_form
 from ciguard.backend.jobs import run_jobs
 from ciguard.backend.partitions import all_rows
+from ciguard.backend.pinning import Pinning
 from ciguard.backend.protocol import Answer, Files, Form, Job, Side, StoppedRun
 from ciguard.backend.stand_ins import StandIns
 from ciguard.dbt.core import subset
 from ciguard.dbt.core.compilation import compile_node, template_renderer
 from ciguard.dbt.core.disarming import disarm, disarmed_parts
 from ciguard.dbt.core.events import Listener, account_for_all
+from ciguard.dbt.core.invocation import started_at
 from ciguard.dbt.core.parser import Parsed
 from ciguard.dbt.core.runner import Runner, working_in
 from ciguard.dbt.core.subqueries import subqueries_named
@@ -50,6 +52,7 @@ class DbtSide:
         self.folder = runner.folder
         self.has_run_hooks = False
         self.stand_ins = StandIns()
+        self._pinning = Pinning(parsed.project, started_at())
         self._parsed = parsed
         self._runner = runner
         self._gateway = gateway
@@ -161,6 +164,13 @@ class DbtSide:
             return self._warehouse.query_columns(sql)
 
     def spelled(self, node_id: str) -> str:
+        if self.project.nodes[node_id].is_ephemeral:
+            manifest = self._subset({node_id})
+            node = subset.find_node(manifest, node_id)
+            with self._rendering(node_id), self._pinned():
+                compile_node(self._parsed.config, manifest, node)
+            self._remember_sql(manifest)
+            return f"(\n{self._pinning.pin(node_id, node.compiled_code)}\n)"
         table = str(self._gateway.running.relation(self._places[node_id]))
         return all_rows(self.project.nodes[node_id], table)
 
@@ -180,6 +190,7 @@ class DbtSide:
         fork = DbtSide(self._parsed, self._runner, self._gateway, self._warehouse, scratch, area)
         fork.folder = self.folder
         fork.stand_ins = self.stand_ins
+        fork._pinning = Pinning(self.project, self._pinning.instant)
         fork._places.update(self._places)
         fork.overlay.inherit(self.overlay)
         return fork
@@ -215,6 +226,9 @@ class DbtSide:
             raise StoppedRun(cause, run) from None
         finally:
             run.incidents = guard.take_incidents()
+            for name, failed in run.incidents.failed.items():
+                run.incidents.failed[name] = self._pinning.failure_as_written(failed)
+            run.pinned = self._pinning.holding_instant(names)
             run.has_cascaded = self.overlay.has_cascaded
             if manifest:
                 self._remember_sql(manifest)
@@ -251,7 +265,8 @@ class DbtSide:
         if command == "build" and self._runner.options.empty:
             arguments.append("--empty")
             naming = subqueries_named(type(self._gateway.adapter.connections))
-        with self._overlaid(), naming:
+        pinning = self._pinned() if command == "build" else nullcontext()
+        with self._overlaid(), naming, pinning:
             return self._runner.invoke(
                 arguments,
                 self.files.project_dir,
@@ -292,6 +307,9 @@ class DbtSide:
             incidents = gateway.guard.take_incidents()
             message = self.explainer.raised(node_id, error, sql, incidents)
             raise RenderError(message, next(iter(incidents.failed.values()), None)) from error
+
+    def _pinned(self) -> AbstractContextManager[None]:
+        return self._pinning.applied(type(self._gateway.adapter.connections))
 
     def _overlaid(self) -> AbstractContextManager[None]:
         self.overlay.follow(self._places)
@@ -353,6 +371,7 @@ class DbtSide:
     def _remember_sql(self, manifest: Any) -> None:
         for node_id, node in manifest.nodes.items():
             if sql := getattr(node, "compiled_code", None):
+                sql = self._pinning.as_written(sql)
                 self._sql.setdefault(node_id, sql)
                 self._own_sql[node_id] = getattr(node, "_pre_injected_sql", None) or sql
 

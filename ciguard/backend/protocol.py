@@ -105,7 +105,10 @@ class Side(Protocol):
         """Of some SQL of the node's, or else of a query of its relation. Raises RenderError."""
 
     def spelled(self, node_id: str) -> str:
-        """The node's relation as SQL names it."""
+        """What can follow `from`: the node's relation, or an ephemeral model's pinned query.
+
+        Raises RenderError.
+        """
 
     def run_jobs(self, jobs: Mapping[str, Job[Answer]]) -> dict[str, Answer | RenderError]:
         """Run a job for each of these nodes, on as many threads as dbt has."""

@@ -76,6 +76,8 @@ class Run:
     hook_error: str | None = None
     # A hook has dropped something with `cascade`, and would take this run's relations next time.
     has_cascaded: bool = False
+    # The nodes that hold this run's instant, so that no later run may reuse their relations.
+    pinned: set[str] = field(default_factory=set)
 
     def passed(self, node_id: str) -> bool:
         return node_id in self.outcomes and self.outcomes[node_id].result == "pass"

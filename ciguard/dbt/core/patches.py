@@ -163,6 +163,15 @@ INVOCATION_BUILTINS = Patch(
     "generate_builtins",
     "A run has one `run_started_at` and `invocation_id`.",
 )
+RENDER_NODE = Patch(
+    "dbt.compilation:Compiler", "_compile_code", "A model's template reads the run's instant."
+)
+COMPILE_NODE = Patch(
+    "dbt.compilation:Compiler", "compile_node", "A model's query reads the run's instant."
+)
+CALL_MACRO = Patch(
+    "dbt.clients.jinja:MacroGenerator", "__call__", "Both sides stamp a snapshot's rows alike."
+)
 MICROBATCH_END = Patch(
     "dbt.materializations.incremental.microbatch:MicrobatchBuilder",
     "__init__",

@@ -1,0 +1,85 @@
+"""Decides which of a side's SQL reads the side's instant, and remembers what the user wrote."""
+
+import re
+from collections.abc import Collection
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from datetime import datetime
+
+from ciguard.dbt.core.invocation import at_instant
+from ciguard.model.graph import reachable
+from ciguard.model.project import Project
+from ciguard.model.run import FailedStatement
+from ciguard.redaction.locating import failing_line
+from ciguard.sql.clock import pin_clock
+
+# Any other materialization may put its query into a definition.
+_PINNED = ("table", "view", "incremental", "snapshot", "external")
+_REFRESHED = ("materialized_view", "dynamic_table", "streaming_table", "interactive_table")
+_EXCERPT = re.compile(r"(LINE \d+:).*")
+
+
+@dataclass(frozen=True)
+class _WrittenStatement(FailedStatement):
+    """A statement with the user's own clock, and a message that quotes its line as written."""
+
+    line: str
+
+    @property
+    def message(self) -> str:
+        return _EXCERPT.sub(lambda match: f"{match[1]} {self.line}", str(self.error), count=1)
+
+
+class Pinning:
+    def __init__(self, project: Project, instant: datetime) -> None:
+        self.instant = instant
+        self._project = project
+        self._readers: set[str] = set()
+        # The user's SQL, by what it became.
+        self._written: dict[str, str] = {}
+
+    def applied(self, manager: type) -> AbstractContextManager[None]:
+        """For a call into dbt, whose connection manager is of this class."""
+        return at_instant(self.instant, manager, self.pin, self._is_pinned, self._readers.add)
+
+    def pin(self, node_id: str, sql: str) -> str:
+        pinned = pin_clock(sql, self._project.adapter, self.instant)
+        if pinned != sql:
+            self._readers.add(node_id)
+            self._written[pinned] = sql
+        return pinned
+
+    def holding_instant(self, ids: Collection[str]) -> set[str]:
+        """Those of these nodes that have read the instant, or lie below one that has."""
+        return reachable(self._readers, self._project.children.__getitem__).intersection(ids)
+
+    def as_written(self, sql: str) -> str:
+        return self._written.get(sql, sql)
+
+    def failure_as_written(self, failed: FailedStatement) -> FailedStatement:
+        """Put the user's clock back, so that the lines can be found in the user's files."""
+        sql = failed.sql
+        # A snapshot's query is pinned before the statement around it.
+        for pinned, written in reversed(self._written.items()):
+            sql = sql.replace(pinned.strip(" \n;"), written.strip(" \n;"))
+        if sql == failed.sql:
+            return failed
+        index = failing_line(failed.message, failed.sql)
+        if index is None:
+            return FailedStatement(sql, failed.error)
+        return _WrittenStatement(sql, failed.error, sql.split("\n")[index])
+
+    def _is_pinned(self, node_id: str) -> bool:
+        node = self._project.nodes[node_id]
+        if node.materialized not in _PINNED:
+            return False
+        if self._project.adapter == "postgres":
+            return True
+        # What the warehouse refreshes may be refused for a clock in a view that it reads.
+        readers = reachable([node_id], self._reading_through)
+        return all(self._project.nodes[read].materialized not in _REFRESHED for read in readers)
+
+    def _reading_through(self, node_id: str) -> Collection[str]:
+        if self._project.nodes[node_id].materialized in ("view", "ephemeral"):
+            return self._project.children[node_id]
+        return ()
