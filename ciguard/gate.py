@@ -198,7 +198,7 @@ def run_weakened_tests(gate: Gate) -> Facts:
 
 def name_left_behind(gate: Gate) -> Facts:
     """Production's names take a parse, so they are looked up only if a relation is left there."""
-    if not any(Relations(gate.change).moves()):
+    if not Relations(gate.change).leave_anything():
         return Facts()
     return Facts(production_places=dict(gate.backend.production_names()))
 

@@ -11,9 +11,10 @@ from ciguard.build.builder import Builder
 from ciguard.build.rehearsal_of_tests import rehearse_new_tests
 from ciguard.build.rehearsal_runs import Failure, Outcome, SecondRun
 from ciguard.build.rehearsal_stage import Stage, base_stage, head_stage
-from ciguard.deploy.breaks import break_finding, is_error
+from ciguard.deploy.breaks import break_finding
 from ciguard.deploy.in_place import InPlace
-from ciguard.deploy.needs import Break, Cure, NodeDeploy
+from ciguard.deploy.needs import Break, NodeDeploy
+from ciguard.model.deploy import Cure
 from ciguard.model.errors import RenderError
 from ciguard.model.facts import Facts
 from ciguard.model.graph import in_order, reachable, with_ancestors, with_descendants
@@ -86,12 +87,14 @@ class _Rehearsal:
         over_old = {}
         if old_ids:
             over_old = self._run_head(self._base, "old", old_ids)
-        # What fails over the node's own relation too is not mended by a full refresh.
+        # What fails over the node's own relation too is not mended by a full refresh. A run
+        # that passes over the old relation may owe that to a column or to rows that will be gone.
         own_ids = {}
         for node_id in ids:
             outcome = over_old.get(node_id)
             is_open = outcome is None or outcome.obstacle or outcome.failures
-            if is_open and self._project.nodes[node_id].keeps_rows:
+            is_unlike = node_id in self._unlike_fresh
+            if (is_open or is_unlike) and self._project.nodes[node_id].keeps_rows:
                 own_ids[node_id] = node_id
         over_own = self._run_head(self._head, "own", own_ids)
 
@@ -106,9 +109,9 @@ class _Rehearsal:
         self.learned.rehearsed.update(ids)
 
     def conclude(self, node: Node) -> None:
-        """Report the node's failures or, if there are none, what stays wrong in silence."""
+        """Report the node's failures and, unless one has the same cure, what is silently wrong."""
         found = self._failures.get(node.id, [])
-        if not any(is_error(broken) for broken, _ in found):
+        if not any(broken.cure for broken, _ in found):
             for broken in [*self._losses.get(node.id, ()), *self._in_place.old_meaning(node)]:
                 found.append((broken, break_finding(node, broken)))
         is_listed = any(gap.node == node.id for gap in self.learned.unchecked)

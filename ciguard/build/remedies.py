@@ -68,8 +68,8 @@ def likely_remedy(node: Node, cause: str, has_sql: bool) -> str:
     """`has_sql` says that the node's Jinja was rendered, so that its SQL can be printed."""
     if node.kind == "seed":
         return (
-            "Give every row as many fields as the header, and set `column_types` for a column "
-            "whose values do not fit the type that dbt has guessed."
+            "Give every row as many fields as the header, and set `column_types` in its config "
+            "for a column whose values do not fit the type that dbt has guessed."
         )
     if node.language == "python":
         return "Run again with --verbose to see Python's whole traceback."

@@ -5,11 +5,12 @@ from collections.abc import Collection, Set
 from ciguard.backend.dbt_backend import DbtBackend, open_backend
 from ciguard.backend.survey import unused_production
 from ciguard.commands import Output
+from ciguard.deploy.relations import Relations
 from ciguard.gate import find_change
 from ciguard.model.facts import Facts
 from ciguard.model.plan import Change
 from ciguard.model.progress import Progress
-from ciguard.reports.assembly import plan_report, with_contract_breaks
+from ciguard.reports.assembly import plan_report, with_plans_verdict
 from ciguard.selection.deferral import defer_would_save, read_from_production
 from ciguard.selection.parents import needed_parents
 from ciguard.shortcuts.idle import idle_report
@@ -22,8 +23,10 @@ def run(workspace: Workspace, progress: Progress) -> Output:
     with open_backend(workspace, progress, offline=True) as backend:
         change = find_change(backend, workspace)
         facts = _parents(backend, workspace, change)
+        if Relations(change).leave_anything():
+            facts.production_places.update(backend.production_names())
         report = plan_report("plan", workspace, change, facts, backend.caveats())
-        return Output(report=with_contract_breaks(report, change, workspace.settings))
+        return Output(report=with_plans_verdict(report, change, facts, workspace.settings))
 
 
 def _parents(backend: DbtBackend, workspace: Workspace, change: Change) -> Facts:

@@ -24,14 +24,10 @@ _WHAT_HAPPENS: dict[Harm, str] = {
 }
 _OTHER_WAYS: dict[Harm, str] = {
     "run fails": "Keep the columns that the table has",
-    "column missing": "Set on_schema_change to sync_all_columns",
-    "old type": "Set on_schema_change to sync_all_columns",
+    "column missing": "Set on_schema_change to sync_all_columns in its config",
+    "old type": "Set on_schema_change to sync_all_columns in its config",
 }
-_NO_CURE = "A full refresh is no cure."
-
-
-def is_error(broken: Break) -> bool:
-    return broken.harm in _ERRORS
+_NO_CURE = "A full refresh is no cure, so no waiver covers this."
 
 
 def break_finding(
@@ -54,10 +50,17 @@ def break_finding(
         message += f": {cause.rstrip('.')}." if cause else "."
         if broken.cure:
             message += f" It needs a {broken.cure}."
-    severity: Severity = "error" if is_error(broken) else "warning"
-    fix = _fix(node, broken)
+    severity: Severity = "error" if broken.harm in _ERRORS else "warning"
     return Finding(
-        "incremental-break", severity, message, fix, node.id, broken.column, None, node.path, line
+        "incremental-break",
+        severity,
+        message,
+        _fix(node, broken),
+        node=node.id,
+        column=broken.column,
+        path=node.path,
+        line=line,
+        cure=broken.cure,
     )
 
 
@@ -71,5 +74,4 @@ def _fix(node: Node, broken: Break) -> str:
         plan = "give it a new name, or drop the old function in production"
     elif node.materialized == "incremental" and broken.harm in _OTHER_WAYS:
         plan = f"{_OTHER_WAYS[broken.harm]}, or {plan}"
-    waiver = f"meta: {{ciguard: {{skip: {{incremental-break: a {broken.cure} is planned}}}}}}"
-    return f"{plan[0].upper()}{plan[1:]} and then waive it: {waiver}"
+    return f"{plan[0].upper()}{plan[1:]}."

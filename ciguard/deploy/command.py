@@ -6,14 +6,11 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import NamedTuple
 
-from ciguard.deploy.relations import STORED_QUERIES, Relations, is_protected
+from ciguard.deploy.relations import REPLACED, STORED_QUERIES, Relations, is_protected
 from ciguard.model.facts import Facts
 from ciguard.model.graph import in_order, reachable
 from ciguard.model.plan import Change
 from ciguard.model.project import Node, Project
-
-# dbt replaces these in every run, so `--full-refresh` takes nothing from them.
-_REPLACED = ("table", "view", "ephemeral", "seed", "function")
 
 
 class Commands(NamedTuple):
@@ -69,7 +66,7 @@ def _stages(
 
 def _needs_ordinary_run(node: Node) -> bool:
     """A custom materialization may keep rows as an incremental model does."""
-    return is_protected(node) or (node.materialized or "view") not in _REPLACED
+    return is_protected(node) or (node.materialized or "view") not in REPLACED
 
 
 def _affected_parents(change: Change, node_id: str) -> list[Node]:

@@ -6,8 +6,9 @@ from functools import cached_property
 
 from ciguard.canonical.code import canonical_body
 from ciguard.columns.changes import column_changes
-from ciguard.deploy.needs import Break, Cure
+from ciguard.deploy.needs import Break
 from ciguard.deploy.relations import STORED_QUERIES, Relations, is_protected, is_updated_in_place
+from ciguard.model.deploy import Cure
 from ciguard.model.facts import Columns, CompiledModel, Facts
 from ciguard.model.plan import Change
 from ciguard.model.project import Node
@@ -51,7 +52,8 @@ class InPlace:
         old = self.old_version(node)
         # dbt refuses to load a seed over a view, even in a full refresh.
         is_seed_over_view = node.kind == "seed" and old and old.materialized == "view"
-        if node.kind == "function" or is_protected(node) or is_seed_over_view:
+        has_history = is_protected(node) or (old and old.kind == "snapshot")
+        if node.kind == "function" or has_history or is_seed_over_view:
             return "migration"
         return "full refresh"
 

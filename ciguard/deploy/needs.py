@@ -1,18 +1,18 @@
 """What a run has learned of each node's deploy, and the section that is made of it."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from ciguard.deploy.command import refresh_commands
 from ciguard.deploy.relations import Relations, relation_name
-from ciguard.model.deploy import Deploy, LeftBehind
+from ciguard.model.deploy import Cure, Deploy, LeftBehind
 from ciguard.model.facts import Facts
 from ciguard.model.graph import in_order
 from ciguard.model.plan import Change
 from ciguard.model.restoring import restore
 
-Cure = Literal["full refresh", "migration"]
 OldResult = Literal["pass", "fail", "error"]
 Harm = Literal[
     "run fails",
@@ -79,26 +79,34 @@ class NodeDeploy:
 
 def after_the_merge(change: Change, facts: Facts) -> Deploy:
     """A waiver sets a finding aside, but production needs the same with or without it."""
+    relations, places = Relations(change), facts.production_places
+    histories = sorted(relations.histories(places), key=lambda history: history.node)
+    protected = {history.node: history for history in histories if history.protected}
+    cures: dict[str, set[Cure | None]] = defaultdict(set)
+    for node_id, stored in facts.deploy.items():
+        cures[node_id].update(broken.cure for broken in NodeDeploy.of(stored).breaks)
+    for history in protected.values():
+        if heir := history.successor or history.replaced_by:
+            cures[heir].add("migration")
     to_refresh, to_migrate = [], []
-    for node_id in in_order(change.head, facts.deploy):
-        cures = {broken.cure for broken in NodeDeploy.of(facts.deploy[node_id]).breaks}
-        if "migration" in cures:
+    for node_id in in_order(change.head, cures):
+        if "migration" in cures[node_id]:
             to_migrate.append(node_id)
-        elif "full refresh" in cures:
+        elif "full refresh" in cures[node_id]:
             to_refresh.append(node_id)
     left_behind = []
-    target = None
-    for move in Relations(change).moves():
-        place = facts.production_places.get(move.old.id)
-        left_behind.append(LeftBehind(move.old.id, relation_name(move.old, place)))
-        if place is None:
-            target = change.head.target
+    for move in relations.moves():
+        old = move.old
+        if old.id not in protected:
+            left_behind.append(LeftBehind(old.id, relation_name(old, places.get(old.id))))
+    named = {left.node for left in left_behind} | {history.node for history in histories}
     commands = refresh_commands(change, facts, to_refresh)
     return Deploy(
         full_refresh=tuple(to_refresh),
         left_behind=tuple(sorted(left_behind, key=lambda left: left.node)),
         command=commands.refresh,
         migration=tuple(to_migrate),
-        target=target,
+        target=None if named <= places.keys() else change.head.target,
         run_first=commands.run_first,
+        histories=tuple(histories),
     )

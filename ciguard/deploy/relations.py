@@ -1,17 +1,22 @@
 """Which relation each node meets in production, and which relations no node builds any more."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from ciguard.model.deploy import History
 from ciguard.model.graph import reachable
 from ciguard.model.plan import Change
 from ciguard.model.project import Node, Project, Relation
 
 # dbt refreshes these with the query that they were created with.
 STORED_QUERIES = ("materialized_view", "dynamic_table")
+# dbt replaces these in every run, so `--full-refresh` takes nothing from them.
+REPLACED = ("table", "view", "ephemeral", "seed", "function")
 # Here dbt drops the old version of a view or a table together with all that is built on it.
 _CASCADING_ADAPTERS = ("greenplum", "postgres", "redshift", "timescaledb")
+# Here names that differ in letter case are different tables.
+_CASE_SENSITIVE_ADAPTERS = ("bigquery", "clickhouse")
 
 Key = tuple[object, ...]
 
@@ -30,6 +35,18 @@ def is_updated_in_place(project: Project, node: Node) -> bool:
 def is_protected(node: Node) -> bool:
     """Whether the node must never be fully refreshed."""
     return node.kind == "snapshot" or node.config.get("full_refresh") is False
+
+
+def _gathers_rows(node: Node) -> bool:
+    """Whether the node's table may have rows that no fresh build gives."""
+    if node.is_empty or not node.has_rows or node.is_semantic:
+        return False
+    if node.kind == "snapshot":
+        return True
+    if node.materialized == "incremental":
+        return not node.config.get("full_refresh")
+    # A custom materialization is taken to keep rows where its author protects them.
+    return is_protected(node) and (node.materialized or "view") not in (*REPLACED, *STORED_QUERIES)
 
 
 def _is_dropped_with_a_parent(project: Project, view: Node) -> bool:
@@ -77,20 +94,72 @@ class Relations:
         """The node of the base that has built the relation which this node of the head meets."""
         if node.relation is None:
             return None
-        return self._of_base.get(_key(node))
+        return self._of_base.get(_key(self._change.head, node))
+
+    def leave_anything(self) -> bool:
+        return any(self.moves()) or any(self.histories({}))
 
     def moves(self) -> Iterator[Move]:
-        head, plan = self._change.head, self._change.plan
-        affected = plan.left_out.union(plan.nodes)
-        taken = _by_relation(head)
         for key, old in self._of_base.items():
-            if key in taken or old.kind == "function":
+            if key not in self._of_head and old.kind != "function" and not self._is_by_clock(old):
+                yield Move(old, self._in_head(old))
+
+    def histories(self, places: Mapping[str, Relation]) -> Iterator[History]:
+        """`places` says where production has the base's nodes, as far as that is known."""
+        for key, old in self._of_base.items():
+            if not _gathers_rows(old) or self._is_by_clock(old):
                 continue
-            new = head.nodes.get(plan.head_ids.get(old.id, old.id))
-            # A name that is made from the clock differs between any two parses.
-            is_by_clock = new and new.id not in affected and new.relation != old.relation
-            if not is_by_clock:
-                yield Move(old, new)
+            occupant, successor = self._of_head.get(key), self._successor(old)
+            is_kept = is_protected(old) or (successor is not None and is_protected(successor))
+            replaced_by = None
+            if occupant and is_kept and not _gathers_rows(occupant):
+                replaced_by = occupant.id
+            if occupant is None or successor or replaced_by:
+                name = relation_name(old, places.get(old.id))
+                successor_id = successor.id if successor else None
+                yield History(old.id, name, is_kept, successor_id, replaced_by)
+
+    def _successor(self, old: Node) -> Node | None:
+        """The node that gathers this one's rows from now on, if it does so in another table."""
+        head, new = self._change.head, self._in_head(old)
+        if new and _gathers_rows(new) and _key(head, new) != _key(head, old):
+            return new
+        if old.version and str(old.properties.get("latest_version") or old.version) != old.version:
+            return None
+        is_gone = new is None and _key(head, old) not in self._of_head
+        parents = {self._change.plan.head_ids.get(parent_id) for parent_id in old.parents}
+        alike = []
+        for node in self._newcomers:
+            if (node.package, node.declared_name) == (old.package, old.declared_name):
+                return node
+            if is_gone and node.kind == old.kind and not parents.isdisjoint(node.parents):
+                alike.append(node)
+        # A rename together with an edit looks like a deletion and an addition.
+        return alike[0] if len(alike) == 1 else None
+
+    def _in_head(self, old: Node) -> Node | None:
+        return self._change.head.nodes.get(self._change.plan.head_ids.get(old.id, old.id))
+
+    def _is_by_clock(self, old: Node) -> bool:
+        """A name that is made from the clock differs between any two parses."""
+        new, plan = self._in_head(old), self._change.plan
+        if new is None or new.id in plan.nodes or new.id in plan.left_out:
+            return False
+        return new.relation != old.relation
+
+    @cached_property
+    def _newcomers(self) -> list[Node]:
+        """The new nodes that start to gather rows in a new table."""
+        found = []
+        for key, node in self._of_head.items():
+            is_new = key not in self._of_base and node.id not in self._change.plan.base_ids
+            if is_new and _gathers_rows(node):
+                found.append(node)
+        return found
+
+    @cached_property
+    def _of_head(self) -> dict[Key, Node]:
+        return _by_relation(self._change.head)
 
     @cached_property
     def _of_base(self) -> dict[Key, Node]:
@@ -103,15 +172,17 @@ def _by_relation(project: Project) -> dict[Key, Node]:
     nodes = {}
     for node in project.nodes.values():
         if node.relation and node.kind != "source" and not node.is_empty:
-            nodes[_key(node)] = node
+            nodes[_key(project, node)] = node
     return nodes
 
 
-def _key(node: Node) -> Key:
+def _key(project: Project, node: Node) -> Key:
     assert node.relation
     relation = node.relation
-    parts = (relation.database or "", relation.schema, relation.identifier)
-    return node.kind == "function", *(part.casefold() for part in parts), _custom_place(node)
+    parts = [relation.database or "", relation.schema, relation.identifier]
+    if project.adapter not in _CASE_SENSITIVE_ADAPTERS:
+        parts = [part.casefold() for part in parts]
+    return node.kind == "function", *parts, _custom_place(node)
 
 
 def _custom_place(node: Node) -> tuple[str, ...]:

@@ -1,6 +1,9 @@
 """What production needs once the change has merged."""
 
 from dataclasses import dataclass
+from typing import Literal
+
+Cure = Literal["full refresh", "migration"]
 
 
 @dataclass(frozen=True)
@@ -9,6 +12,20 @@ class LeftBehind:
 
     node: str
     relation: str
+
+
+@dataclass(frozen=True)
+class History:
+    """The rows that a table has gathered over many runs, and that no node carries on."""
+
+    node: str
+    relation: str
+    # It is a snapshot's, or that of a model with `full_refresh: false`, and must never be lost.
+    protected: bool
+    # The id of the node that takes over in another table, and so starts without these rows.
+    successor: str | None = None
+    # The id of the node whose next run replaces the table.
+    replaced_by: str | None = None
 
 
 @dataclass(frozen=True)
@@ -24,3 +41,5 @@ class Deploy:
     target: str | None = None
     # What must run before `command`, where that reads new columns of a node that it may not touch.
     run_first: str | None = None
+    # A protected one is never in `left_behind`, which lists what may be dropped.
+    histories: tuple[History, ...] = ()

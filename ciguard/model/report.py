@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ciguard.model.deploy import Deploy
+from ciguard.model.deploy import Cure, Deploy
 from ciguard.model.diff import Diff, DiffCost
 
 Severity = Literal["error", "warning"]
@@ -24,6 +24,8 @@ class Finding:
     test: str | None = None
     path: str | None = None
     line: int | None = None
+    # What mends an `incremental-break` in production. It is None where only a fix does.
+    cure: Cure | None = None
 
 
 @dataclass(frozen=True)

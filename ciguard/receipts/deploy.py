@@ -1,8 +1,9 @@
 """What a receipt says of a node's deploy."""
 
 from ciguard.deploy.breaks import break_finding
-from ciguard.deploy.needs import Break, Cure, Harm, NodeDeploy
+from ciguard.deploy.needs import Break, Harm, NodeDeploy
 from ciguard.deploy.relations import STORED_QUERIES, is_protected
+from ciguard.model.deploy import Cure
 from ciguard.model.facts import Facts
 from ciguard.model.graph import with_ancestors
 from ciguard.model.project import Node

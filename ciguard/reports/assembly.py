@@ -46,21 +46,24 @@ def plan_report(
     )
 
 
-def with_contract_breaks(report: Report, change: Change, settings: Settings) -> Report:
-    """Add to a plan the one rule that needs neither a warehouse nor receipts."""
+def with_plans_verdict(report: Report, change: Change, facts: Facts, settings: Settings) -> Report:
+    """Add to a plan what needs neither a warehouse nor receipts: contracts and moved tables."""
+    deploy = after_the_merge(change, facts)
+    has_contracts = change.base and any(map(enforces_contract, change.base.nodes.values()))
     # The rules take longer to import than most plans take to make.
-    if change.base is None or not any(map(enforces_contract, change.base.nodes.values())):
+    if not (has_contracts or deploy.left_behind or deploy.histories):
         return report
-    from ciguard.rules.deploy_contracts import contract_break
-    from ciguard.rules.judge import judge_contracts
+    from ciguard.rules.catalog import RULES
+    from ciguard.rules.judge import judge_plan
 
-    verdict = judge_contracts(change, settings)
+    verdict = judge_plan(change, facts, settings)
     return replace(
         report,
         findings=tuple(verdict.findings),
         waivers=tuple(verdict.waivers),
         notices=(*report.notices, *verdict.notices),
-        rule_titles={finding.rule: contract_break.summary for finding in verdict.findings},
+        deploy=deploy,
+        rule_titles={finding.rule: RULES[finding.rule].summary for finding in verdict.findings},
     )
 
 

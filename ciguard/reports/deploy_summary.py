@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from ciguard.model.deploy import History
 from ciguard.model.report import Report
 from ciguard.reports.escaping import one_line
 from ciguard.reports.names import Names
@@ -11,9 +12,15 @@ def deploy_lines(report: Report) -> list[str]:
     """Say what production needs beyond its usual run. There are no lines if that is nothing."""
     deploy = report.deploy
     lines = []
+    if broken := _beyond_cure(report):
+        lines.append(f"No step in production mends {_names(report, broken)}. Fix that first.")
     # A migration comes first, since the full refresh may read what it changes.
+    lines += [_history(report, history) for history in deploy.histories]
+    heirs = {history.successor or history.replaced_by for history in deploy.histories}
     kinds = {node.id: node.kind for node in report.nodes}
     for node_id in deploy.migration:
+        if node_id in heirs:
+            continue
         how = _MIGRATIONS.get(kinds.get(node_id, ""), _MIGRATIONS["model"])
         lines.append(f"{_names(report, [node_id])} needs a migration: {how}.")
     if deploy.full_refresh:
@@ -37,11 +44,52 @@ _MIGRATIONS = {
 }
 
 
+def _beyond_cure(report: Report) -> list[str]:
+    ids = []
+    for finding in report.findings:
+        is_break = finding.rule == "incremental-break" and finding.severity == "error"
+        if is_break and finding.node and finding.cure is None:
+            ids.append(finding.node)
+    return ids
+
+
+def _history(report: Report, history: History) -> str:
+    table = _relations(report, [history.relation])
+    heir_id = history.successor or history.replaced_by
+    if heir_id is None:
+        if history.protected:
+            return (
+                f"{table} goes stale, but holds the only copy of a history. Keep it, and copy it "
+                "to any table that takes its place."
+            )
+        return f"{table} may have rows that the sources no longer have. No new table gets them."
+    heir = _names(report, [heir_id])
+    if history.replaced_by:
+        return (
+            f"{heir} needs a migration: production's next run replaces {table}, the only copy of "
+            "a history. Copy that table first."
+        )
+    if history.protected:
+        return (
+            f"{heir} needs a migration: it starts without the history in {table}. Copy that table "
+            "to the new place before production's next run, and keep it."
+        )
+    return (
+        f"{heir} starts afresh, and loses the rows that its sources no longer have. To keep them, "
+        f"copy {table} to the new place before production's next run."
+    )
+
+
+def _relations(report: Report, names: list[str]) -> str:
+    relations = _joined([_code(name) for name in names])
+    if report.deploy.target:
+        relations += f" (as the target {_code(report.deploy.target)} has it)"
+    return relations
+
+
 def _left_behind(report: Report) -> str:
     deploy = report.deploy
-    relations = _joined([_code(left.relation) for left in deploy.left_behind])
-    if deploy.target:
-        relations += f" (as the target {_code(deploy.target)} has it)"
+    relations = _relations(report, [left.relation for left in deploy.left_behind])
     if len(deploy.left_behind) == 1:
         return f"{relations} is left behind, and goes stale. Drop it once nothing reads it."
     return f"{relations} are left behind, and go stale. Drop them once nothing reads them."

@@ -123,7 +123,7 @@ def source_freshness(source: Source) -> Iterator[Problem]:
     if not source.has_freshness:
         yield Problem(
             f"The source {source} has no freshness threshold.",
-            "Set `freshness` with `warn_after` or `error_after`.",
+            "Set `freshness` under its `config`, with `warn_after` or `error_after`.",
         )
 
 
@@ -140,7 +140,7 @@ def required_meta(
         if value is None or value in ([], {}) or not str(value).strip():
             yield Problem(
                 f"{model} has no `{key}` in its meta.",
-                f"Add `{key}` under the {_noun(model)}'s `meta`.",
+                f"Add `{key}` under the {_noun(model)}'s `config.meta`.",
                 key=key,
             )
 

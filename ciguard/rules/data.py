@@ -23,7 +23,8 @@ data_changed_rule = Rule(
 
         A model, seed or snapshot of the base fails if its rows or columns differ, if it is
         removed or left out, or if it could not be compared. A new model does not. A column that
-        differs in every run can be left out: `meta: {ciguard: {diff: {ignore: [COLUMN]}}}`."""
+        differs in every run can be left out, in its model's YAML entry:
+        `config: {meta: {ciguard: {diff: {ignore: [COLUMN]}}}}`."""
     ),
     always=True,
     waivable=False,

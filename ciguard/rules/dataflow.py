@@ -60,8 +60,8 @@ def column_removed(model: Subject) -> Iterator[Problem]:
 def sensitive_unmarked(model: Subject) -> Iterator[Problem | Unchecked]:
     """A column is derived from a sensitive one, and is not marked.
 
-    A column with `meta: {sensitive: true}` passes that on through renames, expressions, CTEs,
-    unions, `select *` and unmarked models; counts do not. Mark each derived column too
+    A column with `config: {meta: {sensitive: true}}` passes that on through renames, expressions,
+    CTEs, unions, `select *` and unmarked models; counts do not. Mark each derived column too
     (`ciguard docs` does), or say `sensitive: false` where it is safe. A model whose lineage is not
     known is listed as not checked. `sensitive_key` in `ciguard.yml` names another key.
     """
@@ -72,7 +72,7 @@ def sensitive_unmarked(model: Subject) -> Iterator[Problem | Unchecked]:
         yield Problem(
             f"The column `{column}` of {node.name} comes from a sensitive one, and is not marked: "
             f"{trail}.",
-            f"Run `ciguard docs` to add `{key}: true` to its meta, or say `{key}: false` there.",
+            f"Run `ciguard docs` to add `{key}: true` to its `config.meta`, or say `{key}: false`.",
             column,
         )
     if node.id not in context.exposed:

@@ -6,9 +6,10 @@ from dataclasses import replace
 from ciguard.deploy.needs import NodeDeploy
 from ciguard.deploy.relations import Move, Relations, relation_name
 from ciguard.deploy.weakening import Weakening, weakenings
+from ciguard.model.deploy import History
 from ciguard.model.graph import exposures_below
 from ciguard.model.project import Location, Node, Project, Relation
-from ciguard.model.report import Unchecked
+from ciguard.model.report import Severity, Unchecked
 from ciguard.rules.context import Context
 from ciguard.rules.registry import Problem, change_rule
 from ciguard.selection.reasons import listing
@@ -58,32 +59,73 @@ def _where_weakened(positions: Positions, weakening: Weakening) -> Location:
     return positions.of(weakening.subject, weakening.column)
 
 
-@change_rule("relation-moved", "warning")
+@change_rule("relation-moved", None)
 def relation_moved(context: Context) -> Iterator[tuple[Node, Problem]]:
     """A model's table gets another name or is deleted, so the old one stays and goes stale.
 
     dbt never drops it, and whoever reads it gets old rows without an error. The finding names the
     exposures downstream. Seeds and snapshots count too, and so does a model that becomes ephemeral.
+    A snapshot or an incremental model starts afresh in its new table, and so does a new version.
+    This is a warning. It is an error where the next run would replace the table of a snapshot, or
+    of an incremental model with `full_refresh: false`.
     """
-    change = context.change
-    for move in Relations(change).moves():
-        assert change.base
-        old = move.old
+    change, places = context.change, context.facts.production_places
+    if change.base is None:
+        return
+    head, relations = change.head, Relations(change)
+    histories = {history.node: history for history in relations.histories(places)}
+    moves = {move.old.id: move for move in relations.moves()}
+    for old_id in moves | histories:
+        old, move, history = change.base.nodes[old_id], moves.get(old_id), histories.get(old_id)
         if not old.owned:
             continue
-        place = context.facts.production_places.get(old.id)
-        fate = _fate(change.head, move, place)
-        message = f"{old.name} {fate}, so `{relation_name(old, place)}` stays and goes stale."
-        if exposures := exposures_below(change.base, old.id):
-            noun = "exposure" if len(exposures) == 1 else "exposures"
-            message += f" Downstream: the {noun} {listing(exposures)}."
+        subject = old
+        sentences = []
         fix = "Move its readers, and then drop it."
-        location = None
-        if move.new:
-            location = Location(move.new.path)
-            if move.new.relation:
+        severity: Severity = "warning"
+        if history:
+            sentences.append(_loss(head, history))
+            fix = _rescue(history)
+            subject = head.nodes.get(history.successor or history.replaced_by or "", old)
+            if history.replaced_by:
+                severity = "error"
+        if move:
+            place = places.get(old_id)
+            fate, name = _fate(head, move, place), relation_name(old, place)
+            sentences.insert(0, f"{old.name} {fate}, so `{name}` stays and goes stale.")
+            if exposures := exposures_below(change.base, old_id):
+                noun = "exposure" if len(exposures) == 1 else "exposures"
+                sentences.append(f"Downstream: the {noun} {listing(exposures)}.")
+            subject = move.new or subject
+            if subject is not old and subject.relation:
                 fix += " Or keep its name with `alias` and `schema`."
-        yield move.new or old, Problem(message, fix, location=location)
+        location = None if subject is old else Location(subject.path)
+        yield subject, Problem(" ".join(sentences), fix, location=location, severity=severity)
+
+
+def _loss(head: Project, history: History) -> str:
+    table = f"`{history.relation}`"
+    if history.replaced_by:
+        name = head.nodes[history.replaced_by].name
+        return f"The next run of {name} replaces {table}, the only copy of a history."
+    if history.successor:
+        name = head.nodes[history.successor].name
+        if history.protected:
+            return f"{name} needs a migration: it starts without the history in {table}."
+        return f"{name} starts afresh, and loses the rows that its sources no longer have."
+    if history.protected:
+        return "It holds the only copy of a history."
+    return "It may have rows that the sources no longer have."
+
+
+def _rescue(history: History) -> str:
+    if history.replaced_by:
+        return "Keep that table as it is, or plan to copy it first and then waive the rule."
+    if not history.protected:
+        return "Move its readers. Copy the rows that are still needed before you drop the table."
+    if history.successor:
+        return "Copy the old table to the new place before production's next run, and keep it."
+    return "Keep the table, and copy it to any that takes its place before that is first built."
 
 
 def _fate(head: Project, move: Move, place: Relation | None) -> str:

@@ -28,7 +28,7 @@ from ciguard.rules.orphans import (
 from ciguard.rules.public.checking import PublicCheck
 from ciguard.rules.registry import Problem, Rule
 from ciguard.rules.scope import applies, judges, severity_of
-from ciguard.rules.waivers import Waivers
+from ciguard.rules.waivers import Waivers, how_to_waive
 from ciguard.yaml.positions import Positions
 
 
@@ -74,10 +74,11 @@ def judge(change: Change, facts: Facts, settings: Settings) -> Verdict:
     return verdict
 
 
-def judge_contracts(change: Change, settings: Settings) -> Verdict:
-    """Applies `contract-break` alone, which needs no facts."""
-    triage = _Triage(Context(change, Facts(), settings))
+def judge_plan(change: Change, facts: Facts, settings: Settings) -> Verdict:
+    """Applies the rules that need no warehouse."""
+    triage = _Triage(Context(change, facts, settings))
     triage.apply_to_change(RULES["contract-break"])
+    triage.apply_to_change(RULES["relation-moved"])
     verdict = triage.verdict
     verdict.findings = by_importance(verdict.findings, change, rules_in_use(settings))
     verdict.waivers = list(dict.fromkeys(verdict.waivers))
@@ -212,11 +213,15 @@ class _Triage:
         """Takes in a finding of the run itself, and gives it its line and its severity."""
         rule = RULES[failure.rule]
         node = self.head.nodes.get(failure.node or "")
-        if node:
+        # A waiver promises a step in production, so it excuses only what such a step cures.
+        if node and failure.cure:
             waiver = self._fresh_waiver(rule, node, failure.column)
             if waiver:
                 self.verdict.waivers.append(waiver)
                 return
+            old = self.context.base_node(node.id)
+            how = how_to_waive(node, old, rule.name, f"a {failure.cure} is planned")
+            failure = replace(failure, fix=f"{failure.fix} To waive it once that is planned: {how}")
         if failure.line is None:
             location = self._locate(failure, node)
             if location:
@@ -296,15 +301,17 @@ class _Triage:
 
         A planned full refresh excuses one change, and not all that follow it.
         """
-        waiver = Waivers(node).find(rule.name, column)
-        old = Waivers(self.context.base_node(node.id)).find(rule.name, column)
-        if waiver and old and old.reason == waiver.reason:
+        waivers = Waivers(node).covering(rule.name, column)
+        old = Waivers(self.context.base_node(node.id)).covering(rule.name, column)
+        for waiver in waivers:
+            if all(waiver.reason != earlier.reason for earlier in old):
+                return waiver
+        if waivers:
             self.verdict.notices.append(
                 f"The waiver of {rule.name} on {node.name} is ignored: it was written for an "
                 "earlier change. Reword it if it holds for this one."
             )
-            return None
-        return waiver
+        return None
 
     def _locate(self, failure: Finding, node: Node | None) -> Location | None:
         """The line of a failed test, or of the node's entry if the failure is in its YAML file."""

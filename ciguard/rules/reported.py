@@ -52,7 +52,8 @@ incremental_break = Rule(
         A fresh build does not show this, so all that dbt updates in place also runs over the base's
         version, and is tested there: incremental models, snapshots, seeds, materialized views,
         dynamic tables and functions. Mend the model, or waive the rule when a full refresh or a
-        migration is planned. The waiver holds only for the change that adds or rewords it."""
+        migration is planned. The waiver holds only for the change that adds or rewords it, and
+        never for what such a step does not cure."""
     ),
     severity=None,
     always=True,

@@ -1,14 +1,17 @@
-"""Decides which of the waivers on a node and its columns hold."""
+"""Decides which of the waivers on a node and its columns hold, and says how to write one."""
 
 from collections.abc import Mapping
+from math import inf
+
+import yaml
 
 from ciguard.model.project import Node
 from ciguard.model.report import Waiver
-from ciguard.model.waivers import WaiverBlock, waiver_blocks
+from ciguard.model.waivers import META_KEY, WaiverBlock, waiver_blocks
 from ciguard.rules.catalog import RULES, nearest_rule
 from ciguard.rules.registry import Rule
 
-_WRONG_FORM = "write it as `ciguard: {skip: {RULE: REASON}}`, with a reason"
+_WRONG_FORM = "write it as `config: {meta: {ciguard: {skip: {RULE: REASON}}}}`, with a reason"
 
 
 class Waivers:
@@ -30,7 +33,12 @@ class Waivers:
 
     def find(self, rule: str, column: str | None) -> Waiver | None:
         """The column's own waiver of a rule, or else the node's, which covers its columns."""
-        return self.valid.get((rule, column)) or self.valid.get((rule, None))
+        return next(iter(self.covering(rule, column)), None)
+
+    def covering(self, rule: str, column: str | None) -> list[Waiver]:
+        """The column's own waiver of a rule, and then the node's."""
+        keys = dict.fromkeys([(rule, column), (rule, None)])
+        return [self.valid[key] for key in keys if key in self.valid]
 
     def _read(self, node: Node, block: WaiverBlock) -> None:
         column = block.column
@@ -46,6 +54,46 @@ class Waivers:
 
 def is_waived(node: Node, rule: str, column: str | None) -> bool:
     return Waivers(node).find(rule, column) is not None
+
+
+def how_to_waive(node: Node, old: Node | None, rule: str, reason: str) -> str:
+    """Says what to paste, and where, so that the waiver holds and nothing else is lost.
+
+    `old` is the node in the base, whose reasons were given for earlier changes.
+    """
+    used = {waiver.reason for waiver in Waivers(old).valid.values() if waiver.rule == rule}
+    wording, times = reason, 1
+    while wording in used:
+        times += 1
+        wording = f"{reason} ({times})"
+
+    # dbt does not merge this block: the one that takes precedence replaces all others.
+    block: dict[object, object] = {}
+    if isinstance(written := node.meta.get(META_KEY), Mapping):
+        block.update(written)
+    skip = block.get("skip")
+    block["skip"] = {**(skip if isinstance(skip, Mapping) else {}), rule: wording}
+    if any(f"{quote}{META_KEY}{quote}" in node.code for quote in "'\""):
+        return f"in the `meta` of its `config()` call, set `{META_KEY!r}: {block!r}`"
+
+    entry, where = node.entry, "its YAML entry"
+    if node.version and entry.get("versions"):
+        entry, where = entry["versions"][0], "its item under `versions`"
+    config = entry.get("config") or {}
+    snippet: dict[str, object] = {META_KEY: block}
+    if "meta" in config:
+        place = f"under `config.meta` in {where}"
+    elif "meta" in entry:
+        # dbt refuses an entry that has both.
+        place = f"move the `meta` of {where} under `config`, and in that `meta`"
+    elif "config" in entry:
+        place, snippet = f"under `config` in {where}", {"meta": snippet}
+    else:
+        place, snippet = f"in {where}", {"config": {"meta": snippet}}
+    text = yaml.safe_dump(
+        snippet, default_flow_style=True, sort_keys=False, allow_unicode=True, width=inf
+    )
+    return f"{place}, set `{text.strip()[1:-1]}`"
 
 
 def _fault(rule: str, reason: object, rules: Mapping[str, Rule] | None) -> str | None:

@@ -129,7 +129,7 @@ def test_a_rehearsal_over_the_bases_table_finds_a_column_that_is_left_out():
     connection = FakeConnection(planned)
     chosen = (steps.build, steps.read_columns, steps.read_base_columns, steps.rehearse)
     facts = taken(planned, connection, *chosen).facts
-    assert connection.builds[-2:] == [("old", "events", "real")] * 2
+    assert [area for area, _, _ in connection.builds[-4:]] == ["old", "old", "own", "own"]
     assert [(failure.rule, failure.column) for failure in facts.failures] == [
         ("incremental-break", "added")
     ]

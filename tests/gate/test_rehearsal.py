@@ -6,7 +6,7 @@ from ciguard.model.project import Node
 from ciguard.receipts.deploy import replay_deploy
 from ciguard.receipts.receipt import Receipt, Remark
 from tests.gate.databases import NO_RULES
-from tests.gate.projects import on_postgres, results, unchecked
+from tests.gate.projects import on_postgres, properties, results, unchecked
 from tests.support import tiny_project
 
 ORDERS = {"ciguard.yml": NO_RULES, "seeds/raw_orders.csv": "id,amount\n1,10\n2,20\n"}
@@ -111,6 +111,52 @@ def test_receipts_keep_what_production_needs(make_repo):
     tested, verified = repo.json("test"), repo.json("verify")
     assert "the test doubled fails" in tested.findings("incremental-break")[0]["message"], tested
     assert (tested.status, verified.status) == (1, 1)
+
+
+def test_no_waiver_hides_what_outlasts_a_refresh_and_no_history_is_dropped(make_repo):
+    def snapshots(*entries):
+        config = {"unique_key": "id", "strategy": "check", "check_cols": "all"}
+        listed = [
+            {"name": name, "relation": f"ref('{parent}')", "config": config | more}
+            for name, parent, more in entries
+        ]
+        return {"snapshots/all.yml": properties(snapshots=listed)}
+
+    files = {f"models/{name}.sql": model() for name in ("typo", "sound")}
+    files["models/dropped.sql"] = model(on_change="sync_all_columns")
+    files["models/other.sql"] = "select 1 as id"
+    files["ciguard.yml"] = NO_RULES + "defer: prod\nformat: false\n"
+    files |= snapshots(("moved", "raw_orders", {}), ("gone", "other", {}))
+    repo = make_repo(tiny_project(ORDERS | files))
+    waiver = {"meta": {"ciguard": {"skip": {"incremental-break": "a full refresh is planned"}}}}
+    waived = [{"name": name, "config": waiver} for name in ("typo", "sound", "dropped")]
+    repo.write("models/waivers.yml", properties(*waived))
+    repo.write("models/typo.sql", model("id, amount + 1 as amount", key="idd"))
+    repo.write("models/sound.sql", model("id, amount + 1 as amount"))
+    # This runs over the old table, but not over the one that the full refresh leaves.
+    renamed = model("id, amount as total", "sync_all_columns")
+    repo.write(
+        "models/dropped.sql",
+        renamed.replace("max(id) from", "max(t.amount) from").replace(
+            "{{ this }}", "{{ this }} as t"
+        ),
+    )
+    repo.write(snapshots(("moved", "raw_orders", {"schema": "history"})))
+
+    runs = {command: repo.json(command) for command in ("check", "test", "verify", "plan")}
+    assert [run.status for run in runs.values()] == [1, 1, 1, 0]
+    for run in (runs["check"], runs["test"]):
+        broken = {each["node"]: each["cure"] for each in run.findings("incremental-break")}
+        assert broken == {"model.shop.typo": None, "model.shop.dropped": None}
+        assert {*run.json["deploy"]["full_refresh"]} == {*broken, "model.shop.sound"}
+    for run in runs.values():
+        deploy = run.json["deploy"]
+        assert (deploy["migration"], deploy["left_behind"]) == (["snapshot.shop.moved"], [])
+        assert [(each["relation"], each["successor"]) for each in deploy["histories"]] == [
+            ("analytics.gone", None),
+            ("analytics.moved", "snapshot.shop.moved"),
+        ]
+        assert run.findings("relation-moved") == runs["check"].findings("relation-moved") != []
 
 
 def test_an_older_receipt_leaves_the_deploy_unchecked():

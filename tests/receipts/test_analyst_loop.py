@@ -148,10 +148,10 @@ def test_an_incremental_break_earns_a_receipt_only_with_a_waiver(make_repo):
     repo.write("models/b.sql", config + "select\n    2 as id,\n    3 as more\n")
     documented = entry("b", columns="      - {name: more, description: More.}\n")
     repo.write("models/b.yml", documented)
-    assert repo.json("test").findings("incremental-break")
+    [broken] = repo.json("test").findings("incremental-break")
     assert recorded(repo) == []
 
-    repo.append("models/b.yml", "    meta: {ciguard: {skip: {incremental-break: a refresh}}}\n")
+    repo.append("models/b.yml", f"    {broken['fix'].split('`')[-2]}\n")
     assert (repo.json("test").status, recorded(repo)) == (0, ["b", "c"])
     repo.write("models/b.yml", documented)
     assert [each["rule"] for each in repo.json("verify").findings()] == ["incremental-break"]

@@ -220,7 +220,9 @@ def test_an_incremental_break_is_waived_only_by_this_changes_waiver(old, holds):
         return CLEAN[YAML].replace(*waiving(f"{{incremental-break: {reason}}}")[YAML])
 
     def fail(facts):
-        facts.failures.append(Finding("incremental-break", "error", "", "", "orders"))
+        facts.failures.append(
+            Finding("incremental-break", "error", "", "", "orders", cure="migration")
+        )
 
     base = {**CLEAN, YAML: text(old)} if old else CLEAN
     result = verdict(base, {**EDIT, YAML: text("in June")}, fail)
