@@ -4,7 +4,6 @@ Secrets are taken out of that output here, so no command has to.
 """
 
 import io
-import logging
 import os
 import re
 import sys
@@ -23,7 +22,8 @@ from ciguard.model.errors import CiguardError, ParseError
 from ciguard.model.progress import Progress
 from ciguard.model.report import Finding, Report, RunError
 from ciguard.model.settings import Options
-from ciguard.model.signals import stop_on_signals
+from ciguard.model.signals import interrupts, stop_on_signals
+from ciguard.redaction.printing import holding_back_prints
 from ciguard.redaction.scrubbing import scrub, scrub_report
 
 if TYPE_CHECKING:
@@ -64,12 +64,16 @@ class Invocation:
 
     @contextmanager
     def showing_progress(self) -> Iterator[Progress]:
-        """Show progress on standard error, and send there whatever else is printed meanwhile."""
+        """Show progress on standard error. All else that is printed shows only with --verbose."""
         from ciguard.reports.progress import open_progress
 
         verbose = self.options.verbose
-        with _stdout_to_stderr(), open_progress(verbose, scrub) as progress:
-            _send_logging_to(progress if verbose else Progress())
+        with (
+            interrupts.copy_of(2) as stderr,
+            os.fdopen(stderr, "w", encoding="utf-8", errors="replace", closefd=False) as log,
+            open_progress(log, verbose, scrub) as progress,
+            holding_back_prints(progress.say if verbose else None),
+        ):
             yield progress
 
 
@@ -153,34 +157,6 @@ def _deliver(output: Output, format: str, files: ReportFiles) -> int:
     if output.text:
         print(output.text.removesuffix("\n"))
     return status
-
-
-@contextmanager
-def _stdout_to_stderr() -> Iterator[None]:
-    """Keep what dbt, a Python model or a driver prints from ending up inside a JSON report."""
-    saved = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        yield
-    finally:
-        sys.stdout.flush()
-        os.dup2(saved, 1)
-        os.close(saved)
-
-
-class _ProgressHandler(logging.Handler):
-    def __init__(self, progress: Progress) -> None:
-        super().__init__()
-        self._progress = progress
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self._progress.say(self.format(record))
-
-
-def _send_logging_to(progress: Progress) -> None:
-    """Take over the logs and warnings of libraries, which quote SQL with its rows and secrets."""
-    logging.basicConfig(handlers=[_ProgressHandler(progress)], force=True)
-    logging.captureWarnings(True)
 
 
 def _parse_finding(error: ParseError) -> Finding:

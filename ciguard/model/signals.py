@@ -39,6 +39,18 @@ class Interrupts:
             signal.signal(HANGUP, self._handle)
 
     @contextmanager
+    def copy_of(self, descriptor: int) -> Iterator[int]:
+        """Give a copy of a descriptor, which a hang-up silences together with the original."""
+        copy = os.dup(descriptor)
+        if descriptor in self._terminals:
+            self._terminals.append(copy)
+        try:
+            yield copy
+        finally:
+            self._terminals = [terminal for terminal in self._terminals if terminal != copy]
+            os.close(copy)
+
+    @contextmanager
     def held(self) -> Iterator[None]:
         """Put off an interrupt until the block has ended."""
         self._is_pending, self.are_held = False, True

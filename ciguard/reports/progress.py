@@ -1,9 +1,9 @@
 """Progress on standard error: one live line on a terminal, plain lines anywhere else."""
 
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TextIO
 
 from rich.console import Console
 from rich.live import Live
@@ -18,17 +18,21 @@ from ciguard.reports.summary import count, some
 
 
 @contextmanager
-def open_progress(verbose: bool, scrub: Callable[[str], str] = str) -> Iterator[Progress]:
-    """Show progress in the way that suits standard error. `scrub` takes secrets out of it."""
-    console = open_console(sys.stderr)
+def open_progress(
+    log: TextIO, verbose: bool, scrub: Callable[[str], str] = str
+) -> Iterator[Progress]:
+    """Show progress in the way that suits the stream. `scrub` takes secrets out of it."""
+    console = open_console(log)
     # dbt's log would tear a live line apart.
-    if verbose or not (sys.stderr.isatty() and console.is_interactive):
+    if verbose or not (log.isatty() and console.is_interactive):
         progress = PlainProgress(console, scrub)
         yield progress
         progress.count_passed_tests()
         return
     spinner = Spinner("dots", style="cyan")
-    with Live(spinner, console=console, transient=True, redirect_stdout=False):
+    with Live(
+        spinner, console=console, transient=True, redirect_stdout=False, redirect_stderr=False
+    ):
         yield LiveProgress(console, spinner, scrub)
 
 

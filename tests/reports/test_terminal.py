@@ -147,7 +147,7 @@ def test_the_selector_leaves_out_parents_and_tests_that_dbt_adds_itself():
 
 
 def test_progress_in_a_log_is_plain_lines(capsys):
-    with open_progress(verbose=False) as progress:
+    with open_progress(sys.stderr, verbose=False) as progress:
         progress.planned(nodes=3, tests=3, parents=1)
         progress.finished("[red]orders", "pass", 0.31)
         progress.finished("revenue", "skipped", 0)
@@ -169,9 +169,10 @@ def test_progress_in_a_log_is_plain_lines(capsys):
 
 def test_a_terminal_gets_live_progress_and_colour():
     script = """
+import sys
 from ciguard.reports import progress, terminal
 from tests.reports import samples
-with progress.open_progress(False) as live:
+with progress.open_progress(sys.stderr, False) as live:
     live.planned(2, 0, 0)
     for name, result in (("broken", "fail"), ("[/fine]", "pass")):
         live.started(name)

@@ -1,9 +1,8 @@
 """Runs dbt in this process, unmoved by the user's own defaults for it."""
 
-import io
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -69,20 +68,6 @@ def working_in(folder: Path) -> Iterator[None]:
         os.chdir(before)
 
 
-class _Lines(io.StringIO):
-    """A stream that hands on whole lines, so that no secret arrives in two halves."""
-
-    def __init__(self, receive: Callable[[str], None]) -> None:
-        super().__init__()
-        self._receive = receive
-        self._unfinished = ""
-
-    def write(self, text: str) -> int:
-        lines, _, self._unfinished = (self._unfinished + text).rpartition("\n")
-        self._receive(lines)
-        return len(text)
-
-
 @dataclass(frozen=True)
 class Runner:
     options: Options
@@ -122,16 +107,8 @@ class Runner:
         callbacks = [listener] if listener else []
         if self.options.verbose:
             callbacks.append(self._echo)
-        # A Python model may print its rows.
-        printed = _Lines(self.show_if_verbose)
-        with (
-            working_in(folder or self.folder),
-            environment(self._flags()),
-            redirect_stdout(printed),
-            redirect_stderr(printed),
-        ):
+        with working_in(folder or self.folder), environment(self._flags()):
             result = dbtRunner(manifest=manifest, callbacks=callbacks).invoke(arguments)
-        printed.write("\n")
         if isinstance(result.exception, KeyboardInterrupt):
             raise result.exception
         return result
