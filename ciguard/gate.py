@@ -12,6 +12,7 @@ from ciguard.build.reader import open_reader
 from ciguard.build.weakened import run_old_tests
 from ciguard.columns.masking import without_sensitive_sums
 from ciguard.columns.tracing import trace, traced_nodes
+from ciguard.columns.unnamed import without_values
 from ciguard.deploy.relations import Relations
 from ciguard.lint import changed_files
 from ciguard.model.facts import Facts
@@ -21,6 +22,7 @@ from ciguard.model.report import Report
 from ciguard.receipts.replay import replay
 from ciguard.receipts.verification import missing_receipts
 from ciguard.receipts.workspace_receipts import WorkspaceReceipts
+from ciguard.redaction.pivots import Pivots
 from ciguard.reports.assembly import make_report
 from ciguard.rules.data import data_changed
 from ciguard.rules.inspection import to_inspect_if_spared
@@ -110,7 +112,11 @@ class Gate:
     def report(self, command: str) -> Report:
         """The rules' verdict on what is known."""
         self.take(name_left_behind)
-        return make_report(command, self.workspace, self.change, self.facts, self.backend.caveats())
+        facts = self.facts
+        # The analyst runs `diff` to see the data.
+        if command != "diff":
+            facts = without_values(self.change, facts, self.workspace.settings)
+        return make_report(command, self.workspace, self.change, facts, self.backend.caveats())
 
 
 def replay_receipts(gate: Gate) -> Facts:
@@ -171,6 +177,8 @@ def read_parents_columns(gate: Gate) -> Facts:
     if gate.task.whole_lineage:
         return _builder(gate).read_parents_columns(facts.compiled, facts)
     needed = traced_nodes(gate.change, facts, gate.workspace.settings)
+    # A name that a pivot has from a parent is no value.
+    needed |= Pivots(gate.change.head).reached
     return _builder(gate).read_parents_columns(needed, facts)
 
 

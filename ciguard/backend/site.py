@@ -11,9 +11,14 @@ from typing import Any
 
 from ciguard.backend.dbt_backend import DbtBackend
 from ciguard.backend.dbt_side import DbtSide
+from ciguard.columns.unnamed import without_values
 from ciguard.dbt.core.catalog import documentation_page, read_catalog
 from ciguard.dbt.core.parser import Parsed
 from ciguard.model.errors import CiguardError, RenderError
+from ciguard.model.facts import BuiltColumn, Facts
+from ciguard.model.plan import Change, Plan
+from ciguard.model.project import Project
+from ciguard.model.settings import Settings
 from ciguard.warehouse.gateway import Gateway
 from ciguard.warehouse.protocol import Warehouse
 
@@ -55,6 +60,7 @@ def read_documentation(backend: DbtBackend, target: str) -> Documentation:
             fix = f"Point the target `{target}` at a database that exists, or change `defer`."
             raise CiguardError(f"{problem}.", fix)
         catalog = _catalog(parsed, gateway, warehouse)
+        _hide_values(catalog, parsed.project)
         backend.runner.progress.phase("Compiling")
         compiled = _compile(DbtSide(parsed, backend.runner, gateway, warehouse))
 
@@ -82,6 +88,22 @@ def _catalog(parsed: Parsed, gateway: Gateway, warehouse: Warehouse) -> dict[str
     # dbt reads the catalog in threads of its own, where the guard still watches.
     with gateway.housekeeping("read the catalog"):
         return read_catalog(parsed.adapter, parsed.manifest)
+
+
+def _hide_values(catalog: dict[str, Any], project: Project) -> None:
+    """Put numbers in the place of the names of columns that come from rows."""
+    tables = {**catalog["nodes"], **catalog["sources"]}
+    facts = Facts()
+    for node_id in tables.keys() & project.nodes.keys():
+        entries = tables[node_id]["columns"].values()
+        facts.columns[node_id] = tuple(BuiltColumn(each["name"], each["type"]) for each in entries)
+    hidden = without_values(Change(project, None, Plan()), facts, Settings())
+    for node_id, columns in hidden.columns.items():
+        table = tables[node_id]
+        table["columns"] = {
+            column.name: {**entry, "name": column.name, "type": column.type}
+            for column, entry in zip(columns, table["columns"].values(), strict=True)
+        }
 
 
 def _compile(side: DbtSide) -> dict[str, str]:

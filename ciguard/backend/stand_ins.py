@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from ciguard.model.graph import in_order
 from ciguard.model.project import Project, Relation
 from ciguard.model.views import same_as_view
+from ciguard.redaction.pivots import Pivots
 
 # BigQuery can query through 15 levels of views. Three are left for sources that are views.
 _DEEPEST_CHAIN = {"bigquery": 12}
@@ -21,6 +22,9 @@ class StandIns:
     ) -> set[str]:
         """Give those of these nodes to build as views. One that would nest too deep is left out."""
         chosen = {node_id for node_id in ids if same_as_view(project.nodes[node_id])}
+        if project.adapter == "duckdb":
+            # DuckDB refuses a view whose pivot takes its columns from rows.
+            chosen -= Pivots(project).own
         if deepest := _DEEPEST_CHAIN.get(project.adapter):
             earlier = {node_id for node_id, place in places.items() if place in self._places}
             chosen -= _too_deep(project, chosen, earlier, deepest)

@@ -5,6 +5,7 @@ from difflib import get_close_matches
 
 from ciguard.columns.drift import built_by_key
 from ciguard.columns.renames import NewNames, SideColumns, likely_renames
+from ciguard.columns.unnamed import is_unnamed
 from ciguard.model.facts import BuiltColumn, Facts, Origin
 from ciguard.model.plan import Change
 from ciguard.model.report import ColumnChange
@@ -43,6 +44,9 @@ def _compare(
         head = SideColumns(facts.columns[node_id], added, facts.lineage.get(node_id, {}))
         for old_name, new_name in likely_renames(base, head, upstream).items():
             old_origins, new_origins = base.lineage.get(old_name), head.lineage.get(new_name)
+            # A pivot's value that goes while another comes is no rename.
+            if is_unnamed(old_name) or is_unnamed(new_name):
+                continue
             # Of two columns that come from no parent, only the names can tell that they are one.
             if old_origins == new_origins == () and not _are_alike(old_name, new_name):
                 continue

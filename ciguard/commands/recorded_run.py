@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ciguard import gate as steps
 from ciguard.build.rehearsal import unrehearsed
+from ciguard.columns.unnamed import without_values
 from ciguard.deploy.weakening import untried_weakenings
 from ciguard.gate import Gate, Task
 from ciguard.model.errors import CiguardError
@@ -96,7 +97,9 @@ def _record(
 def _earned(gate: Gate, receipts: WorkspaceReceipts, ran: Collection[str]) -> list[Receipt]:
     """Return the receipts of the nodes that ran and need no further run."""
     refused = set(unrehearsed(gate.change, gate.task.to_build, gate.facts))
-    for finding in judge(gate.change, gate.facts, gate.workspace.settings).findings:
+    settings = gate.workspace.settings
+    facts = without_values(gate.change, gate.facts, settings)
+    for finding in judge(gate.change, facts, settings).findings:
         # Other errors need no new run: `verify` finds them again, or finds them mended.
         if finding.severity != "error" or finding.rule not in ALWAYS:
             continue

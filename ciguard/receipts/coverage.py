@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Set
 from functools import cached_property
 
+from ciguard.columns.drift import compare
+from ciguard.columns.unnamed import has_unnamed
 from ciguard.model.digest import digest
 from ciguard.model.plan import Change
 from ciguard.model.project import Node, Project
@@ -63,6 +65,18 @@ class Needs:
         for node_id in self.base_keys:
             ids.add(self.change.plan.base_ids.get(node_id, node_id))
         return ids
+
+    def perhaps_unnamed(self, receipt: Receipt) -> set[str]:
+        """The names in the YAML, of either side, that may be unnamed columns of the receipt."""
+        head, base = self.change.head, self.change.base
+        sides = [(head.nodes[receipt.node], receipt.head.columns)]
+        if base and (base_id := self.change.plan.base_ids.get(receipt.node)):
+            sides.append((base.nodes[base_id], receipt.base.columns or receipt.head.columns))
+        names = set()
+        for node, columns in sides:
+            if columns and has_unnamed(columns):
+                names |= {column.name for column in compare(head.adapter, node, columns).stale}
+        return names.difference(receipt.absent)
 
 
 def keys_of(
@@ -149,7 +163,9 @@ class Coverage:
         # The change that made the base what it is may have left a receipt of its own.
         base_id = self.needs.change.plan.base_ids[node_id]
         for earlier in self._by_node_and_key.get((base_id, base_key), ()):
-            if earlier.head.columns:
+            # Two runs do not give their unnamed columns the same numbers.
+            is_numbered = has_unnamed(earlier.head.columns) or has_unnamed(receipt.head.columns)
+            if earlier.head.columns and not is_numbered:
                 return earlier.head
         return None
 
@@ -170,7 +186,7 @@ class Coverage:
             return False
         if node.is_test:
             return True
-        if not receipt.finished:
+        if not receipt.finished or self.needs.perhaps_unnamed(receipt):
             return False
         if node.id not in self.needs.built:
             return True

@@ -46,6 +46,7 @@ def decode_receipt(encoded: Mapping[str, Any], branch: str | None) -> Receipt:
         head=_decode_shape(head),
         base=_decode_shape(base),
         remarks=tuple(Remark(**remark) for remark in encoded.get("remarks", ())),
+        absent=tuple(encoded.get("absent", ())),
         unchecked=tuple(encoded.get("unchecked", ())),
         diff=restore(Diff, encoded.get("diff")),
     )

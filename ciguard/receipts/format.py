@@ -16,7 +16,7 @@ from typing import Any
 from ciguard.receipts.encoding import decode_receipt, encode_receipt
 from ciguard.receipts.receipt import Receipt
 
-FORMAT = 2
+FORMAT = 3
 NAME = re.compile(r".*[.-][0-9a-f]{16}\.json")
 _FORMAT_1_NAME = re.compile(r"(.*)-[0-9a-f]{16}\.json")
 _INDEX = re.compile(rb'"index"\s*:\s*"([^"]*)"')

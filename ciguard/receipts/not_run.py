@@ -67,11 +67,14 @@ class _History:
         Parents must be explained before their children, which inherit the causes.
         """
         needs = self._needs
+        receipts = self._coverage.at_present_key(node.id)
+        if not node.is_test and any(map(needs.perhaps_unnamed, receipts)):
+            return "must be tested again: its YAML lists a column that its receipt may not name"
         if node.id not in needs.built:
             return "has no receipt, and its lineage is needed to follow a sensitive column"
         if self._coverage.unfinished(node.id):
             return "has passed, but the run was cut off before it read the columns"
-        if any(receipt.passed for receipt in self._coverage.at_present_key(node.id)):
+        if any(receipt.passed for receipt in receipts):
             return f"was not rehearsed over the table that {self._base_name} now gives it"
 
         earlier = self._passed_earlier[node.id]

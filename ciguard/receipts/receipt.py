@@ -54,6 +54,8 @@ class Receipt:
     # The node had this key on the base that `base` describes. A new node has none.
     base_key: str | None = None
     base: Shape = Shape()
+    # Where it has unnamed columns: the names in the YAML that the run knew to be none of them.
+    absent: tuple[str, ...] = ()
     remarks: tuple[Remark, ...] = ()
     # The checks that the run left out, by name. The reasons may quote SQL, or a secret in it.
     unchecked: tuple[str, ...] = ()

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Set
 from dataclasses import replace
 
-from ciguard.model.facts import Facts
+from ciguard.columns.unnamed import is_unnamed, without_values
+from ciguard.model.facts import Columns, Facts, Lineage
 from ciguard.model.project import Node
 from ciguard.receipts.coverage import Needs
 from ciguard.receipts.receipt import PROJECT_HOOKS, Receipt, Remark, Shape
@@ -21,7 +22,7 @@ def earned(
     `refused` are the nodes with an error that no waiver excuses, or with a step still to do.
     """
     nodes = needs.change.head.nodes
-    issuer = _Issuer(needs, facts, branch)
+    issuer = _Issuer(needs, without_values(needs.change, facts, needs.settings), branch)
     candidates = []
     for node_id in needs.ids:
         if node_id in ran and node_id not in refused and issuer.has_earned(nodes[node_id]):
@@ -46,6 +47,17 @@ def cut_off(receipt: Receipt) -> Receipt:
     return replace(
         receipt, finished=False, head=Shape(), base=Shape(), diff=None, unchecked=unchecked
     )
+
+
+def _shape(columns: Columns | None, lineage: Lineage | None) -> Shape:
+    """A parent's receipt may number its unnamed columns in another way, so none is an origin."""
+    if lineage is None:
+        return Shape(columns)
+    kept = dict(lineage)
+    for column, origins in lineage.items():
+        if any(is_unnamed(origin.column) for origin in origins or ()):
+            kept[column] = None
+    return Shape(columns, kept)
 
 
 class _Issuer:
@@ -101,7 +113,7 @@ class _Issuer:
                 base_alone[node_id] = needs.base_keys[node_id]
         if "hook" in self._unchecked[None]:
             unchecked.add(PROJECT_HOOKS)
-        return Receipt(
+        receipt = Receipt(
             node=node.id,
             key=needs.keys[node.id],
             branch=self._branch,
@@ -109,9 +121,9 @@ class _Issuer:
             passed=was_built,
             tests={test_id: needs.keys[test_id] for test_id in test_ids},
             parents={parent_id: needs.keys[parent_id] for parent_id in sorted(node.parents)},
-            head=Shape(facts.columns.get(node.id), facts.lineage.get(node.id)),
+            head=_shape(facts.columns.get(node.id), facts.lineage.get(node.id)),
             base_key=base_key,
-            base=Shape(facts.base_columns.get(node.id), facts.base_lineage.get(node.id)),
+            base=_shape(facts.base_columns.get(node.id), facts.base_lineage.get(node.id)),
             remarks=tuple(remarks),
             unchecked=tuple(sorted(unchecked)),
             base_alone=base_alone,
@@ -120,6 +132,7 @@ class _Issuer:
             likeness=facts.likeness.get(node.id),
             deploy=facts.deploy.get(node.id, {}),
         )
+        return replace(receipt, absent=tuple(sorted(needs.perhaps_unnamed(receipt))))
 
     def _planned_tests(self, node: Node) -> list[str]:
         """The ids of the node's tests in the plan. One that --exclude left out stays due."""

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from ciguard.model.errors import CancelledError
 from ciguard.model.run import FailedStatement
 from ciguard.redaction.phrases import GAP, is_known, known_pieces
+from ciguard.redaction.pivots import ROWS_BECOME_SQL
 from ciguard.redaction.secrets import Secrets
 from ciguard.redaction.source_text import NO_SOURCE, WORD, SourceText, words_in
 
@@ -46,16 +47,14 @@ _ABOUT_THE_TEXT = {
 # These SQLSTATEs are about columns, types, signatures and rights. They may have no position.
 _POSTGRES_DEFINITIONS = re.compile(r"4270[123]|4280[349]|42830|42P(07|1[03678])|42501|2BP01")
 _POSTGRES_BAD_VALUE = "22"
-# With these calls, the warehouse itself makes SQL or names out of rows.
-_ROWS_BECOME_SQL = re.compile(
-    r"\b(getvariable|query|query_table)\s*\(|\bexecute\s+immediate\b", re.IGNORECASE
-)
-_PIVOT = re.compile(r"\bpivot(_wider)?[\s(]", re.IGNORECASE)
+# These errors quote only the statement, and none of the columns that it meets.
+_ABOUT_SYNTAX = re.compile(r"Parser Error: |syntax error", re.IGNORECASE)
 # These errors of dbt's list columns and types, and nothing else.
 _ABOUT_COLUMNS = (
     "This model has an enforced contract that failed.",
     "The source and target schemas on this incremental model are out of sync!",
 )
+_SIZE_OF_TYPE = re.compile(r"(?<=[A-Za-z])\(\d{1,5}(, ?\d{1,2})?\)")
 # These adapters send all through the guard, so an error without a failed statement is dbt's own.
 _FULLY_WATCHED = ("duckdb", "postgres", "bigquery")
 # A long quotation is cut, and then has no closing mark.
@@ -79,9 +78,9 @@ def safe_message(
     text = _without_noise(message)
     if statement and _without_noise(statement.message) in text:
         safe = _warehouse_error(text, source, adapter, statement)
-    elif text.startswith(_ABOUT_COLUMNS) or _arose_without_rows(
-        message, source, adapter, statement
-    ):
+    elif text.startswith(_ABOUT_COLUMNS):
+        safe = _known_columns(text, source) if source.meets_pivot else text
+    elif _arose_without_rows(message, source, adapter, statement):
         safe = text
     else:
         safe = known_pieces(text, source)
@@ -134,7 +133,7 @@ def _arose_without_rows(
     message: str, source: SourceText, adapter: str, statement: FailedStatement | None
 ) -> bool:
     """Tell whether dbt raised the error itself, in code that cannot have read a row."""
-    if source.reads_rows or statement:
+    if source.reads_rows or source.meets_pivot or statement:
         return False
     if message.startswith("Runtime Error"):
         return adapter in _FULLY_WATCHED
@@ -148,17 +147,26 @@ def _warehouse_error(
     cause = driver_error(statement.error)
     if isinstance(cause, CancelledError):
         return text  # ciguard ended the statement, and the words are its own.
-    suggests_values = "Candidate bindings" in text and _PIVOT.search(statement.sql)
-    made_from_rows = suggests_values or _ROWS_BECOME_SQL.search(statement.sql)
+    may_name_values = source.meets_pivot and not _ABOUT_SYNTAX.match(text)
+    made_from_rows = may_name_values or ROWS_BECOME_SQL.search(statement.sql)
     if made_from_rows or not _is_about_the_text(statement, adapter):
         return _with_class(known_pieces(text, source), text, cause)
     if adapter == "duckdb" and "\nLINE " not in statement.message:
         # Older versions raise a Binder Error for a JSON path that comes from a row.
         text = _SINGLE_QUOTED.sub(lambda quoted: _if_known(quoted[0], source), text)
     # The warehouse may quote a piece of a secret, which nothing would recognise later.
-    if source.reads_rows or Secrets.known().among([statement.sql]):
+    if source.reads_rows or source.meets_pivot or Secrets.known().among([statement.sql]):
         return _without_generated_sql(text, source, statement.sql)
     return text
+
+
+def _known_columns(text: str, source: SourceText) -> str:
+    """Of a list of columns and types, keep the lines in which every word is known."""
+    lines = []
+    for line in text.splitlines():
+        is_safe = is_known(_SIZE_OF_TYPE.sub("", line), source)
+        lines.append(line if is_safe else known_pieces(line, source))
+    return "\n".join(lines)
 
 
 def _is_about_the_text(statement: FailedStatement, adapter: str) -> bool:

@@ -3,25 +3,23 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from ciguard.model.graph import reachable
 from ciguard.model.project import Macro, Node, Project
+from ciguard.redaction.pivots import READS_ROWS, Pivots
 from ciguard.redaction.secrets import Secrets
 
 WORD = re.compile(r"\w+")
-# These are the ways in which a template gets hold of rows, or of a macro that it does not name.
-_READS_ROWS = re.compile(
-    r"\b(run_query|load_result|load_agate_table|add_query|get_partitions_metadata)\b"
-    r"|\.execute\s*\(|\b(context|adapter)(\[|\.get\()"
-)
 _SQL_STRING = re.compile(r"'[^']*'")
 # Fixed text ends at these marks in a message that SQL, Jinja or Python puts together.
 _FRAGMENT_END = re.compile(r"""['"\n{}]|%[sdr]?|\\n""")
 # dbt finds these macros by the name of a strategy.
 _STRATEGY = re.compile(r"get_incremental_\w+_sql|snapshot_\w+_strategy")
+# Below a pivot, a template that asks for the names of columns gets values.
+_LISTS_COLUMNS = "get_columns_in_"
 _COUNT_OF_ROWS = "count(*)"
 
 
@@ -45,6 +43,8 @@ class SourceText:
     project_words: Set[str] = frozenset()
     # The sentences in dbt's own macros.
     dbt_fragments: Set[str] = frozenset()
+    # It makes or reads columns that may be named after rows.
+    meets_pivot: bool = False
 
     @cached_property
     def words(self) -> Set[str]:
@@ -62,6 +62,7 @@ class SourceTexts:
     def __init__(self, project: Project, secrets: Secrets) -> None:
         self._project = project
         self._secrets = secrets
+        self._pivots = Pivots(project)
 
     def of_node(self, node: Node) -> SourceText:
         nodes = self._running_with(node)
@@ -70,7 +71,11 @@ class SourceTexts:
             texts += _written_in(member)
         for macro in self._called_by_dbt(node):
             texts.append(macro.code)
-        return self._source(texts, any(map(_holds_rows, nodes)))
+        source = self._source(texts, any(map(_holds_rows, nodes)))
+        if not self._pivots.reach(node):
+            return source
+        reads_rows = source.reads_rows or _LISTS_COLUMNS in source.text or _expects_any(node)
+        return replace(source, reads_rows=reads_rows, meets_pivot=True)
 
     def of_project_hooks(self) -> SourceText:
         settings = [package.settings for package in self._project.packages.values()]
@@ -81,12 +86,14 @@ class SourceTexts:
         texts = [member.code for member in self._running_with(node)]
         if node.test:
             texts += _strings(node.test.arguments)
-        return bool(_READS_ROWS.search(self._with_macros(texts)))
+        code = self._with_macros(texts)
+        lists_values = _LISTS_COLUMNS in code and self._pivots.reach(node)
+        return lists_values or bool(READS_ROWS.search(code))
 
     def _source(self, texts: Iterable[str], holds_rows: bool) -> SourceText:
         # Settings are rendered, so they may hold a secret. No piece of that must count as known.
         text = self._secrets.scrub(self._with_macros(texts))
-        reads_rows = holds_rows or bool(_READS_ROWS.search(text))
+        reads_rows = holds_rows or bool(READS_ROWS.search(text))
         return SourceText(text, reads_rows, self._project_words, self._dbt_fragments)
 
     def _running_with(self, node: Node) -> list[Node]:
@@ -126,10 +133,9 @@ class SourceTexts:
     def _definitions(self) -> Mapping[str, list[str]]:
         """The text of the vars, and of the macros that are not dbt's, by the name in a call."""
         definitions = defaultdict(list)
-        for macro in self._project.macros.values():
-            if not self._is_dbts(macro):
-                for name in {macro.name, _dispatched_name(macro)}:
-                    definitions[name.casefold()].append(macro.code)
+        for macro in self._pivots.macros:
+            for name in {macro.name, _dispatched_name(macro)}:
+                definitions[name.casefold()].append(macro.code)
         scopes = [self._project.cli_vars]
         for package in self._project.packages.values():
             scopes.append(package.vars)
@@ -143,9 +149,7 @@ class SourceTexts:
         project = self._project
         builtin = set(map(_dispatched_name, self._dbt_macros))
         overriding = {project.name, *project.dispatch_order.get("dbt", ())}
-        for macro in project.macros.values():
-            if self._is_dbts(macro):
-                continue
+        for macro in self._pivots.macros:
             materializes = macro.name.startswith(f"materialization_{node.materialized}_")
             overrides = macro.package in overriding and _dispatched_name(macro) in builtin
             if materializes or overrides or _STRATEGY.fullmatch(macro.name):
@@ -197,6 +201,14 @@ def _holds_rows(node: Node) -> bool:
     loaded_by_plugin = "plugin" in node.meta or "plugin" in node.config
     is_table = node.kind == "seed" or loaded_by_plugin
     return is_table or node.language == "python" or not counts_rows(node)
+
+
+def _expects_any(node: Node) -> bool:
+    """Tell whether this is a unit test that names no columns, so that dbt shows them all."""
+    if node.kind != "unit_test" or not node.test:
+        return False
+    rows = (node.test.arguments.get("expect") or {}).get("rows")
+    return not (rows and isinstance(rows, list))
 
 
 def _dispatched_name(macro: Macro) -> str:

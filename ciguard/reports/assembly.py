@@ -71,6 +71,7 @@ def make_report(
     command: str, workspace: Workspace, change: Change, facts: Facts, caveats: Caveats
 ) -> Report:
     """Report the plan together with the verdict of all the rules."""
+    from ciguard.reports.unnamed import with_unnamed_counted
     from ciguard.rules.catalog import rules_in_use
     from ciguard.rules.judge import judge
 
@@ -79,7 +80,7 @@ def make_report(
     _require_results(report, facts)
     known = rules_in_use(workspace.settings)
     rules = {finding.rule for finding in verdict.findings}
-    return replace(
+    report = replace(
         report,
         findings=tuple(verdict.findings),
         unchecked=tuple(dict.fromkeys((*report.unchecked, *verdict.unchecked))),
@@ -92,6 +93,7 @@ def make_report(
         debt=verdict.debt,
         rule_titles={name: known[name].summary for name in sorted(rules)},
     )
+    return with_unnamed_counted(report)
 
 
 def lint_report(

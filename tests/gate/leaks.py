@@ -34,6 +34,11 @@ FIRST = (
     "{% set value = run_query('select note, n, day from raw.people order by id')"
     ".rows[0] if execute else [1, 1, 1] %}\n"
 )
+PRINTS = """{% if execute %}{% set rows = run_query('select word, n from raw.people') %}
+{% do rows.print_table() %}{% do rows.print_csv() %}{% do rows.print_json() %}
+{% do rows.print_html() %}{% do rows.to_csv('/dev/stderr') %}
+{% do print(rows[0][0]) %}{% do log(rows[0][0], info=true) %}{% do exceptions.warn(rows[0][0]) %}
+{% endif %}"""
 
 
 @dataclass(frozen=True)
@@ -136,6 +141,8 @@ MODELS = {
     "raises_number": FIRST + "{{ exceptions.raise_compiler_error(value[1]) if execute }}",
     "through_macro": "select {{ complain() }} as x\n",
     "logs": FIRST + "{{ log(value[0], true) }}{{ print(value[0]) }}select 1 as x from nowhere\n",
+    "prints": f"{PRINTS}select 1 as x from nowhere\n",
+    "hook_prints": hooked("{{ show() }}select 1 from nowhere"),
     "no_key": FIRST + "select {{ {}[value[0]].x if execute }}\n",
     "as_sql": FIRST + "select {{ value[0] }} as x\n",
     "as_string": FIRST + "select '{{ value[0] }}' as x\n",
@@ -161,6 +168,13 @@ ONLY_ON = {
         "header=true, columns={'id': 'int'})\n",
         "models/pivoted.sql": f"{TABLE}select zq from (pivot raw.people on word)\n",
         "models/throws.py": python("print(note)", "rows.show()", "raise ValueError(note)"),
+        "models/spawns.py": python(
+            "import logging, os, subprocess",
+            "logging.error(note)",
+            "os.write(2, note.encode())",
+            "subprocess.run(['echo', note])",
+            "1 / 0",
+        ),
         "models/chained.py": python("try: int(note)", "except ValueError: {}[note]"),
         "models/warns.py": python("import warnings", "warnings.warn(note)", "session.sql(note)"),
     },
@@ -224,10 +238,57 @@ def other_files(people):
         ".sqlfluffignore": "*.sql\n!as_*.sql\n",
         "people.csv": people.csv(),
         "macros/complain.sql": f"{{% macro complain() %}}{MODELS['raises']}{{% endmacro %}}",
+        "macros/show.sql": f"{{% macro show() %}}{PRINTS}{{% endmacro %}}",
+        "models/as_printer.sql": "{{ show() }}select 1 as x\n",
         "models/generated.sql": "{{ config(materialized='ephemeral') }}" + MODELS["as_table"],
         "models/plain.sql": "select note as x from raw.people\n",
         "models/sums.sql": "select 4000 + 321 as x\n",
         "models/spelled.sql": FIRST + "select '{{ (value[0] | string)[:8] }}' as x\n",
         "models/grows.sql": "{{ config(materialized='incremental') }}select id from raw.people\n"
         "{% if is_incremental() %}where note::int > 0{% endif %}\n",
+    }
+
+
+def pivots(amount=1):
+    """Models whose columns are named after rows, in each way, and some that are built from them."""
+    words = "run_query('select distinct word from raw.people order by 1') if execute else []"
+    source = {"name": "raw", "tables": [{"name": "people"}]}
+    return {
+        "models/raw.yml": properties(sources=[source]),
+        "models/wide.sql": f"{TABLE}pivot (select id, word, id * {amount} as amount "
+        "from {{ source('raw', 'people') }}) on word using sum(amount)\n",
+        "models/awkward.sql": f"{TABLE}pivot raw.people on note using sum({amount}) group by id\n",
+        "models/looped.sql": f"{TABLE}select 1 as id{{% for row in ({words}) %}}, "
+        f"{amount} as is_{{{{ row[0] }}}}{{% endfor %}}\n",
+        "models/scripted.py": python(
+            "note = rows.fetchall()[0][2]", f"rows = session.sql(f'select {amount} as {{note}}')"
+        ),
+        "models/below.sql": "select * from {{ ref('wide') }}\n",
+        "models/prefixed.sql": "select columns('(.*)') as 'p_\\1' from {{ ref('below') }}\n",
+        "models/nested.sql": "select w as whole from {{ ref('wide') }} as w\n",
+        "models/growing.sql": "{{ config(materialized='incremental') }}"
+        "select * from {{ ref('wide') }}\n",
+    }
+
+
+def broken_below_pivots():
+    fixture = {"input": "ref('wide')", "rows": [{"id": 1}]}
+    unit_tests = [
+        {"name": "no_rows", "model": "below", "given": [fixture], "expect": {"rows": []}},
+        {
+            "name": "no_such_column",
+            "model": "nested",
+            "given": [{**fixture, "rows": [{"zq": 1}]}],
+            "expect": {"rows": [{"whole": None}]},
+        },
+    ]
+    promised = {
+        "name": "promised",
+        "config": {"contract": {"enforced": True}},
+        "columns": [{"name": "id", "data_type": "text"}],
+    }
+    return {
+        "models/mistyped.sql": "select zq from {{ ref('wide') }}\n",
+        "models/promised.sql": TABLE + "select * from {{ ref('wide') }}\n",
+        "models/broken.yml": properties(promised, unit_tests=unit_tests),
     }

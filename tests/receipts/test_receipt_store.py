@@ -111,7 +111,7 @@ def test_a_file_saved_in_another_way_still_counts(store, tmp_path, resave):
         (lambda content: b"[" * 100_000, "is damaged"),
         (lambda content: b"<<<<<<< HEAD\n" + content + b">>>>>>> main\n", "has conflict markers"),
         (lambda content: content.replace(b'"k1"', b'"k9"'), "was edited"),
-        (lambda content: content.replace(b'"format":2', b'"format":3'), "newer version"),
+        (lambda content: content.replace(b'"format":3', b'"format":4'), "newer version"),
     ],
 )
 def test_a_damaged_receipt_counts_as_absent(store, tmp_path, damage, problem):

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ciguard.columns.drift import spellings
+from ciguard.columns.unnamed import has_unnamed
 from ciguard.model.errors import CiguardError
 from ciguard.model.project import Location, Node
 from ciguard.model.report import Unchecked
@@ -34,6 +35,10 @@ class PublicCheck:
         # A node's own columns are unknown where a step has said why, or where they cannot matter.
         if unknown and unknown.id != node.id:
             reason = f"{self.declaration.name} needs the built columns of {unknown.name}"
+            yield Unchecked(node.id, "rule", reason)
+        has_read_columns = node.id in views_of(subject.context, subject.side).with_columns_read
+        if has_read_columns and has_unnamed(subject.columns):
+            reason = f"{self.declaration.name} does not see the columns that are named after rows"
             yield Unchecked(node.id, "rule", reason)
         seen: Counter[tuple[str | None, str]] = Counter()
         for problem in problems:

@@ -7,6 +7,7 @@ from typing import Any, cast
 
 from ciguard.columns.drift import compare, spellings
 from ciguard.columns.families import type_family
+from ciguard.columns.unnamed import is_unnamed
 from ciguard.model import project as inner
 from ciguard.model.dialects import column_key
 from ciguard.model.facts import BuiltColumn
@@ -140,7 +141,7 @@ class Views:
         built = self._as_built(node)
         entries = compare(self._project.adapter, node, built).listed
         for column in built:
-            if column.parent is None:
+            if column.parent is None and not is_unnamed(column.name):
                 name = self._as_written(column.name)
                 yield self._column(node, name, column.type, entries.get(column.name))
 
