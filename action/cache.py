@@ -38,6 +38,7 @@ def _has_own_code(workspace: Workspace) -> bool:
 
 def _prefix(run: job.Run) -> str:
     """Return the start of the key, which keeps apart the runs that cannot share a parse."""
-    kind = (run.command == "site", run.directory, job.get_input("target"), job.get_input("vars"))
+    # The vars stay out of it, since a short secret among them could be guessed from the hash.
+    kind = (run.command == "site", run.directory, job.get_input("target"))
     digest = hashlib.sha256(ascii(kind).encode()).hexdigest()[:16]
     return f"ciguard-{sys.platform}-{version('dbt-core')}-{digest}-"

@@ -82,10 +82,8 @@ class Parses:
         return pickle.loads(content)
 
     def _store(self, entry: CachedResult, value: object, variables: set[str]) -> None:
-        """Write a value to the cache, unless a secret may have got into it."""
-        content = pickle.dumps(value)
-        if not self._parser.holds_secret(content):
-            entry.write(content, variables)
+        if not self._parser.reads.clock:
+            entry.write(pickle.dumps(value), variables)
 
     def variables(self, *projects: Project | None) -> set[str]:
         """The names of the environment's variables that the run so far and these sides need."""

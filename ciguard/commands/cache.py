@@ -13,8 +13,8 @@ def run(workspace: Workspace, progress: Progress) -> Output:
         backend.head()
         if not backend.parser.has_cached_parse():
             return Output(
-                "The project is parsed, but no cache is kept: the parse may hold the value of a "
-                f"secret variable, or {workspace.cache_dir} cannot be written."
+                "The project is parsed, but no cache is kept: a setting outside its models reads "
+                f"the clock, or {workspace.cache_dir} cannot be written."
             )
         profile, production = backend.parser.profile, workspace.settings.defer
         if production and production in profile.outputs and not profile.stand_in:

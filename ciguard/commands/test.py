@@ -47,7 +47,8 @@ def run(workspace: Workspace, progress: Progress) -> Output:
         verified = _verify(gate, linted)
         variables = backend.variables(gate.change.head, gate.change.base)
         report = gate.report("test")
-    cache.remember(verified, variables)
+    if not backend.parser.reads.clock:
+        cache.remember(verified, variables)
     if not workspace.options.empty:
         report = _with_unrecorded(report, verified)
     return Output(report=report)

@@ -32,5 +32,6 @@ def _verify(workspace: Workspace, progress: Progress, cache: ReportCache) -> Rep
         gate.take(steps.replay_receipts, steps.require_receipts, steps.lint)
         report = gate.report("verify")
         variables = backend.variables(change.head, change.base)
-    cache.remember(report, variables)
+    if not backend.parser.reads.clock:
+        cache.remember(report, variables)
     return report

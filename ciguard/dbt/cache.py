@@ -1,7 +1,6 @@
 """Results kept between runs. An entry is used only for the very inputs that gave it."""
 
 import hashlib
-import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -10,6 +9,7 @@ from pathlib import Path
 from ciguard.dbt.core.env_file import dbt_environment
 from ciguard.dbt.core.installation import installed_distributions
 from ciguard.dbt.core.profile import Profile
+from ciguard.dbt.sealing import Seal
 from ciguard.model.errors import CiguardError
 from ciguard.workspace import package_files
 from ciguard.workspace.files import write_atomically
@@ -24,38 +24,29 @@ _WRITTEN_BY_DBT = frozenset({"target", "logs", "dbt_packages"})
 class CachedResult:
     def __init__(self, workspace: Workspace, profile: Profile, kind: str, *inputs: object) -> None:
         """The project's set-up, the profile and the environment are inputs of every entry."""
-        self._environment = dbt_environment(workspace.project_dir)
-        set_up = _set_up(workspace, self._environment)
-        self._key = _sha256(repr((set_up, profile, inputs)).encode())
+        environment = dbt_environment(workspace.project_dir)
+        key = ascii((_set_up(workspace, environment), profile, inputs))
+        self._seal = Seal(key, environment)
         # `read` sets this to the names of the variables that the content depends on.
         self.variables: list[str] = []
-        self._file = workspace.cache_dir / kind / self._key[:32]
+        self._file = workspace.cache_dir / kind / hashlib.sha256(key.encode()).hexdigest()[:32]
 
     def read(self) -> bytes | None:
         """Give the content, unless it is missing, damaged or made with other variables."""
-        with suppress(OSError, ValueError, TypeError):
-            header, _, content = self._file.read_bytes().partition(b"\n")
-            variables, seal = json.loads(header)
-            if seal == self._seal(variables, content):
-                self.variables = variables
+        with suppress(OSError):
+            if opened := self._seal.open(self._file.read_bytes()):
+                content, self.variables = opened
                 return content
         return None
 
     def write(self, content: bytes, variables: Iterable[str]) -> None:
         """Store the content, with the names of the environment variables that it depends on."""
-        names = sorted(variables)
-        header = json.dumps([names, self._seal(names, content)]).encode()
         # A cache that cannot be written, or that another run is pruning, only costs time.
         with suppress(CiguardError, OSError):
-            write_atomically(self._file, header + b"\n" + content)
+            write_atomically(self._file, self._seal.close(content, set(variables)))
             entries = sorted(self._file.parent.glob("[!.]*"), key=lambda file: file.stat().st_mtime)
             for old in entries[:-_ENTRIES_KEPT]:
                 old.unlink()
-
-    def _seal(self, variables: list[str], content: bytes) -> str:
-        """Hash the content together with the key and the variables' present values."""
-        values = [(name, self._environment.get(name)) for name in variables]
-        return _sha256(repr((self._key, values)).encode(), content)
 
 
 def file_states(*roots: Path) -> list[tuple[str, int, int, int]]:
@@ -108,10 +99,3 @@ def _packages_outside_git(workspace: Workspace) -> Iterator[Path]:
         if not folder.is_relative_to(repository.root) or repository.ignores(str(folder)):
             yield folder
     yield from sorted(set(workspace.linked_packages) - {folder.resolve() for folder in local})
-
-
-def _sha256(*parts: bytes) -> str:
-    digest = hashlib.sha256()
-    for part in parts:
-        digest.update(part)
-    return digest.hexdigest()

@@ -8,6 +8,7 @@ from ciguard.dbt.cache import CachedResult
 from ciguard.dbt.core.installation import installed_version
 from ciguard.dbt.core.profile import find_profile
 from ciguard.dbt.core.variables import named_in
+from ciguard.dbt.sealing import Seal
 from ciguard.model.report import Report
 from ciguard.model.settings import Options
 from ciguard.shortcuts.report_cache import ReportCache
@@ -90,6 +91,26 @@ def test_an_entry_is_void_after_an_edit_to_a_package_that_git_ignores(repo, decl
     assert entry().read() == b"content"
     repo.write("mine/macros/a.sql", "{# new #}")
     assert entry().read() is None
+
+
+def test_a_seal_opens_only_with_every_value():
+    values = {"PIN": "1234", "KEY_OF_1234": "x"}
+    sealed = Seal("password", values).close(b"pin 1234", set(values), public={"PIN"})
+    assert b"KEY_OF" not in sealed and b"pin" not in sealed
+    assert Seal("password", values | {"MORE": ""}).open(sealed) == (b"pin 1234", list(values))
+    assert Seal("another password", values).open(sealed) is None
+    for name in values:
+        assert Seal("password", values | {name: ""}).open(sealed) is None
+    assert Seal("password", values).open(b"pin 1234") is None
+
+
+@pytest.mark.parametrize(("year", "is_kept"), [("run_started_at.year", False), ("2020", True)])
+def test_a_verdict_is_not_kept_if_a_config_reads_the_clock(make_repo, year, is_kept):
+    repo = make_repo(chain({"models/a.sql": f"{{{{ config(enabled={year} > 2000) }}}} select 1"}))
+    repo.append("dbt_project.yml", "# A comment.\n")
+    run = repo.json("verify")
+    assert run.json["status"] == "pass", run
+    assert any(repo.root.glob(".ciguard/cache/verdicts/*")) == is_kept
 
 
 def test_the_base_follows_a_profile_in_the_folder_where_ciguard_is_run(make_repo):

@@ -3,23 +3,25 @@
 CIGUARD_TEST_STEPS=300 makes a long run, and CIGUARD_TEST_SEED another sequence.
 """
 
+import functools
 import gc
 import itertools
 import os
 import random
 import shutil
 from dataclasses import fields
+from datetime import timedelta
 
 import pytest
 import yaml
 
 from ciguard.backend.dbt_backend import open_backend
 from ciguard.commands import cache as cache_command
+from ciguard.dbt.core import invocation
 from ciguard.dbt.core.installation import installed_version
 from ciguard.model.errors import ParseError
 from ciguard.model.progress import Progress
 from ciguard.model.settings import Options
-from ciguard.redaction.stored import holds_secret_variable
 from ciguard.workspace.workspace import open_workspace
 from tests.gate.projects import SEMANTIC_LAYER
 from tests.support import tiny_project
@@ -366,40 +368,75 @@ def test_an_edit_that_the_head_parses_in_full_costs_the_base_nothing(repo, full_
         repo.git("restore", ".")
 
 
-@pytest.mark.parametrize(
-    ("sql", "is_kept"),
-    [
-        ("select '{{ env_var('WARM_TOKEN') }}'", True),
-        ("{{ config(meta={'a': env_var('WARM_TOKEN')}) }} select 1", False),
-    ],
-)
-def test_the_parse_that_ci_keeps_holds_no_secret(repo, monkeypatch, full_parses, sql, is_kept):
-    monkeypatch.setenv("WARM_TOKEN", "correct horse")
-    set_metadata_variable(monkeypatch, "NOTE", "correct horse")
-    put(repo, "models/leaf.sql", sql)
-    first = parse(all=True)
-    for file in repo.root.glob(".ciguard/cache/**/partial_parse.msgpack"):
-        assert b"correct horse" not in file.read_bytes()
-    assert parse(all=True) == first
-    assert len(full_parses) == (1 if is_kept else 2)
+def test_no_cache_shows_a_value_and_the_next_run_is_warm(repo, monkeypatch, full_parses):
+    for name in ("PEPPER", "WARM_D", "WARM_SCHEMA"):
+        monkeypatch.setenv(name, f"horse_{name}")
+    set_metadata_variable(monkeypatch, "NOTE", "horse")
+    values = "env_var('PEPPER'), env_var('OF_' ~ env_var('PEPPER'), ''), var('a')"
+    put(repo, "models/leaf.sql", f"{{{{ config(tags=[{values}]) }}}} select 1")
+    repo.edit("profiles.yml", "schema: dev", "schema: \"{{ env_var('WARM_SCHEMA') }}\"")
+    repo.git("branch", "--force", "main", repo.commit())
+    first = parse(vars="{a: horse}")
+    files = list(repo.root.glob(".ciguard/cache/*/**/*"))
+    assert {"parse", "base"} <= {file.relative_to(repo.root).parts[2] for file in files}
+    assert not any(b"horse" in file.read_bytes() for file in files if file.is_file())
+    set_metadata_variable(monkeypatch, "NOTE", "another job")
+    assert parse(vars="{a: horse}") == first
+    assert len(full_parses) == 1
+    monkeypatch.setenv("OF_horse_PEPPER", "set")
+    assert "set" in parse(vars="{a: horse}")["base", "nodes"]["model.shop.leaf"].tags
+
+
+NOW = "modules.datetime.datetime.now().isoformat()"
+
+
+def test_only_the_files_that_read_the_clock_are_parsed_again(repo, full_parses):
+    clocks = {
+        "direct": NOW,
+        "started": "run_started_at.isoformat()",
+        "fetched": "context.get('run_' ~ 'started_at') | string",
+        "indexed": "modules['datetime']['datetime']['utcnow']() | string",
+        "in_macro": "moment()",
+    }
+    for name, clock in clocks.items():
+        put(repo, f"models/{name}.sql", f"{{{{ config(tags=[{clock}]) }}}} select 1")
+    put(repo, "macros/moment.sql", f"{{% macro moment() %}}{{{{ {NOW} }}}}{{% endmacro %}}")
+    put(repo, "models/staging.yml", staging_entry(config={"tags": [f"{{{{ {NOW} }}}}"]}))
+    repo.append("dbt_project.yml", "on-run-end: select '{{ run_started_at }}'\n")
+    repo.git("branch", "--force", "main", repo.commit())
+    first, second = parse(), parse()
+    for side, name in itertools.product(("head", "base"), [*clocks, "staging"]):
+        old, new = (found[side, "nodes"][f"model.shop.{name}"] for found in (first, second))
+        assert len(new.tags) == 1
+        assert old.tags < new.tags, (side, name)
+        assert old.description == new.description
+    assert len(full_parses) == 1
 
 
 @pytest.mark.parametrize(
-    ("variables", "content", "is_secret"),
+    ("path", "content", "node"),
     [
-        ({"API_KEY_LIVE": "correct horse"}, "CORRECT HORSE", True),
-        ({"SLACK_WEBHOOK": "https://chat.example/a1b2c3d4e5"}, "example%2Fa1b2c3d4e5", True),
-        ({"CRM_URL": "postgres://me:hunter2@crm/db"}, "attach 'me:hunter2@crm'", True),
-        ({"CRM_PASSWORD": "s3cr3t"}, "password 's3cr3t'", True),
-        ({"CRM_PASSWORD": "it's-a1b2c3d4e5"}, "password 'it''s-a1b2c3d4e5'", True),
-        ({"salts": {"email": [987654321]}}, "md5(email || 987654321)", True),
-        ({"CRM_PASSWORD": "s3cr3t"}, "env_var('CRM_PASSWORD')", False),
-        ({"SORT_KEY": "id", "USE_SALT": "true", "TOKEN": "1"}, "id true 1", False),
-        ({"DBT_SCHEMA": "analytics", "AUTHOR": "data team"}, "analytics, data team", False),
+        ("dbt_project.yml", PROJECT_FILE + "seeds: {+tags: CLOCK}\n", "seed.shop.raw"),
+        ("models/sources.yml", source_entry(tags=["CLOCK"]), "source.shop.erp.rates"),
     ],
+    ids=["project", "source"],
 )
-def test_a_secret_is_told_by_its_name_or_its_form(variables, content, is_secret):
-    assert holds_secret_variable(content.encode(), variables) == is_secret
+def test_a_setting_outside_the_models_follows_the_clock(repo, path, content, node):
+    put(repo, path, content.replace("CLOCK", f'"{{{{ {NOW} }}}}"'))
+    first, second = (parse(all=True)["head", "nodes"][node].tags for _ in range(2))
+    assert first < second
+
+
+def test_a_model_that_the_clock_enables_appears(repo, monkeypatch):
+    today = invocation.started_at()
+    is_due = f"run_started_at.year > {today.year + 1}"
+    put(repo, "models/leaf.sql", f"{{{{ config(enabled={is_due}) }}}} select 1")
+    put(repo, "tests/few.sql", None)
+    assert "model.shop.leaf" not in parse(all=True)["head", "nodes"]
+    monkeypatch.setattr(
+        invocation, "started_at", functools.cache(lambda: today + timedelta(days=800))
+    )
+    assert "model.shop.leaf" in parse(all=True)["head", "nodes"]
 
 
 def renew_cache(**options):
@@ -409,10 +446,9 @@ def renew_cache(**options):
         gc.unfreeze()
 
 
-def test_a_secret_among_the_vars_leaves_no_cache_and_the_command_says_so(repo):
-    put(repo, "models/leaf.sql", "{{ config(meta={'a': var('salt')}) }} select 1")
-    assert "no cache is kept" in renew_cache(vars="{salt: correct horse}")
-    assert not list(repo.root.glob(".ciguard/cache/**/partial_parse.msgpack"))
+def test_the_command_says_when_the_clock_leaves_no_cache(repo):
+    repo.append("dbt_project.yml", f'seeds: {{+tags: "{{{{ {NOW} }}}}"}}\n')
+    assert "no cache is kept" in renew_cache()
 
 
 def test_the_main_branchs_cache_is_only_its_latest_full_parse(repo, full_parses):

@@ -104,7 +104,7 @@ def parse(root, *options):
     quiet = ["--log-level", "none", "--log-level-file", "none", "--no-write-json"]
     folders = ["--project-dir", str(root), "--profiles-dir", str(root)]
     command = [*quiet, "parse", *folders, *options]
-    cache = ParseCache.of_side(root / "target" / "cache", False, lambda _: False)
+    cache = ParseCache.of_side(root / "target" / "cache", False)
     with quick_commands(), watch_reads() as reads, safe_partial_parsing(reads, cache):
         result = dbtRunner().invoke(command)
     if not result.success:

@@ -4,7 +4,6 @@ Each side of a change has a place for one. They share a single parse for as long
 both, so an edit that the head must parse in full costs the base nothing.
 """
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,17 +20,13 @@ class ParseCache:
 
     own: Path
     other_side: Path
-    # A CI system may show its cache to strangers.
-    holds_secret: Callable[[bytes], bool]
 
     @classmethod
-    def of_side(
-        cls, folder: Path, is_base: bool, holds_secret: Callable[[bytes], bool]
-    ) -> "ParseCache":
+    def of_side(cls, folder: Path, is_base: bool) -> "ParseCache":
         head, base = folder / PARSE_FILE, folder / "base" / PARSE_FILE
         if is_base:
-            return cls(base, head, holds_secret)
-        return cls(head, base, holds_secret)
+            return cls(base, head)
+        return cls(head, base)
 
     def files(self) -> list[Path]:
         """List the parses to try, the likelier one first."""
@@ -49,8 +44,6 @@ class ParseCache:
                 self.own.unlink()
 
     def keep(self, content: bytes) -> None:
-        if self.holds_secret(content):
-            return
         # A cache that cannot be written only costs time.
         with suppress(CiguardError, OSError):
             if self.own.exists() and not self.other_side.exists():

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import re
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -22,7 +21,6 @@ from ciguard.dbt.core.parse_cache import ParseCache
 from ciguard.dbt.core.parse_errors import MissingVariableError, ProfileError, parse_failure
 from ciguard.dbt.core.partial_parsing import safe_partial_parsing
 from ciguard.dbt.core.profile import Profile
-from ciguard.dbt.core.profile_rendering import parse_vars
 from ciguard.dbt.core.runner import Runner, environment
 from ciguard.dbt.core.stand_in import placeholders_for, write_stand_in
 from ciguard.dbt.core.stored_parse import StoredParse
@@ -30,7 +28,6 @@ from ciguard.dbt.core.variables import named_in, watch_reads
 from ciguard.dbt.load.manifest import Installation, to_project
 from ciguard.model.errors import CiguardError, ParseError
 from ciguard.model.project import Location, Project
-from ciguard.redaction.stored import holds_secret_variable
 from ciguard.workspace.exported_packages import provide_packages
 from ciguard.workspace.git import Tree, export_commit, export_index
 from ciguard.workspace.workspace import Workspace
@@ -106,14 +103,6 @@ class Parser:
             self._use_stand_in()
         if self.profile.adapter:
             start_adapter(self.profile.adapter)
-
-    def holds_secret(self, parse: bytes) -> bool:
-        """Say whether a secret may have got into a parse. A cache keeps it in plain text."""
-        values = {name: os.environ.get(name, "").strip() for name in self.reads.by_project}
-        cli_vars = self._workspace.options.vars
-        if self._runner.secrets.among([*values.values(), cli_vars or ""]):
-            return True
-        return holds_secret_variable(parse, {"environment": values, "vars": parse_vars(cli_vars)})
 
     def has_cached_parse(self) -> bool:
         return bool(self._cache_for(self.head, self.profile).files())
@@ -194,12 +183,12 @@ class Parser:
     def _cache_for(self, checkout: Checkout, profile: Profile) -> ParseCache:
         """Give the cache of dbt's parses for this profile.
 
-        Another target or other vars make dbt parse afresh, so each has a cache of its own.
+        Each target has its own. The vars stay out of its name, from which they could be guessed.
         """
-        key = repr((profile.name, profile.target, profile.stand_in, self._workspace.options.vars))
+        key = repr((profile.name, profile.target, profile.stand_in))
         name = hashlib.md5(key.encode(), usedforsecurity=False).hexdigest()[:12]
         folder = self._workspace.cache_dir / "parse" / name
-        return ParseCache.of_side(folder, checkout.is_base, self.holds_secret)
+        return ParseCache.of_side(folder, checkout.is_base)
 
     def _folder(self, name: str) -> Path:
         return self._runner.scratch / name

@@ -4,13 +4,10 @@ The cache holds only full parses. One is used in the set-up that it was made in,
 the edits that `safe_edits` allows.
 """
 
-import hashlib
 import json
 import os
-import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Set
 from contextlib import contextmanager, suppress
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +16,13 @@ from ciguard.dbt.core.installation import installed_distributions
 from ciguard.dbt.core.parse_cache import PARSE_FILE, ParseCache
 from ciguard.dbt.core.safe_edits import SafeEdits, UnsafeEditError
 from ciguard.dbt.core.speedups import finding_secrets_once, parsing_macros_once, validating_once
-from ciguard.dbt.core.variables import VariableReads
+from ciguard.dbt.core.variables import VariableReads, named_in, watch_clock
+from ciguard.dbt.sealing import METADATA_VARIABLES, Seal
 from ciguard.model.digest import plain_data
 
-# The stamp lies among dbt's hashes of projects, so that it travels with the file in a CI cache.
-# No project can have this name.
-_STAMP = "ciguard: set-up"
+# The files that read the clock are listed among dbt's hashes of projects, under a name that no
+# project can have.
+_CLOCK_FILES = "ciguard: clock"
 # dbt compares dbt_project.yml itself, but not all of these.
 _SETTINGS_FILES = ("catalogs.yml", "dependencies.yml", "packages.yml", "selectors.yml", "vars.yml")
 
@@ -37,23 +35,33 @@ def safe_partial_parsing(reads: VariableReads, cache: ParseCache | None) -> Iter
     """
 
     def load(dbts_load: Any, loader: Any) -> Any:
+        try:
+            return load_from_cache(dbts_load, loader)
+        finally:
+            reads.clock |= bool(clock_files)
+
+    def load_from_cache(dbts_load: Any, loader: Any) -> Any:
         if cache is None:
             return dbts_load(loader)
         for file in cache.files():
             # Only a full parse may blame a change, so any failure leads to one.
             with suppress(Exception):
-                _start_from(loader, file)
-                manifest = _load_partially(loader, dbts_load, reads)
+                variables = _start_from(loader, file)
+                manifest = _load_partially(loader, dbts_load)
+                reads.by_project.update(variables)
                 cache.served(file)
                 return manifest
             _start_over(loader)
         return dbts_load(loader)
 
     def write(dbts_write: Any, loader: Any) -> None:
-        if cache and loader.saved_manifest is None:
-            cache.keep(_serialized(loader, dbts_write, reads))
+        # Where the clock was read outside any file, no part of the parse is known to last.
+        if cache and loader.saved_manifest is None and None not in clock_files:
+            content = _serialized(loader, dbts_write, clock_files)
+            cache.keep(_sealed(loader, content, reads.by_project))
 
     with (
+        watch_clock() as clock_files,
         parsing_macros_once(),
         validating_once(),
         finding_secrets_once(),
@@ -74,50 +82,55 @@ def _start_over(loader: Any) -> None:
     loader.__init__(loader.root_project, loader.all_projects, loader.macro_hook)
 
 
-def _start_from(loader: Any, file: Path) -> None:
-    """Have dbt read a cached parse. It leaves `saved_manifest` at None if that does not fit."""
+def _start_from(loader: Any, file: Path) -> list[str]:
+    """Have dbt read a cached parse, and give the names of the variables that went into it."""
+    opened = _seal(loader).open(file.read_bytes())
+    if opened is None:
+        raise UnsafeEditError("the set-up differs")
+    content, variables = opened
     copy = _dbts_file(loader)
     copy.parent.mkdir(parents=True, exist_ok=True)
     try:
-        shutil.copyfile(file, copy)
+        copy.write_bytes(content)
         _start_over(loader)
     finally:
         copy.unlink(missing_ok=True)
+    return variables
 
 
-def _serialized(loader: Any, dbts_write: Any, reads: VariableReads) -> bytes:
-    """Give a full parse with its stamp, and without the values of the variables that it read."""
+def _serialized(loader: Any, dbts_write: Any, clock_files: Set[str | None]) -> bytes:
     from dbt.contracts.files import FileHash
 
     manifest = loader.manifest
-    names = sorted(reads.by_project)
-    stamp = FileHash(name=json.dumps(names), checksum=_set_up(loader, manifest, names))
-    manifest.state_check.project_hashes[_STAMP] = stamp
-    values, metadata_values = manifest.env_vars, manifest.metadata.env
-    manifest.metadata.env = {}
-    manifest.env_vars = values | dict.fromkeys(values.keys() & os.environ.keys(), "")
+    listing = FileHash(name=json.dumps(list(clock_files)), checksum="")
+    manifest.state_check.project_hashes[_CLOCK_FILES] = listing
+    # dbt copies these variables into each parse, whether or not anything reads them.
+    metadata_values, manifest.metadata.env = manifest.metadata.env, {}
     dbts_write(loader)
-    manifest.env_vars, manifest.metadata.env = values, metadata_values
+    manifest.metadata.env = metadata_values
     content = _dbts_file(loader).read_bytes()
     _dbts_file(loader).unlink()
     return content
 
 
-def _load_partially(loader: Any, dbts_load: Any, reads: VariableReads) -> Any:
+def _sealed(loader: Any, content: bytes, variables: Set[str]) -> bytes:
+    """Seal a parse. It shows only the variables' names that the project's own text shows."""
+    texts = [file.contents or "" for file in loader.manifest.files.values()]
+    for project in loader.all_projects.values():
+        texts.append(Path(project.project_root, "dbt_project.yml").read_text("utf-8", "replace"))
+    text = "\n".join(texts)
+    # These may differ in each CI job, so they count only where some code reads them.
+    metadata = {METADATA_VARIABLES} if "dbt_metadata_envs" in text else set()
+    return _seal(loader).close(content, variables | metadata, public=named_in(text) | metadata)
+
+
+def _load_partially(loader: Any, dbts_load: Any) -> Any:
     """Run dbt's partial parse, and raise UnsafeEditError if it cannot be trusted."""
     saved = loader.saved_manifest
     if saved is None:
         raise UnsafeEditError("dbt cannot use the cache")
-    stamp = saved.state_check.project_hashes.get(_STAMP)
-    if stamp is None:
-        raise UnsafeEditError("the cache has no stamp")
-    names = json.loads(stamp.name)
-    if stamp.checksum != _set_up(loader, saved, names):
-        raise UnsafeEditError("the set-up differs")
-    # The stamp vouches that these are the values that were left out.
-    for name in saved.env_vars.keys() & os.environ.keys() & set(names):
-        saved.env_vars[name] = os.environ[name]
     edits = SafeEdits(saved)
+    edits.outdate(json.loads(saved.state_check.project_hashes[_CLOCK_FILES].name))
 
     def partial_parsing(dbts_partial_parsing: Any, saved_manifest: Any, files: Any) -> Any:
         edits.check_files(files)
@@ -126,12 +139,11 @@ def _load_partially(loader: Any, dbts_load: Any, reads: VariableReads) -> Any:
     with patches.PARTIAL_PARSING.around(partial_parsing):
         manifest = dbts_load(loader)
     edits.check_result(manifest)
-    reads.by_project.update(names)
     return manifest
 
 
-def _set_up(loader: Any, manifest: Any, variables: Iterable[str]) -> str:
-    """Hash all that a parse depends on, apart from the files that dbt compares."""
+def _seal(loader: Any) -> Seal:
+    """Make the seal from all that a parse depends on, apart from the files that dbt compares."""
     from dbt.flags import get_flag_dict
 
     config = loader.root_project
@@ -143,22 +155,15 @@ def _set_up(loader: Any, manifest: Any, variables: Iterable[str]) -> str:
         installed_distributions(),
         config.to_target_dict(),
         config.cli_vars,
-        [(name, os.environ.get(name)) for name in variables],
-        _metadata_variables(manifest),
+        # With the password in the key, a variable's short value cannot be found by trying.
+        config.credentials.to_dict(),
+        # Some versions of dbt keep a plain hash of these.
+        sorted(config.profile_env_vars.items()),
         sorted(name for name, value in get_flag_dict().items() if value is True),
         sorted(loader.all_projects),
         settings,
     )
-    return hashlib.sha256(ascii(plain_data(inputs)).encode()).hexdigest()
-
-
-def _metadata_variables(manifest: Any) -> list[tuple[str, str]]:
-    """Give what `dbt_metadata_envs` holds, if any code reads it. It may differ in each CI job."""
-    found = sorted(item for item in os.environ.items() if item[0].startswith("DBT_ENV_CUSTOM_ENV_"))
-    codes = [macro.macro_sql for macro in manifest.macros.values()]
-    for node in chain(manifest.nodes.values(), *manifest.disabled.values()):
-        codes.append(getattr(node, "raw_code", ""))
-    return found if any("dbt_metadata_envs" in code for code in codes) else []
+    return Seal(ascii(plain_data(inputs)), os.environ)
 
 
 @contextmanager

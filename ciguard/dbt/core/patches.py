@@ -18,6 +18,7 @@ from ciguard.model.errors import CiguardError
 _MANAGER = "the connection manager"
 _ADAPTER = "the adapter"
 _LOADER = "dbt.parser.manifest:ManifestLoader"
+_JINJA = "jinja2.sandbox:SandboxedEnvironment"
 _DUCKDB = "dbt.adapters.duckdb.environments.local:LocalEnvironment"
 _BIGQUERY = "google.cloud.bigquery:Client"
 
@@ -104,6 +105,11 @@ LOAD_ENV_FILE = Patch(
 JINJA_BUILTINS = Patch(
     "dbt.context.base:BaseContext", "generate_builtins", "Caches depend on each `env_var`."
 )
+_SEES_CLOCK = "What is parsed from the clock is not cached."
+JINJA_NAME = Patch("jinja2.runtime:Context", "resolve_or_missing", _SEES_CLOCK)
+JINJA_ATTRIBUTE = Patch(_JINJA, "getattr", _SEES_CLOCK)
+JINJA_ITEM = Patch(_JINJA, "getitem", _SEES_CLOCK)
+JINJA_CALL = Patch(_JINJA, "call", _SEES_CLOCK)
 LOAD_MANIFEST = Patch(_LOADER, "load", "Only safe edits are parsed partially.")
 WRITE_PARSE_CACHE = Patch(
     _LOADER, "write_manifest_for_partial_parse", "Only a full parse is cached."

@@ -39,6 +39,20 @@ class SafeEdits:
         self._variables = {file_id: _variables(file) for file_id, file in saved.files.items()}
         self._edited: set[str] = set()
         self._came_or_went: set[str] = set()
+        self._outdated: set[str] = set()
+
+    def outdate(self, file_ids: Iterable[str]) -> None:
+        """Make these files count as edited, so that dbt parses them again."""
+        for file_id in file_ids:
+            self._outdated.add(file_id)
+            file = self._saved.files[file_id]
+            file.checksum = file.checksum.empty()
+            content = getattr(file, "dfy", {})
+            if content.keys() - {"version", "models"}:
+                raise UnsafeEditError(f"{file_id} has more than models")
+            # In YAML, dbt parses only the entries that differ.
+            for entry in content.get("models", ()):
+                entry["description"] = f"{entry.get('description')} (outdated)"
 
     def check_files(self, files: Mapping[str, Any]) -> None:
         """Refuse the edits that are known to be unsafe before dbt parses."""
@@ -52,7 +66,7 @@ class SafeEdits:
             # dbt hashes a large seed by its path, and so cannot tell whether it was edited.
             elif checksum.name == "path" and _unit_test_copies_seed(saved_files):
                 raise UnsafeEditError(f"a unit test may hold the old rows of {file_id}")
-        if len(self._edited) > _MOST_FILES:
+        if len(self._edited - self._outdated) > _MOST_FILES:
             raise UnsafeEditError("many files were edited")
         moving_names = self._check_coming_and_going(files)
         for file_id in self._edited:

@@ -1,5 +1,6 @@
-"""Records which of the environment's variables a run depends on."""
+"""Records what a run depends on besides its files: the environment's variables and the clock."""
 
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -7,6 +8,9 @@ from typing import Any
 
 from ciguard.dbt.core import patches
 from ciguard.dbt.env_vars import env_var_calls
+
+# Every way from a template to the time leads through one of these names.
+_CLOCK = frozenset({"run_started_at", "now", "utcnow", "today"})
 
 
 @dataclass
@@ -16,6 +20,8 @@ class VariableReads:
     by_project: set[str] = field(default_factory=set)
     # These are read by profiles.yml and packages.yml, the two files that may read secrets.
     by_profile: set[str] = field(default_factory=set)
+    # Whether a parse has read the clock, so that nothing made from it may be kept.
+    clock: bool = False
 
 
 @contextmanager
@@ -41,6 +47,40 @@ def watch_reads() -> Iterator[VariableReads]:
 
     with patches.JINJA_BUILTINS.around(generate_watched_builtins):
         yield reads
+
+
+@contextmanager
+def watch_clock() -> Iterator[set[str | None]]:
+    """Collect the ids of the files whose parse reads the clock, and None for a read outside any."""
+    file_ids: set[str | None] = set()
+
+    def watched(look_up: Any) -> Any:
+        def watching(*arguments: Any, **keywords: Any) -> Any:
+            for argument in arguments:
+                if type(argument) is str and argument in _CLOCK:
+                    file = _file_being_parsed()
+                    # The project's hooks are kept as templates, and rendered when they run.
+                    if file is None or file.parse_file_type != "hook":
+                        file_ids.add(file and file.file_id)
+            return look_up(*arguments, **keywords)
+
+        return watching
+
+    with (
+        patches.JINJA_NAME.wrapped(watched),
+        patches.JINJA_ATTRIBUTE.wrapped(watched),
+        patches.JINJA_ITEM.wrapped(watched),
+        patches.JINJA_CALL.wrapped(watched),
+    ):
+        yield file_ids
+
+
+def _file_being_parsed() -> Any:
+    for frame, _ in traceback.walk_stack(None):
+        if frame.f_code.co_name == "parse_file":
+            # Each of dbt's parsers has its own name for the first argument.
+            return frame.f_locals[frame.f_code.co_varnames[1]].file
+    return None
 
 
 def named_in(text: str) -> set[str]:
