@@ -6,12 +6,12 @@ A number says nothing of the name, whereas a hash would confirm a guess.
 
 import re
 from collections import ChainMap
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import fields, is_dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from ciguard.model.dialects import stored_name
+from ciguard.model.dialects import column_key, stored_name
 from ciguard.model.facts import Columns, Facts
 from ciguard.model.graph import in_order
 from ciguard.model.plan import Change
@@ -41,7 +41,7 @@ def without_values(change: Change, facts: Facts, settings: Settings) -> Facts:
     values = _values_of_both_sides(change, facts, settings)
     if not values:
         return facts
-    numbering = _Numbering(values)
+    numbering = _Numbering(change.head.adapter, values)
     hidden = {}
     for name, known in vars(facts).items():
         # The SQL goes into no report or receipt, and the rules must read it as it is.
@@ -54,7 +54,7 @@ def without_values(change: Change, facts: Facts, settings: Settings) -> Facts:
 
 
 def _values_of_both_sides(change: Change, facts: Facts, settings: Settings) -> list[str]:
-    """The names of built columns, of either side, that come from rows. They are in lower case."""
+    """The names of built columns, of either side, that come from rows."""
     written = _Written(change, settings)
     values = list(_values(change.head, facts.columns, written))
     if change.base and facts.base_columns:
@@ -79,23 +79,22 @@ def _values(project: Project, columns: Mapping[str, Columns], written: "_Written
         # What is a value in a parent has been yielded for the parent.
         inherited: set[str] = set()
         for parent_id in parents:
-            inherited.update(_own_names(columns.get(parent_id, ())))
+            inherited.update(map(str.lower, _own_names(columns.get(parent_id, ()))))
         for name in _own_names(columns[node_id]):
             if is_unnamed(name):
                 carriers.add(node_id)
-            elif name in inherited:
+            elif name.lower() in inherited:
                 if not carriers.isdisjoint(parents):
                     carriers.add(node_id)
-            elif name not in written:
+            elif name.lower() not in written:
                 carriers.add(node_id)
                 yield name
 
 
 def _own_names(columns: Columns) -> Iterator[str]:
-    """Yield each column's name in lower case, and a field's without that of its struct."""
+    """Yield each column's name, and a field's without that of its struct."""
     for column in columns:
-        name = column.name.removeprefix(f"{column.parent}.") if column.parent else column.name
-        yield name.lower()
+        yield column.name.removeprefix(f"{column.parent}.") if column.parent else column.name
 
 
 class _Written:
@@ -134,9 +133,12 @@ class _Written:
 
 
 class _Numbering:
-    def __init__(self, values: Iterable[str]) -> None:
-        self._numbers = {value: f"(unnamed {number})" for number, value in enumerate(values, 1)}
-        any_value = "|".join(map(re.escape, sorted(self._numbers, key=len, reverse=True)))
+    def __init__(self, adapter: str, values: list[str]) -> None:
+        self._adapter = adapter
+        self._numbers: dict[str, int] = {}
+        for value in values:
+            self._numbers.setdefault(column_key(adapter, value, True), len(self._numbers) + 1)
+        any_value = "|".join(map(re.escape, sorted(values, key=len, reverse=True)))
         self._in_path = re.compile(rf"(?:^|(?<=\.))(?:{any_value})(?=\.|\Z)", re.IGNORECASE)
         self._quoted = re.compile(rf"""(?<=[`"'])(?:{any_value})(?=[`"'])""", re.IGNORECASE)
         self._word = re.compile(rf"(?<!\w)(?:{any_value})(?!\w)", re.IGNORECASE)
@@ -146,7 +148,7 @@ class _Numbering:
 
     def hide(self, value: Any, field_name: str = "") -> Any:
         """Copy plain data without the values. `field_name` is that of the field which holds it."""
-        if isinstance(value, str):
+        if type(value) is str:
             return self._in_text(value, field_name)
         if isinstance(value, list | tuple):
             return type(value)(self.hide(item, field_name) for item in value)
@@ -165,4 +167,5 @@ class _Numbering:
         return self._quoted.sub(self._number, text)
 
     def _number(self, match: re.Match[str]) -> str:
-        return self._numbers.get(match[0].lower(), "(unnamed 0)")
+        number = self._numbers.get(column_key(self._adapter, match[0], True), 0)
+        return f"(unnamed {number})"

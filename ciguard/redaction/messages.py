@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from ciguard.model.errors import CancelledError
 from ciguard.model.run import FailedStatement
 from ciguard.redaction.phrases import GAP, is_known, known_pieces
-from ciguard.redaction.pivots import ROWS_BECOME_SQL
+from ciguard.redaction.pivots import PIVOT, ROWS_BECOME_SQL
 from ciguard.redaction.secrets import Secrets
 from ciguard.redaction.source_text import NO_SOURCE, WORD, SourceText, words_in
 
@@ -147,7 +147,8 @@ def _warehouse_error(
     cause = driver_error(statement.error)
     if isinstance(cause, CancelledError):
         return text  # ciguard ended the statement, and the words are its own.
-    may_name_values = source.meets_pivot and not _ABOUT_SYNTAX.match(text)
+    meets_pivot = source.meets_pivot or PIVOT.search(statement.sql)
+    may_name_values = meets_pivot and not _ABOUT_SYNTAX.match(text)
     made_from_rows = may_name_values or ROWS_BECOME_SQL.search(statement.sql)
     if made_from_rows or not _is_about_the_text(statement, adapter):
         return _with_class(known_pieces(text, source), text, cause)

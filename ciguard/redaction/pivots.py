@@ -17,7 +17,7 @@ ROWS_BECOME_SQL = re.compile(
     r"\b(getvariable|query|query_table)\s*\(|\bexecute\s+immediate\b", re.IGNORECASE
 )
 # A macro called `pivot` is given its values, so what counts is where those come from.
-_PIVOT = re.compile(r"(?<![\w.])(?<!macro )pivot(_wider)?\b", re.IGNORECASE)
+PIVOT = re.compile(r"(?<![\w.])(?<!macro )pivot(_wider)?\b", re.IGNORECASE)
 _STRING_OR_COMMENT = re.compile(r"""('[^'\n]*'|"[^"\n]*")|--[^\n{]*|/\*[^{]*?\*/|\{#.*?#\}""", re.S)
 _LONE_WORD_IN_QUOTES = re.compile(r"""(['"])\w+\1""")
 _WORD = re.compile(r"\w+")
@@ -75,4 +75,4 @@ def _uses_rows(code: str) -> bool:
     code = _STRING_OR_COMMENT.sub(lambda match: match[1] or " ", code)
     if READS_ROWS.search(code) or ROWS_BECOME_SQL.search(code):
         return True
-    return bool(_PIVOT.search(_LONE_WORD_IN_QUOTES.sub(" ", code)))
+    return bool(PIVOT.search(_LONE_WORD_IN_QUOTES.sub(" ", code)))

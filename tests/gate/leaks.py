@@ -167,6 +167,7 @@ ONLY_ON = {
         "models/ragged_csv.sql": f"{TABLE}from read_csv('people.csv', auto_detect=false, "
         "header=true, columns={'id': 'int'})\n",
         "models/pivoted.sql": f"{TABLE}select zq from (pivot raw.people on word)\n",
+        "tests/pivots.sql": "select zq from (pivot raw.people on word)\n",
         "models/throws.py": python("print(note)", "rows.show()", "raise ValueError(note)"),
         "models/spawns.py": python(
             "import logging, os, subprocess",

@@ -160,7 +160,7 @@ def test_a_pivot_gets_the_bases_rows_for_the_bases_columns(make_repo):
     repo.edit("seeds/raw_orders.csv", "2,20", "3,20")
     run = repo.json("check")
     assert [each["column"] for each in run.findings("column-stale")] == ["id_2"]
-    assert [each["column"] for each in run.findings("column-unlisted")] == ["id_3"]
+    assert [each["column"] for each in run.findings("column-unlisted")] == [None]
 
 
 def test_the_base_reads_its_own_data_files(make_repo):
