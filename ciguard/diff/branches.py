@@ -6,18 +6,19 @@ from collections.abc import Iterator, Sequence, Set
 
 from jinja2 import nodes
 
-from ciguard.canonical.jinja import canonical_template, canonical_value, dump, parse, strings_in
+from ciguard.canonical.jinja import canonical_template, canonical_value, dump, strings_in
 from ciguard.canonical.sql import canonical_sql
 from ciguard.canonical.sql_tokens import Unprovable, dialect_of
+from ciguard.diff.ctes import ctes_in, sql_in
 from ciguard.diff.templates import (
     Templates,
     assignments_behind,
     descendants,
     names_derived_from,
     names_in,
+    tree_of,
     with_callers,
 )
-from ciguard.model.graph import reachable
 from ciguard.model.project import Node, Project
 from ciguard.selection.reads import reads_of_tree, reads_of_value
 
@@ -32,7 +33,6 @@ _RENDERED_CONFIG = ("pre-hook", "post-hook", "sql_header")
 # Jinja learns from these whether the run is a first one.
 _ASKS_ABOUT_RUN = frozenset({"is_incremental", "should_full_refresh", "FULL_REFRESH"})
 _LOOKS_UP_TABLE = frozenset({"load_relation", "load_cached_relation", "get_relation"})
-_READ_NAME = re.compile(r"\b(?:from|join)\s+(\w+)", re.IGNORECASE)
 # dbt calls macros with such names to add rows to a table that exists.
 _MERGES = re.compile(r"incremental|merge|snapshot|insert_overwrite|delete_insert")
 
@@ -54,12 +54,10 @@ def edits_target_branch(
 
 
 def _target_code(project: Project, node: Node) -> list[object]:
-    if node.language != "sql" or not (node.macros or "target" in node.code):
+    if node.language != "sql":
         return []
-    templates = Templates(project)
-    if not templates.analyzer.analysis(node).whole.reads.branches_on_target:
-        return []
-    return _jinja_branches(templates, node, {"target"})
+    branches = _Branches(Templates(project), node, {"target"})
+    return branches.describe() if branches.choose_by_target() else []
 
 
 def _later_code(project: Project, node: Node) -> list[object]:
@@ -69,7 +67,7 @@ def _later_code(project: Project, node: Node) -> list[object]:
     if node.language == "python":
         described += _python_branches(node.code)
     else:
-        described += _jinja_branches(templates, node, _ASKS_ABOUT_RUN)
+        described += _Branches(templates, node, _ASKS_ABOUT_RUN).describe()
     analysis = templates.analyzer.analysis(node)
     for macro_id in sorted(set(analysis.whole.named("macro")) - set(analysis.body.named("macro"))):
         macro = project.macros[macro_id]
@@ -95,56 +93,58 @@ def _later_config(node: Node) -> dict[str, object]:
     return dict(config)
 
 
-def _jinja_branches(templates: Templates, node: Node, asking: Set[str]) -> list[object]:
-    """Describes the parts of a node's Jinja that depend on one of the names in `asking`."""
-    hooks = [node.config.get(key) for key in _RENDERED_CONFIG]
-    texts = [node.code, *strings_in(hooks)]
-    macros, _ = templates.follow(node, reads_of_value(texts))
-    texts += [macro.code for macro in macros]
-    askers = with_callers(macros, asking)
-    described: list[object] = []
-    for text in texts:
-        statements = parse(text)
-        if statements is None:
-            if any(name in text for name in askers):
-                described.append(text)
-            continue
-        signals = names_derived_from(statements, askers | _table_lookups(statements))
-        for part in _later_parts(statements, signals):
-            behind = assignments_behind(statements, names_in(*part))
-            called, variables = templates.follow(node, reads_of_tree([*behind, *part]))
-            # A macro that asks about the run is among the texts, and has its own later parts.
-            codes = [canonical_template(item.code) for item in called if item.name not in askers]
-            described.append((_canonical(part, templates.project), dump(behind), codes, variables))
-            later_sql = [
-                piece.data for piece in descendants(part) if isinstance(piece, nodes.TemplateData)
-            ]
-            described.append(_ctes_read(" ".join(later_sql), node.code))
-    return described
+class _Branches:
+    """The parts of a node's Jinja that depend on one of the names in `asking`."""
 
+    def __init__(self, templates: Templates, node: Node, asking: Set[str]) -> None:
+        self._templates = templates
+        self._node = node
+        hooks = [node.config.get(key) for key in _RENDERED_CONFIG]
+        texts = [node.code, *strings_in(hooks)]
+        macros, _ = templates.follow(node, reads_of_value(texts))
+        self._trees = [tree_of(text) for text in (*texts, *(macro.code for macro in macros))]
+        self._askers = with_callers(macros, asking)
 
-def _ctes_read(sql: str, code: str) -> dict[str, str]:
-    """The CTEs of a model's code that some SQL reads. A first run may render them unused."""
+    def choose_by_target(self) -> bool:
+        """Say whether any of it makes a choice. To print the target's schema is none."""
+        for tree in self._trees:
+            signals = names_derived_from(tree.body, self._askers)
+            for part in descendants(tree.body):
+                if isinstance(part, nodes.If | nodes.CondExpr) and names_in(part.test) & signals:
+                    return True
+        return any(reads_of_tree(tree.body).branches_on_target for tree in self._trees)
 
-    def read_by(name: str) -> list[str]:
-        return _READ_NAME.findall(_cte_text(name, code))
+    def describe(self) -> list[object]:
+        described: list[object] = []
+        read_sql: list[str] = []
+        for tree in self._trees:
+            signals = names_derived_from(tree.body, self._askers | _table_lookups(tree.body))
+            for part, is_skipped in _later_parts(tree.body, signals):
+                # A macro that asks has later parts of its own, and a first run uses the rest of it.
+                inputs, sql = self._inputs(part, tree, set() if is_skipped else self._askers)
+                described.append((_canonical(part, self._templates.project), inputs))
+                read_sql.append(sql)
+        if not described:
+            return []
+        unread = ctes_in(self._trees, dialect_of(self._templates.project.adapter))
+        while read := [cte for cte in unread if cte.is_named_in(" ".join(read_sql))]:
+            unread = [cte for cte in unread if cte not in read]
+            for cte in read:
+                inputs, sql = self._inputs(cte.parts, nodes.Template(self._trees), set())
+                described.append((dump(cte.parts), inputs))
+                read_sql.append(sql)
+        return described
 
-    names = reachable(_READ_NAME.findall(sql), read_by)
-    return {name: text for name in sorted(names) if (text := _cte_text(name, code))}
-
-
-def _cte_text(name: str, code: str) -> str:
-    """The text of a CTE, with single spaces. It is empty if there is none."""
-    code = " ".join(code.split())
-    opening = re.search(rf"\b{name} as (?:(?:not )?materialized )?\(", code, re.IGNORECASE)
-    if opening is None:
-        return ""
-    depth = 1
-    for position in range(opening.end(), len(code)):
-        depth += {"(": 1, ")": -1}.get(code[position], 0)
-        if depth == 0:
-            return code[opening.end() : position].strip()
-    return code[opening.end() :]
+    def _inputs(
+        self, part: Sequence[nodes.Node], tree: nodes.Template, ignored_macros: Set[str]
+    ) -> tuple[object, str]:
+        """Describe the assignments, macros and vars behind a part, and give the SQL of them all."""
+        behind = assignments_behind(tree.body, names_in(*part))
+        called, variables = self._templates.follow(self._node, reads_of_tree([*behind, *part]))
+        codes = [macro.code for macro in called if macro.name not in ignored_macros]
+        sql = sql_in([*part, *behind, *map(tree_of, codes)])
+        inputs = (dump(behind), list(map(canonical_template, codes)), variables)
+        return inputs, " ".join([sql, *strings_in(list(variables.values()))])
 
 
 def _table_lookups(statements: Sequence[nodes.Node]) -> set[str]:
@@ -158,28 +158,28 @@ def _table_lookups(statements: Sequence[nodes.Node]) -> set[str]:
 
 def _later_parts(
     statements: Sequence[nodes.Node], signals: Set[str]
-) -> Iterator[Sequence[nodes.Node]]:
-    """Yield each piece of a template that a first run may skip, or that decides about one."""
+) -> Iterator[tuple[Sequence[nodes.Node], bool]]:
+    """Yield each piece that depends on the signals, and whether a run may skip it altogether."""
     for position, statement in enumerate(statements):
         if not names_in(statement) & signals:
             continue
         if isinstance(statement, nodes.If) and names_in(statement.test) & signals:
-            yield _later_branch(statement)
+            yield _later_branch(statement), True
             jumps = statement.find(nodes.Break) or statement.find(nodes.Continue)
             if jumps or "return" in names_in(statement):
-                yield statements[position + 1 :]
+                yield statements[position + 1 :], True
         elif isinstance(statement, nodes.Output):
             for part in statement.nodes:
                 if names_in(part) & signals:
-                    yield [nodes.Output([part])]
+                    yield [nodes.Output([part])], isinstance(part, nodes.CondExpr)
         elif isinstance(statement, nodes.If | nodes.For | nodes.Macro | nodes.AssignBlock):
             for name, content in statement.iter_fields():
                 if name in ("body", "elif_", "else_"):
                     yield from _later_parts(content, signals)
                 elif name in ("test", "iter", "defaults") and content:
-                    yield [nodes.Output(content if isinstance(content, list) else [content])]
+                    yield [nodes.Output(content if isinstance(content, list) else [content])], False
         else:
-            yield [statement]
+            yield [statement], False
 
 
 def _later_branch(branching: nodes.If) -> Sequence[nodes.Node]:

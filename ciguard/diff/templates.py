@@ -1,15 +1,18 @@
 """The Jinja that goes into a node's SQL, and how its statements depend on each other."""
 
+import re
 from collections.abc import Iterable, Iterator, Set
 
 from jinja2 import nodes
 
-from ciguard.canonical.jinja import strings_in
+from ciguard.canonical.jinja import parse, strings_in
 from ciguard.model.project import Macro, Node, Project
 from ciguard.selection.analysis import Analyzer
-from ciguard.selection.reads import Reads, reads_of
+from ciguard.selection.reads import Reads, reads_of, reads_of_tree
 
 ASSIGNMENTS = (nodes.Assign, nodes.AssignBlock, nodes.ExprStmt)
+# All of a project's targets have one type, so a branch on it is the same in production.
+_TARGET_TYPE = re.compile(r"""\btarget(?:\.type\b|\[['"]type['"]\]|\.get\(['"]type['"]\))""")
 
 
 class Templates:
@@ -39,6 +42,16 @@ class Templates:
         for value in variables.values():
             texts += strings_in(value) if isinstance(value, list | dict) else [str(value)]
         return "\n".join(texts)
+
+
+def tree_of(text: str) -> nodes.Template:
+    """Parse a template. One that cannot be parsed is a single tag that names all its words."""
+    text = _TARGET_TYPE.sub("target__type", text)
+    statements = parse(text)
+    if statements is None:
+        names = [nodes.Name(word, "load") for word in re.findall(r"\w+", text)]
+        return nodes.Template([nodes.Output([nodes.List([nodes.Const(text), *names])])])
+    return nodes.Template(list(statements))
 
 
 def descendants(statements: Iterable[nodes.Node]) -> Iterator[nodes.Node]:
@@ -97,10 +110,10 @@ def with_callers(macros: Iterable[Macro], names: Set[str]) -> set[str]:
     """These names, and those of the macros that use them, directly or not."""
     uses = []
     for macro in macros:
-        reads = reads_of(macro.code)
+        tree = tree_of(macro.code)
         # A dispatched macro is called without its adapter's prefix.
-        name = macro.name.rpartition("__")[2]
-        uses.append(({name, macro.name}, reads.words | {used for used, _ in reads.uses}))
+        own_names = {macro.name, macro.name.rpartition("__")[2]}
+        uses.append((own_names, reads_of_tree(tree.body).words | names_in(tree)))
     found = set(names)
     count = -1
     while count != len(found):

@@ -73,6 +73,36 @@ def test_a_cte_that_the_branch_reads_counts():
     assert not is_edited(code, "select 2", "select 3")
 
 
+@pytest.mark.parametrize(
+    ("cte", "branch", "macro", "expected"),
+    [
+        ("cutoff as(select 3)", "from cutoff", "", True),
+        ("cutoff(day)AS NOT MATERIALIZED(select 3)", "from CUTOFF", "", True),
+        ('"cut off" as /* ( */ (select 3)', 'from "cut off"', "", True),
+        ("cutoff as (select ')', -- )\n 3)", "from t, cutoff", "", True),
+        ("cutoff as (select {{ 3 }})", "from /* the */ cutoff", "", True),
+        ("{% set n = 3 %} cutoff as (select {{ n }})", "from cutoff", "", True),
+        ("cutoff as (select {% if var('a', 0) > 3 %} 1 {% endif %})", "from cutoff", "", True),
+        ("cutoff as (select {{ f() }})", "from cutoff", "f() %} 3", True),
+        ("cutoff as (select 3)", "{{ f('cutoff') }}", "f(name) %} from {{ name }}", True),
+        ("cutoff as (select 3)", "{{ f() }}", "f() %} from cutoff", True),
+        ("{{ f(3) }}", "from cutoff", "f(n) %} cutoff as (select {{ n }})", True),
+        ("cut{{ 'off' }} as (select 3)", "from cutoff", "", True),
+        ("other as (select 1)", "{{ f() }}", "f() %} 3 {{ 1 if is_incremental() }}", True),
+        ("cutoff as (select 1 -- 3\n)", "from cutoff", "", False),
+        ("cutoff as (select 1), other as (select {{ 3 }})", "from cutoff", "", False),
+        ("cutoff as (select 3)", "cutoff.day -- from cutoff\n", "", False),
+        ("cutoff as (select 3)", "from {{ ref('cutoff') }}", "", False),
+    ],
+)
+def test_a_cte_is_found_however_it_is_written_and_read(cte, branch, macro, expected):
+    code = f"with {cte} select a from t {{% if is_incremental() %}} {branch} {{% endif %}}"
+    macro = macro and f"{{% macro {macro} {{% endmacro %}}"
+    assert is_edited(code, "3", "4", macro) == expected
+
+
+QUOTED = "{% macro quoted(c) %}{% if target.type == 'x' %}`{{ c }}`{% endif %}{% endmacro %}"
+SCHEMA = "{% macro schema() %}{{ target.schema }}{% endmacro %}"
 BY_TARGET = "select a from t {% if target.name == 'prod' %} where a > 1 {% endif %}"
 
 
@@ -85,6 +115,13 @@ BY_TARGET = "select a from t {% if target.name == 'prod' %} where a > 1 {% endif
         ("{% set n = 5 if target.name == 'prod' else 1 %} select {{ n }}", "", "5", "6", True),
         ("select a from {{ target.schema }}.t", "", "{{ target.schema }}", "raw", False),
         (BY_TARGET.replace("name", "type"), "", "a > 1", "a > 2", False),
+        ("{{ quoted('b') }}" + BY_TARGET, QUOTED, "'b'", "'c'", False),
+        ("{{ quoted('b') }}" + BY_TARGET, QUOTED, "`", "'", False),
+        ("{{ quoted('b') }}", QUOTED.replace("type", "name"), "'b'", "'c'", True),
+        ("{% set s = target.schema %}{% if s == 'live' %} 1 {% endif %}", "", "1", "2", True),
+        ("{% if schema() == 'live' %} 1 {% endif %}", SCHEMA, "1", "2", True),
+        ("select {{ {'prod': 1}[target.name] }}", "", "1", "2", True),
+        ("select 1 from {{ schema() }}.t", SCHEMA, "schema()", "schema(a=1)", False),
     ],
 )
 def test_an_edit_counts_where_it_depends_on_the_target(code, macro, old, new, expected):
