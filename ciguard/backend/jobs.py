@@ -8,6 +8,7 @@ from typing import Any
 from ciguard.backend.protocol import Answer, Job
 from ciguard.model.errors import RenderError
 from ciguard.warehouse.gateway import Gateway
+from ciguard.warehouse.outages import exhausted_resource
 
 # Turns a node's id, an error and its query into words that a report may have.
 Explain = Callable[[str, Exception, str], str]
@@ -23,7 +24,10 @@ def run_jobs(
             with gateway.adapter.connection_named(node_id):
                 return gateway.rows(sql)
         except Exception as error:
-            raise RenderError(explain(node_id, error, sql)) from error
+            message = explain(node_id, error, sql)
+            if resource := exhausted_resource(error):
+                message = f"the warehouse ran out of {resource}: {message}"
+            raise RenderError(message) from error
 
     def answer(node_id: str) -> Answer | RenderError:
         try:
@@ -33,8 +37,10 @@ def run_jobs(
 
     with gateway.noticing_outages(), gateway.connected():
         pool = ThreadPoolExecutor(threads)
+        gateway.may_exhaust = True
         try:
             return dict(zip(jobs, pool.map(answer, jobs), strict=True))
         finally:
             pool.shutdown(cancel_futures=True)
+            gateway.may_exhaust = False
             gateway.guard.take_incidents()

@@ -23,7 +23,7 @@ from ciguard.model.errors import (
 )
 from ciguard.model.project import Node, Relation
 from ciguard.redaction.messages import outage_message
-from ciguard.warehouse.outages import OutageKind, any_outage, outage_error
+from ciguard.warehouse.outages import OutageKind, any_outage, exhausted_resource, outage_error
 from ciguard.warehouse.watchdog import TimeLimit, Watchdog
 from ciguard.workspace.workspace import Workspace
 
@@ -44,6 +44,8 @@ class Gateway:
         self.offline = False
         # While this is set, it limits a statement in place of the setting `timeout`.
         self.time_limit: TimeLimit | None = None
+        # While this is set, a statement that runs out of memory or disk is no outage.
+        self.may_exhaust = False
         # While work is rationed: the monotonic time at which it must end, and what to say then.
         self._deadline: tuple[float, str] | None = None
         # Whether the warehouse has failed to answer at any time in this run.
@@ -178,7 +180,8 @@ class Gateway:
     def note_failure(self, sql: str, connection: str, error: BaseException) -> None:
         """Record a statement that failed, and the outage if one was the cause."""
         self.guard.note_failure(sql, connection, error)
-        if not isinstance(error.__cause__, CancelledError):
+        is_too_large = self.may_exhaust and exhausted_resource(error)
+        if not (is_too_large or isinstance(error.__cause__, CancelledError)):
             self.note_outage(self.outage_kind(error), error)
 
     def outage_kind(self, error: BaseException) -> OutageKind | None:

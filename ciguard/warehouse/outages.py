@@ -66,6 +66,14 @@ _DUCKDB_READ_ONLY = re.compile(
 # The system's words follow the file's name. A background write wraps them in JSON.
 _DUCKDB_DISK_FULL = re.compile(rf'": {os.strerror(errno.ENOSPC)}(",|$)', re.MULTILINE)
 
+# By SQLSTATE, BigQuery's reason, or the words with which the others open their message.
+_EXHAUSTED = {
+    "disk space": re.compile(r"53100|Disk Full", re.IGNORECASE),
+    "temporary space": re.compile(r"53400|Out of Memory Error: failed to offload"),
+    "memory": re.compile(r"53200|Out of Memory|java\.lang\.OutOfMemoryError", re.IGNORECASE),
+    "memory or disk space": re.compile(r"53000|resourcesExceeded"),
+}
+
 
 def outage_error(kind: OutageKind, target: str, cause: str) -> OutageError:
     """Return the error that tells the user of an outage of this target's warehouse."""
@@ -98,6 +106,25 @@ def outage_error(kind: OutageKind, target: str, cause: str) -> OutageError:
                 f"A quota of BigQuery is used up: {cause}",
                 "Run it again later, or with fewer --threads.",
             )
+
+
+def exhausted_resource(error: BaseException) -> str | None:
+    """Name what a statement ran out of, where the warehouse still serves smaller ones."""
+    cause = driver_error(error)
+    if type(cause).__name__ == "IOException" and _DUCKDB_DISK_FULL.search(str(cause)):
+        return "disk space"
+    signs = [sqlstate(error), _message(cause)]
+    if code := _SNOWFLAKE_CODE.match(_message(cause)):
+        signs.append(code[2] or "")
+    # Redshift's driver passes on the server's fields, and BigQuery's client a list of them.
+    details = getattr(cause, "errors", None)
+    for fields in (*cause.args, *(details if isinstance(details, list) else ())):
+        if isinstance(fields, dict):
+            signs += [fields.get("M", ""), fields.get("reason", "")]
+    for resource, pattern in _EXHAUSTED.items():
+        if any(pattern.match(sign) for sign in signs):
+            return resource
+    return None
 
 
 def duckdb_outage(error: BaseException) -> OutageKind | None:

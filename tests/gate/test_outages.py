@@ -5,7 +5,9 @@ import psycopg2
 import pytest
 from dbt.exceptions import DbtRuntimeError
 
-from ciguard.warehouse.outages import any_outage, duckdb_outage, postgres_outage
+from ciguard.warehouse.outages import any_outage, duckdb_outage, exhausted_resource, postgres_outage
+from tests.gate.projects import on_postgres, unchecked
+from tests.support import tiny_project
 
 ALARMING = [
     "Connection Error",
@@ -47,6 +49,40 @@ def test_duckdb(tmp_path):
     assert duckdb_outage(error_of(connection.execute, "select 1")) == "lost"
     full = duckdb.IOException('IO Error: Could not write file "a.wal": No space left on device')
     assert duckdb_outage(full) == "lost"
+
+
+def test_what_a_statement_ran_out_of_is_named():
+    connection = duckdb.connect(config={"memory_limit": "2MB", "temp_directory": ""})
+    too_large = error_of(connection.execute, "select list(n) from range(9999999) as numbers (n)")
+    assert exhausted_resource(too_large) == "memory"
+    assert exhausted_resource(error_of(connection.execute, "select error('Out of Memory')")) is None
+    from_bigquery = Exception("400 Resources exceeded during query execution")
+    from_bigquery.errors = [{"reason": "resourcesExceeded"}]
+    for error, resource in [
+        (duckdb.IOException('IO Error: Cannot write "a": No space left on device'), "disk space"),
+        (Exception({"C": "XX000", "M": "Disk Full"}), "disk space"),
+        (Exception({"C": "53300", "M": "too many connections"}), None),
+        (Exception("000123 (53200): Processing aborted"), "memory"),
+        (Exception("java.lang.OutOfMemoryError: Java heap space"), "memory"),
+        (from_bigquery, "memory or disk space"),
+    ]:
+        assert exhausted_resource(error) == resource
+
+
+def test_a_comparison_that_runs_out_of_space_is_listed_and_the_others_go_on(make_repo, postgres):
+    sql = "{{{{ config(materialized='table') }}}}\nselect a * 1000 + b as id, md5(b::text) as x\n"
+    sql += "from generate_series(1, {}) as a, generate_series(1, 999) as b\n"
+    files = {"models/large.sql": sql.format(40), "models/small.sql": sql.format(1)}
+    repo = make_repo(tiny_project(on_postgres(postgres) | files))
+    [(database,)] = postgres.query("select current_database()")
+    for setting in ("temp_file_limit = 0", "work_mem = '1MB'"):
+        postgres.query(f'alter database "{database}" set {setting}', "postgres")
+    for path in files:
+        repo.append(path, "where b > 1\n")
+    run = repo.json("check")
+    assert run.status != 2, run
+    [(name, reason)] = unchecked(run, "data").items()
+    assert (name, "ran out of temporary space" in reason) == ("large", True), run
 
 
 def test_postgres(postgres):
