@@ -35,10 +35,19 @@ class BigQuery(GenericWarehouse):
             dataset = bigquery.Dataset(self._dataset(schema))
             dataset.labels = {LABEL: sandbox.id}
             dataset.location = self._location
+            # By default the project's viewers are let in, and no policy tag would stop them.
+            dataset.access_entries = [self._owner]
             # Expiry is the last resort, for a run that is killed and never followed by `clean`.
             days = 14 if sandbox.is_kept else 1
             dataset.default_table_expiration_ms = days * _DAY_MS
             self._client.create_dataset(dataset, exists_ok=True)
+
+    @cached_property
+    def _owner(self) -> Any:
+        """The access entry for the run's own account. A federated one has no email address."""
+        [(account,)] = self.gateway.rows("select session_user() as account")
+        kind = "iamMember" if account.startswith("principal://") else "userByEmail"
+        return bigquery.AccessEntry("OWNER", kind, account)
 
     @cached_property
     def _location(self) -> str | None:

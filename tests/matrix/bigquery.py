@@ -166,6 +166,10 @@ class Handler(BaseHTTPRequestHandler):
                 answer = proxy.answer_job(json.loads(body))
             elif path.endswith("/datasets"):
                 proxy.created_datasets.append(json.loads(body))
+                # The emulator has no access lists, so a test reads them from that record.
+                dataset = json.loads(body)
+                dataset.pop("access", None)
+                body = json.dumps(dataset).encode()
         if self.command == "PATCH" and "/tables/" in path:
             proxy.updated_tables.append(json.loads(body))
         if proxy.is_down:

@@ -49,6 +49,8 @@ def test_sandboxes_are_labelled_expiring_datasets_and_each_node_has_its_bill(sta
         assert dataset["datasetReference"]["projectId"] == "staging"
         assert dataset["labels"] == {"ciguard": sandbox.id}
         assert dataset["location"] == "EU"
+        [entry] = dataset["access"]
+        assert (entry["role"], entry.keys()) == ("OWNER", {"role", "userByEmail"})
         assert int(dataset["defaultTableExpirationMs"]) == 24 * 3600 * 1000
 
 
