@@ -25,6 +25,9 @@ class DuckDB(GenericWarehouse):
                 f"and lower(table_name) = lower({literal(relation.identifier)}) "
                 "order by column_index"
             )
+        if len({name.lower() for name, _ in rows}) < len(rows):
+            # Older versions list a view's repeated name as it was written. A reader sees `name_1`.
+            return self.query_columns(f"select * from {self.dbt_relation(relation)}")
         return _columns_of(rows)
 
     def query_columns(self, sql: str) -> Columns:
