@@ -25,7 +25,7 @@ def why_failed(side: Side, run: Run, whose: str, among: Set[str] | None = None) 
         if run.passed(node_id) or (among is not None and node_id not in among):
             continue
         if refused := run.incidents.refused.get(node_id):
-            return f"{whose} {node.name} was refused: it {refused.what}"
+            return f"{whose} {node.name} was stopped: it {refused.what}"
         cause, _ = blame.cause_and_location(side, node, run)
         first_line = cause.partition("\n")[0]
         return f"{whose} {node.name} failed: {first_line}"

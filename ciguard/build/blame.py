@@ -238,7 +238,10 @@ def _refusal(side: Side, node: Node, refused: RefusedStatement) -> Finding:
         return Finding(refused.rule, "error", message, refused.fix or "", node.id, path=node.path)
     through = f", through the macro {refused.macro}" if refused.macro else ""
     what = tidy(refused.what)
-    message = f"{node.name} sends a statement that {what}{through}. ciguard refused it."
+    outcome = "ciguard refused it."
+    if refused.is_late:
+        outcome = "ciguard saw that only afterwards, and a sequence cannot be put back."
+    message = f"{node.name} sends a statement that {what}{through}. {outcome}"
     fix = "Write only to {{ this }}, or move the statement into a hook, which ciguard skips."
     # The line is one that names the macro, what was to be written, or a way to send a statement.
     written = what.rpartition(" ")[2]

@@ -24,7 +24,7 @@ def facts_of(side: Side, run: Run) -> Facts:
         if outcome.result == "fail" and (package := _package_to_blame(side.project, node, run)):
             facts.results[node_id] = "skipped"
             what = tidy(run.incidents.refused[node_id].what)
-            reason = f"the package {package} sends a statement that {what}, which was refused"
+            reason = f"the package {package} sends a statement that {what}"
             facts.unchecked.append(Unchecked(node_id, "tests" if node.is_test else "build", reason))
         elif outcome.result == "fail" or outcome.status == "warn":
             facts.failures.append(blame.node_failure(side, node, run))

@@ -111,7 +111,11 @@ class Guard:
             return True
         caller = find_caller()
         if caller.in_hook:
-            self.note_skipped(connection, objection.what)
+            if objection.is_late:
+                reason = f"a hook's statement was rolled back, but it {objection.what} for good"
+                self.note_unchecked(connection, "hook", reason)
+            else:
+                self.note_skipped(connection, objection.what)
             return False
         is_doubt = not objection.certain and self._adapter not in _STRICT_ADAPTERS
         if is_doubt and not is_written_by(caller, sql, sqlglot_dialect(self._adapter)):
@@ -130,13 +134,18 @@ class Guard:
             if package not in self._third_party:
                 outermost_own_macro = name
         return RefusedStatement(
-            "unsafe-write", objection.what, package=third_party_package, macro=outermost_own_macro
+            "unsafe-write",
+            objection.what,
+            package=third_party_package,
+            macro=outermost_own_macro,
+            is_late=objection.is_late,
         )
 
     def refuse(self, refused: RefusedStatement, connection: str) -> NoReturn:
         """Record a statement as refused, and fail the node that sent it."""
         self.incidents.refused.setdefault(connection, refused)
-        message = f"ciguard refused a statement that {refused.what}"
+        verb = "was too late to stop" if refused.is_late else "refused"
+        message = f"ciguard {verb} a statement that {refused.what}"
         fail_node(message, RefusedError(message))
 
     def note_skipped(self, connection: str, what: str) -> None:

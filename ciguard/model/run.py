@@ -25,6 +25,8 @@ class RefusedStatement:
     package: str | None = None
     # The outermost macro of the user's own on the way to it.
     macro: str | None = None
+    # True when it was sent after all, and a part of it could not be undone.
+    is_late: bool = False
 
 
 @dataclass(frozen=True)

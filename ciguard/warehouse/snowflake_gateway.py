@@ -29,6 +29,7 @@ class SnowflakeGateway(Gateway):
         with (
             super().opened(),
             patches.RELEASE.around(self._release, type(self.adapter.connections)),
+            patches.EXECUTE_MODEL.around(self._execute_model),
         ):
             self.exits.callback(self._sessions.close)
             yield
@@ -58,6 +59,10 @@ class SnowflakeGateway(Gateway):
     def note_sent(self, connection: Any, sql: str, has_failed: bool) -> None:
         if session := self._in_use.get(id(connection)):
             session.note(sql, has_failed)
+
+    def _execute_model(self, execute: Any, runner: Any, model: Any, manifest: Any) -> Any:
+        self.enforcer.dynamic_tables.disarm(self.interception.overlay, model)
+        return execute(runner, model, manifest)
 
     def _release(self, release: Callable[[Any], None], connections: Any) -> None:
         """Free a thread's session, which the adapter would keep even after the thread's end.

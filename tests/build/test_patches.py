@@ -54,4 +54,6 @@ def test_the_design_lists_every_patch_and_no_other():
         if row.startswith("| ") and "| Why |" not in row:
             _, _, attributes, reason, _, _ = row.split("|")
             listed += [(name, f"{reason.strip()}.") for name in re.findall(r"\w+", attributes)]
-    assert listed == [(p.attribute, p.reason) for p in (*table, *patches.BIGQUERY_WRITES)]
+    assert listed == [
+        (p.attribute, p.reason) for p in (*table, *patches.BIGQUERY_WRITES, *patches.FILE_WRITES)
+    ]

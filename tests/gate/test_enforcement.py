@@ -14,11 +14,16 @@ FUNCTIONS = {
     "making_schema": "create schema made",
     "making_type": "create type tools.mood as enum ('fine')",
     "drawing": "perform nextval('tools.spare')",
+    "drawing_deeper": "perform Tools.Drawing()",
+    "drawing_unseen": "perform nextval('tools.' || 'unseen')",
+    "drawing_its_own": "create temp sequence if not exists spare; perform nextval('spare') "
+    "-- and not nextval('tools.spare')\n",
     "scratch": "drop table if exists scratch; create temp table scratch as select 1",
     "widening": "execute 'alter table ' || name || ' add column extra int'; "
     "exception when others then null",
 }
-UNSAFE = {"granting", "commenting", "making_schema", "making_type", "drawing"}
+UNSAFE = {"granting", "commenting", "making_schema", "making_type"}
+UNSAFE |= {"drawing", "drawing_deeper", "drawing_unseen"}
 DDL_LOG = """
     create table public.ddl_log (id serial, command text);
     create function public.log_ddl() returns event_trigger security definer language plpgsql
@@ -34,13 +39,14 @@ def table(sql="select 1 as id", **config):
 @pytest.mark.parametrize("autocommit", [False, True])
 def test_functions_on_postgres(make_repo, postgres, autocommit):
     postgres.query("create schema tools; create table tools.kept (id serial)")
-    postgres.query("create sequence tools.spare")
+    postgres.query("create sequence tools.spare; create sequence tools.unseen")
     for name, body in FUNCTIONS.items():
         postgres.query(
             f"create function tools.{name}(name text default '') returns int language plpgsql "
             f"as $$ begin begin {body}; end; return 1; end $$"
         )
     models = {name: table(f"select tools.{name}() as id") for name in UNSAFE} | {
+        "drawing_its_own": table("select tools.drawing_its_own() as id"),
         "scratch": table(post_hook="select tools.scratch(); select * from scratch"),
         "widening": table(
             post_hook=["select tools.widening('{{ this }}')", "select extra from {{ this }}"]
@@ -57,17 +63,50 @@ def test_functions_on_postgres(make_repo, postgres, autocommit):
 
     def state():
         catalog, rows = postgres_state(postgres)
-        # The database's log of DDL moves on, and so does a sequence that a function drew from.
-        catalog = [entry for entry in catalog if entry[1] not in ("ddl_log_id_seq", "spare")]
+        # The database's log of DDL moves on, and so does a sequence whose name no text shows.
+        catalog = [entry for entry in catalog if entry[1] not in ("ddl_log_id_seq", "unseen")]
         others = "select obj_description('tools'::regnamespace), to_regtype('tools.mood')"
         return catalog, rows, postgres.query(others)
 
     before = state()
     run = repo.json("check", "--all")
     assert state() == before
-    assert {entry["node"].rpartition(".")[2] for entry in run.findings("unsafe-write")} == UNSAFE
+    said = {each["node"].split(".")[2]: each["message"] for each in run.findings("unsafe-write")}
+    assert said.keys() == UNSAFE, run
+    assert {name for name in UNSAFE if "refused" not in said[name]} == {"drawing_unseen"}
+    assert "has moved the sequence tools.unseen" in said["drawing_unseen"]
+    assert "tools.spare through the function tools.drawing" in said["drawing_deeper"]
     assert {name for name, result in results(run).items() if result != "pass"} == UNSAFE, run
     assert unchecked(run, "hook") == {}
+
+
+def test_a_python_model_on_duckdb_writes_no_file_through_a_relation(make_repo, tmp_path):
+    file = tmp_path / "export"
+    file.write_text("old")
+    writes = {
+        "write_csv": "rows.write_csv(file)",
+        "to_csv": "rows.filter('id > 0').to_csv(file)",
+        "write_parquet": "session.cursor().sql('select 1').write_parquet(file)",
+        "to_parquet": "duckdb.sql('select 1').to_parquet(file_name=file)",
+        "by_module": "duckdb.write_csv(rows, file)",
+        "by_query": "rows.query('v', f\"copy v to '{file}'\")",
+        "in_thread": "ThreadPoolExecutor().submit(rows.write_csv, file).result()",
+    }
+    reads = {"reading": "other = rows; rows.query('v', 'from v join other using (id)').fetchall()"}
+    files = {"models/source.sql": table()}
+    for name, line in (writes | reads).items():
+        files[f"models/{name}.py"] = (
+            "import duckdb\nfrom concurrent.futures import ThreadPoolExecutor\n"
+            "def model(dbt, session):\n    dbt.config(materialized='table')\n"
+            f"    rows = dbt.ref('source')\n    file = {str(file)!r}\n"
+            f"    {line}\n    return rows\n"
+        )
+    run = make_repo(tiny_project(files)).json("check", "--all")
+    assert file.read_text() == "old"
+    said = {each["node"].split(".")[2]: each["message"] for each in run.findings("unsafe-write")}
+    assert said.keys() == writes.keys(), run
+    assert all("writes a file. ciguard refused it." in message for message in said.values())
+    assert results(run)["reading"] == "pass", run
 
 
 def test_a_query_that_is_stopped_while_compiling_shows_the_whole_cause(make_repo, postgres):

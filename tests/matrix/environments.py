@@ -21,6 +21,7 @@ REQUIREMENTS = {
     "dbt-1.11": [*CIGUARD, "dbt-core==1.11.*", "dbt-duckdb", "dbt-postgres"],
     "dbt-1.12": CIGUARD,
     "dbt-1.13": CIGUARD,
+    "duckdb-1.3": [*CIGUARD, "dbt-core==1.11.*", "dbt-duckdb", "duckdb==1.3.*"],
     "bigquery": [*CIGUARD, "dbt-core==1.11.*", "dbt-bigquery"],
     "bigquery-1.6": [
         *CIGUARD,

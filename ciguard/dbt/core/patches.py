@@ -20,6 +20,7 @@ _ADAPTER = "the adapter"
 _LOADER = "dbt.parser.manifest:ManifestLoader"
 _JINJA = "jinja2.sandbox:SandboxedEnvironment"
 _DUCKDB = "dbt.adapters.duckdb.environments.local:LocalEnvironment"
+_RELATION = "duckdb:DuckDBPyRelation"
 _BIGQUERY = "google.cloud.bigquery:Client"
 
 
@@ -91,8 +92,9 @@ def require_targets() -> None:
 
     An adapter's are looked for when the guard is put in front of it.
     """
+    of_adapters = (_MANAGER, _ADAPTER, _DUCKDB, _RELATION, _BIGQUERY)
     for patch in globals().values():
-        if not isinstance(patch, Patch) or patch.owner in (_MANAGER, _ADAPTER, _DUCKDB, _BIGQUERY):
+        if not isinstance(patch, Patch) or patch.owner in of_adapters:
             continue
         if not patch.optional and patch._applies():
             patch._find(None)
@@ -203,8 +205,19 @@ EXECUTE = Patch(_MANAGER, "execute", "The guard sees statements that skip `add_q
 SUBMIT_PYTHON_JOB = Patch(_ADAPTER, "submit_python_job", "A Python model can be cancelled.")
 RUN_PYTHON_JOB = Patch(_DUCKDB, "submit_python_job", "A Python model's session is read-only.")
 LOAD_PLUGIN_SOURCE = Patch(_DUCKDB, "load_source", "A plugin loads only into the sandbox.")
+RELATION_QUERY = Patch(_RELATION, "query", "The guard sees a relation's own statements.")
+FILE_WRITES = (
+    *(
+        Patch(_RELATION, method, "A Python model writes no file.")
+        for method in ("write_csv", "to_csv", "write_parquet", "to_parquet")
+    ),
+    Patch("duckdb", "write_csv", "A Python model writes no file."),
+)
 
 # Snowflake
+EXECUTE_MODEL = Patch(
+    "dbt.task.run:ModelRunner", "execute", "A dynamic table leaves what it reads alone."
+)
 RELEASE = Patch(_MANAGER, "release", "A session serves the next thread without a new login.")
 
 # Databricks

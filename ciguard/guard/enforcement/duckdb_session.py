@@ -2,21 +2,22 @@
 
 It stays in a read-only transaction, so DuckDB itself stops a write, also one through the relation
 API. It leaves that transaction only for a statement that the guard has read and allowed.
+No transaction protects a file, so a relation's ways to write one are taken away.
 """
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from types import FrameType, SimpleNamespace
-from typing import Any
+from typing import Any, NoReturn
 
 import duckdb
 
 from ciguard.dbt.core import patches
 from ciguard.guard.enforcement.duckdb import DuckDBEnforcer
 from ciguard.guard.interception import Interception
-from ciguard.guard.statements import Objection
+from ciguard.guard.statements import Objection, judge_sql
 from ciguard.guard.statements.commands import has_effects
 from ciguard.guard.statements.keywords import TRANSACTION_CONTROL
 from ciguard.guard.statements.tokens import split, words
@@ -46,16 +47,43 @@ def confined_python_models(interception: Interception, enforcer: DuckDBEnforcer)
                 confined = SimpleNamespace(cursor=lambda: session)
                 return submit(environment, confined, *arguments, **keywords)
         except Exception as error:
-            if any(map(_was_stopped, causes(error))):
-                enforcer.guard.handle_objection(Objection("writes through its `session`"), node_id)
+            for cause in causes(error):
+                if what := _stopped_write(cause):
+                    enforcer.guard.handle_objection(Objection(what), node_id)
             raise
 
-    with patches.RUN_PYTHON_JOB.around(submit_python_job):
+    def judged(query: Any) -> Any:
+        def method(relation: Any, virtual_table_name: str, sql_query: str) -> Any:
+            if objection := judge_sql(sql_query, "duckdb", enforcer.guard.inside, set()):
+                raise _RelationWriteError(objection.what)
+            call = partial(query, relation, virtual_table_name, sql_query)
+            return _call_from(sys._getframe(1), call)
+
+        return method
+
+    with ExitStack() as patched:
+        patched.enter_context(patches.RUN_PYTHON_JOB.around(submit_python_job))
+        patched.enter_context(patches.RELATION_QUERY.wrapped(judged))
+        for patch in patches.FILE_WRITES:
+            patched.enter_context(patch.around(_refuse_file))
         yield
 
 
-def _was_stopped(error: BaseException) -> bool:
-    return isinstance(error, duckdb.TransactionException) and _READ_ONLY_ERROR in str(error)
+class _RelationWriteError(Exception):
+    """Stops a relation's write in any thread, also in one that does not know its node."""
+
+
+def _refuse_file(*_arguments: Any, **_keywords: Any) -> NoReturn:
+    raise _RelationWriteError("writes a file")
+
+
+def _stopped_write(error: BaseException) -> str | None:
+    """Say what a model tried to do, if this error stopped a write."""
+    if isinstance(error, _RelationWriteError):
+        return str(error)
+    if isinstance(error, duckdb.TransactionException) and _READ_ONLY_ERROR in str(error):
+        return "writes through its `session`"
+    return None
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from typing import Any
 import psycopg2  # type: ignore[import-untyped]
 from psycopg2 import extensions
 
-from ciguard.guard.enforcement.postgres_writes import WRITES, written_outside
+from ciguard.guard.enforcement.postgres_writes import WRITES, foreseen_draw, written_outside
 from ciguard.guard.guard import SKIPPED, Guard
 from ciguard.guard.statements import Objection
 from ciguard.guard.statements.commands import has_effects
@@ -39,8 +39,8 @@ _FUNCTION = re.compile(r'^(?:SQL|PL/pgSQL) function "?([\w.]+)', re.MULTILINE)
 
 
 class _HiddenWriteError(Exception):
-    def __init__(self, what: str) -> None:
-        self.what = what
+    def __init__(self, objection: Objection) -> None:
+        self.objection = objection
 
 
 def is_autocommitting(handle: Any) -> bool:
@@ -88,24 +88,25 @@ def confined_cursor(
                 super().execute(query, vars)
                 return
             only_reads = not vars and not any(map(has_effects, statements))
+            calls = _calls(statements)
             try:
-                if only_reads and self._read(query, statements):
+                if only_reads and self._read(query, calls):
                     return
-                self._write(query, vars)
+                self._write(query, vars, calls)
                 return
             except _HiddenWriteError as write:
-                objection = Objection(write.what)
+                objection = write.objection
             guard.handle_objection(objection, connection.name or "")
             super().execute(SKIPPED)
 
-        def _read(self, query: str, statements: list[Cursor]) -> bool:
+        def _read(self, query: str, calls: set[str]) -> bool:
             """Run a query read-only, and say whether that was enough.
 
             Returns False if it needs the right to write, to show whether it stays inside.
             """
             try:
                 with savepoint(self.connection, "set local transaction_read_only = on") as cursor:
-                    if _calls_error_catcher(cursor, statements):
+                    if _calls_error_catcher(cursor, calls):
                         return False
                     super().execute(query)
             except psycopg2.Error as error:
@@ -117,19 +118,21 @@ def confined_cursor(
                     return False
                 if _UNDOABLE_COMMAND.search(error.diag.message_primary or ""):
                     return False
-                raise _HiddenWriteError(_what_was_stopped(context)) from None
+                raise _HiddenWriteError(Objection(_what_was_stopped(context))) from None
             return True
 
-        def _write(self, query: str, values: Any) -> None:
+        def _write(self, query: str, values: Any, calls: set[str]) -> None:
             """Run a statement, and undo it if it has left traces outside the sandbox."""
             with savepoint(self.connection, WRITES) as cursor:
                 before = set(cursor.fetchall())
+                if draw := foreseen_draw(calls, guard, cursor):
+                    raise _HiddenWriteError(draw)
                 super().execute(query, values)
                 cursor.execute(WRITES)
                 traces = set(cursor.fetchall()) - before
                 beside = partial(cursor_beside, connection)
                 if written := written_outside(traces, guard, cursor, beside):
-                    raise _HiddenWriteError(f"changes {min(written)} without naming it")
+                    raise _HiddenWriteError(written)
 
     return ConfinedCursor
 
@@ -147,16 +150,22 @@ def _runs_a_query(statement: Cursor) -> bool:
     return not definition or definition.kind not in ROUTINES | {"view", "schema"}
 
 
-def _calls_error_catcher(cursor: Any, statements: list[Cursor]) -> bool:
-    """Whether the statements call a function that catches every error."""
-    called = set()
+def _calls(statements: list[Cursor]) -> set[str]:
+    """Return the dotted names of the functions that the statements call."""
+    calls = set()
     for statement in statements:
         for mention in mentions(statement):
             if mention.is_call:
-                called |= {mention.parts[-1], mention.parts[-1].lower()}
-    if not called:
+                calls.add(".".join(mention.parts[-2:]))
+    return calls
+
+
+def _calls_error_catcher(cursor: Any, calls: set[str]) -> bool:
+    """Whether one of these functions catches every error."""
+    if not calls:
         return False
-    cursor.execute(_CATCHES_ERRORS, [list(called)])
+    names = [call.rpartition(".")[2] for call in calls]
+    cursor.execute(_CATCHES_ERRORS, [names + [name.lower() for name in names]])
     return bool(cursor.rowcount)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import psycopg2  # type: ignore[import-untyped]
 
 from ciguard.guard.guard import Guard
+from ciguard.guard.statements import Objection
 
 _NO_CURRENT_VALUE = "55000"
 # Objects that are no relation leave no lock, but their catalogs count the rows that were written.
@@ -86,6 +87,39 @@ _DDL_LOGS = r"""
     select objid from pg_depend
     where classid = 'pg_class'::regclass and refobjid in (select oid from logs)
 """
+# The sequences that are drawn from by name in the functions that a text calls, at any depth.
+_DRAWS = r"""
+    with recursive called (name, body) as (
+        select null::text collate "C", %s::text collate "C"
+        union
+        select nspname || '.' || proname, regexp_replace(prosrc, '--[^\n]*|"', '', 'g')
+        from called
+        cross join regexp_matches(lower(body), '(?:(\w+)\.)?(\w+)\s*\(', 'g') as call
+        join pg_catalog.pg_proc on proname = call[2]::name
+        join pg_catalog.pg_namespace on pg_namespace.oid = pronamespace
+        where nspname = call[1] or (call[1] is null and pg_function_is_visible(pg_proc.oid))
+    )
+    select name, nspname, relname
+    from called
+    cross join regexp_matches(
+        lower(body), '\m(?:next|set)val\s*\(\s*''(?:(\w+)\.)?(\w+)''', 'g'
+    ) as draw
+    join pg_catalog.pg_class on relname = draw[2]::name and relkind = 'S' and relpersistence <> 't'
+    join pg_catalog.pg_namespace on pg_namespace.oid = relnamespace
+    where nspname = draw[1] or (draw[1] is null and pg_table_is_visible(pg_class.oid))
+    order by 1, 2, 3
+"""
+
+
+def foreseen_draw(calls: set[str], guard: Guard, cursor: Any) -> Objection | None:
+    """Object to a call that would move a sequence outside, since no rollback puts one back."""
+    if not calls:
+        return None
+    cursor.execute(_DRAWS, [" ".join(f"{call}()" for call in calls)])
+    for function, schema, name in cursor.fetchall():
+        if not guard.inside(None, schema):
+            return Objection(f"moves the sequence {schema}.{name} through the function {function}")
+    return None
 
 
 def written_outside(
@@ -93,9 +127,10 @@ def written_outside(
     guard: Guard,
     cursor: Any,
     cursor_beside: Callable[[], AbstractContextManager[Any]],
-) -> set[str]:
-    """Name what these rows of `WRITES` show to be changed outside the sandbox."""
+) -> Objection | None:
+    """Object to what these rows of `WRITES` show to be changed outside the sandbox."""
     outside = {}
+    sequences = {oid for oid, _, _, _, is_sequence, _ in traces if is_sequence}
     dropped = []
     for oid, _, schema, name, is_sequence, _ in traces:
         if not schema:
@@ -108,6 +143,8 @@ def written_outside(
         cursor.execute(_DDL_LOGS)
         for (oid,) in cursor.fetchall():
             outside.pop(oid, None)
+    if moved := sorted(name for oid, name in outside.items() if oid in sequences):
+        return Objection(f"has moved the sequence {' and '.join(moved)}", is_late=True)
     names = set(outside.values())
     if dropped:
         # This connection no longer sees what it has dropped, but any other still does.
@@ -116,7 +153,7 @@ def written_outside(
             for schema, name in other.fetchall():
                 if not guard.inside(None, schema):
                     names.add(f"{schema}.{name}")
-    return names
+    return Objection(f"changes {min(names)} without naming it") if names else None
 
 
 def _was_drawn(cursor: Any, sequence: int) -> bool:

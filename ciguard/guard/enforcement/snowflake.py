@@ -2,8 +2,11 @@
 
 from typing import Any
 
+from ciguard.guard.enforcement.dynamic_tables import DynamicTables
 from ciguard.guard.enforcer import Enforcer
+from ciguard.guard.guard import Guard
 from ciguard.guard.overlay_state import Overlay
+from ciguard.guard.running_adapter import RunningAdapter
 from ciguard.guard.statements import Objection
 from ciguard.guard.statements.pieces import Piece
 from ciguard.guard.statements.reads import read_while_writing
@@ -16,6 +19,10 @@ class SnowflakeEnforcer(Enforcer):
     # The database, schema and name of each stream outside the sandbox, in lower case.
     _streams: list[tuple[str, ...]] | None = None
 
+    def __init__(self, running: RunningAdapter, guard: Guard) -> None:
+        super().__init__(running, guard)
+        self.dynamic_tables = DynamicTables(running, guard)
+
     def hidden_write(self, overlay: Overlay, piece: Piece) -> Objection | None:
         """Object to a write that reads a stream outside the sandbox.
 
@@ -26,7 +33,7 @@ class SnowflakeEnforcer(Enforcer):
             for stream in self._outside_streams():
                 if list(stream[-len(path) :]) == path:
                     return Objection(f"consumes the stream {relation}")
-        return None
+        return self.dynamic_tables.objection(overlay, piece)
 
     def locate(self, kind: str, name: Relation) -> Relation | None:
         """Take any sequence to exist. If it does not, Snowflake says so when it is cloned."""

@@ -19,6 +19,8 @@ class Objection:
     what: str
     # False when the statement was not understood, or does something that its text does not show.
     certain: bool = True
+    # True when the statement has already run, and a part of it could not be undone.
+    is_late: bool = False
 
 
 class Touch(Enum):
