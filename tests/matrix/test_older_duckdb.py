@@ -12,7 +12,7 @@ def test_both_columns_of_one_name_are_compared_and_a_relation_writes_no_file(tmp
     stage.repo.write(
         "models/exporting.py",
         "def model(dbt, session):\n    dbt.config(materialized='table')\n"
-        "    rows = session.sql('select 1 as id').query('v', 'from v')\n"
+        "    rows = session.sql('select 1 as id')\n"
         f"    rows.to_csv({str(export)!r})\n    return rows\n",
     )
 
