@@ -26,7 +26,8 @@ class CachedResult:
         """The project's set-up, the profile and the environment are inputs of every entry."""
         environment = dbt_environment(workspace.project_dir)
         key = ascii((_set_up(workspace, environment), profile, inputs))
-        self._seal = Seal(key, environment)
+        # Nobody can guess this key, which holds the times of hundreds of this machine's files.
+        self._seal = Seal(key, environment, cost=2)
         # `read` sets this to the names of the variables that the content depends on.
         self.variables: list[str] = []
         self._file = workspace.cache_dir / kind / hashlib.sha256(key.encode()).hexdigest()[:32]

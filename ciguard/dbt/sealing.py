@@ -18,9 +18,11 @@ _FORMAT = b"ciguard sealed 1\n"
 
 
 class Seal:
-    def __init__(self, set_up: str, environment: Mapping[str, str]) -> None:
+    def __init__(self, set_up: str, environment: Mapping[str, str], cost: int = 2**15) -> None:
+        """`cost` is scrypt's, and makes each guess at the values slow."""
         self._set_up = set_up
         self._environment = environment
+        self._cost = cost
 
     def close(self, content: bytes, variables: Set[str], public: Set[str] = frozenset()) -> bytes:
         """Seal with these variables. Only the names in `public` are written in the clear.
@@ -58,10 +60,10 @@ class Seal:
             for name in sorted(self._environment):
                 if name.startswith(METADATA_VARIABLES):
                     values[name] = self._environment[name]
-        return AESGCM(_key(salt, ascii((self._set_up, values))))
+        return AESGCM(_key(salt, ascii((self._set_up, values)), self._cost))
 
 
 @cache
-def _key(salt: str, inputs: str) -> bytes:
-    """Derive one key from all the inputs, so that none can be guessed alone, and none quickly."""
-    return Scrypt(bytes.fromhex(salt), length=32, n=2**15, r=8, p=1).derive(inputs.encode())
+def _key(salt: str, inputs: str, cost: int) -> bytes:
+    """Derive one key from all the inputs, so that none can be guessed alone."""
+    return Scrypt(bytes.fromhex(salt), length=32, n=cost, r=8, p=1).derive(inputs.encode())
