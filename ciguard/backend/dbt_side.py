@@ -134,6 +134,14 @@ class DbtSide:
                 parents[parent] = relation
         return CompiledModel(self._sql[node_id], parents)
 
+    def compile_instead(self, node_id: str, template: str) -> str:
+        manifest = self._subset({node_id})
+        node = subset.find_node(manifest, node_id)
+        node.raw_code = template
+        with self._rendering(node_id):
+            compile_node(self._parsed.config, manifest, node)
+        return str(node.compiled_code)
+
     def renderer(self, node_id: str) -> Callable[[str], str]:
         manifest = self._subset({node_id})
         node = subset.find_node(manifest, node_id)

@@ -95,6 +95,9 @@ class Side(Protocol):
     def compile(self, node_id: str) -> CompiledModel:
         """As it was built, else as on a first run. Raises RenderError."""
 
+    def compile_instead(self, node_id: str, template: str) -> str:
+        """The SQL that the node would have with this template for its code. Raises RenderError."""
+
     def renderer(self, node_id: str) -> Callable[[str], str]:
         """Renders any template as this node's own, on a first run. Raises RenderError."""
 

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ciguard.backend.protocol import Connection
@@ -19,16 +19,22 @@ class Allowance:
         self._limit = math.inf if lifts_limit else settings.diff.limit
         self._timeout = settings.diff.timeout or math.inf
         self._seconds = 0.0
-        self._admitted: set[str] = set()
+        self._compared = 0
 
-    def admit(self, ids: Collection[str]) -> str | None:
-        """Count these nodes against the limit, or say why there is no room for them."""
-        if self._seconds >= self._timeout:
-            return self._out_of_time
-        if len(self._admitted.union(ids)) > self._limit:
+    def has_room(self, count: int) -> bool:
+        return self._compared + count <= self._limit
+
+    def admit(self, reserved: int = 0) -> str | None:
+        """Count a node against the limit, or say why there is no room beside those `reserved`."""
+        if refusal := self.out_of_time():
+            return refusal
+        if not self.has_room(reserved + 1):
             return f"`diff.limit` in ciguard.yml is {self._limit}, and was reached"
-        self._admitted.update(ids)
+        self._compared += 1
         return None
+
+    def out_of_time(self) -> str | None:
+        return self._out_of_time if self._seconds >= self._timeout else None
 
     @contextmanager
     def spending(self, at_least: float = 0) -> Iterator[None]:
@@ -44,7 +50,7 @@ class Allowance:
     def costs(self) -> list[DiffCost]:
         """What all of it has cost, unless nothing was done."""
         billed = self._connection.rationed_bytes()
-        if not self._admitted and not billed:
+        if not self._seconds and not billed:
             return []
         cost = None
         if billed is not None:

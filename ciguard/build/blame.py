@@ -6,8 +6,9 @@ from pathlib import PurePosixPath
 
 from ciguard.backend.protocol import Side
 from ciguard.build.causes import other_side
-from ciguard.build.failure_location import file_text, inlined_parents, locate_failure
+from ciguard.build.failure_location import file_text, locate_failure
 from ciguard.build.remedies import compile_command, likely_remedy
+from ciguard.model.graph import inlined_parents
 from ciguard.model.project import Location, Node, Project
 from ciguard.model.report import Finding, Severity
 from ciguard.model.run import FailedStatement, Outcome, RefusedStatement, Run
@@ -70,15 +71,22 @@ def hook_failure(side: Side, message: str, run: Run) -> Finding:
     return Finding("build-failed", "error", message, fix, path=path, line=line)
 
 
-def old_failure(project: Project, test: Node, rows: int) -> Finding:
+def old_failure(project: Project, test: Node, rows: int, may_be_worse: bool) -> Finding:
     """The warning for a data test that finds these rows, of which none is new."""
     subject = _subject_name(project, test)
     found = "1 row" if rows == 1 else f"{rows:,} rows"
     message = f"{subject} fails the test {test.name}: {found}, as on main."
+    advice = "This change need not mend it."
+    if may_be_worse:
+        message = (
+            f"{subject} fails the test {test.name}, which fails on main too. It may have got "
+            "worse, since the data that it reads has changed."
+        )
+        advice = "Make sure that the change has not made it worse."
     # A model may have dozens of old failures, and a report says a fix that they share only once.
     fix = (
-        "This change need not mend it. After `ciguard test`, `ciguard compile` with a test's name "
-        "prints the SQL that lists its rows."
+        f"{advice} After `ciguard test`, `ciguard compile` with a test's name prints the SQL that "
+        "lists its rows."
     )
     return _test_finding(test, "warning", message, fix, _test_location(test))
 
@@ -86,9 +94,9 @@ def old_failure(project: Project, test: Node, rows: int) -> Finding:
 def with_new_rows(finding: Finding, new: int, total: int) -> Finding:
     """The finding of a test that the base fails too, with how many of its rows are new."""
     if new >= total:
-        said = "It is new" if total == 1 else "All of them are new"
+        said = "The row at fault is new" if total == 1 else "All the rows at fault are new"
     else:
-        said = "1 of them is new" if new == 1 else f"{new:,} of them are new"
+        said = f"{new:,} of the {total:,} rows at fault {'is' if new == 1 else 'are'} new"
     return replace(finding, message=f"{finding.message} {said}.")
 
 

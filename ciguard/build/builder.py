@@ -76,7 +76,7 @@ class Builder:
             self.change, may_spare(settings, options) and not ends_with_hooks
         )
         self._head_build = HeadBuild(
-            self.change, self.head, self._placement, self.progress, self.ledger, self._rerun_on_base
+            self.change, self.head, self._placement, self.progress, self.ledger
         )
         self._counterparts = Counterparts(
             self.change,
@@ -239,9 +239,19 @@ class Builder:
             if is_first:
                 self._begin({*ids, *waves.pending} - learned.parents.keys(), learned)
                 is_first = False
-            self._head_build.run(ids, learned)
+            while ids:
+                run = self._head_build.run(ids, learned)
+                # The data comes first, so that a test's run on the base cannot change its verdict.
+                if self.comparer:
+                    self.comparer.compare_built(learned, self._obstacle(learned))
+                failed = self._head_build.failed_tests(run, learned)
+                self._head_build.excuse_tests(self._rerun_on_base(failed, learned), learned)
+                ids = self._head_build.no_longer_blocked(run, learned)
             if self.comparer:
+                self.comparer.list_unbuilt(learned)
                 self.comparer.compare_built(learned, self._obstacle(learned))
+        if self.comparer:
+            self.comparer.compare_the_rest(learned, self._obstacle(learned))
         self._head_build.run_unit_tests(learned)
 
     def _begin(self, ids: Collection[str], learned: Facts) -> None:

@@ -7,19 +7,17 @@ from functools import partial
 from ciguard.backend.protocol import Side
 from ciguard.build.columns import read_columns
 from ciguard.build.counterparts import Counterparts
-from ciguard.build.failure_location import inlined_parents
-from ciguard.build.pairs import Candidate, candidate, renamed_columns
+from ciguard.build.pairs import Candidate, candidate, renamed_columns, words_of
 from ciguard.build.results import why_not_built
-from ciguard.build.unstable import without_unstable_columns
+from ciguard.build.second_build import Observed, SecondBuilds
 from ciguard.diff.branches import edits_incremental_branch, edits_target_branch
 from ciguard.diff.comparison import compare, count_rows
 from ciguard.diff.options import diff_options
 from ciguard.diff.pair import Comparison, NotComparableError, Pair, Query, Table
-from ciguard.diff.ties import order_hint
-from ciguard.diff.volatility import Volatility
+from ciguard.model.diff import Diff
 from ciguard.model.errors import RenderError
 from ciguard.model.facts import Facts, Likeness
-from ciguard.model.graph import in_order, with_descendants
+from ciguard.model.graph import in_order, inlined_parents, table_parents, with_descendants
 from ciguard.model.plan import Change
 from ciguard.model.progress import Progress
 from ciguard.model.project import Node
@@ -46,10 +44,21 @@ class Comparer:
         # The name of the ancestor with `diff: false`, for each node below one.
         self._opted_out_above: dict[str, str] = {}
         self._has_begun = False
+        self._second_builds = SecondBuilds(self.counterparts, self.expects_same)
+        # The nodes that are not exact, although no difference in their rows is known.
+        self._alike: set[str] = set()
+        self._is_last_round = False
+        head, plan = self.change.head, self.change.plan
+        self._comparable = []
+        self._edited = set()
+        for node in (head.nodes[node_id] for node_id in self.likenesses.affected):
+            if node.has_rows and node.id in plan.base_ids and node.id not in plan.left_out:
+                self._comparable.append(node.id)
+                if any(part.id in plan.requeried for part in (node, *inlined_parents(head, node))):
+                    self._edited.add(node.id)
 
     def compare_built(self, facts: Facts, obstacle: str | None) -> None:
         """Settle all that has been built, a level at a time, nearest to the change first."""
-        self._list_unbuilt(facts)
         while level := self._next_level(facts, obstacle):
             if not self._has_begun:
                 self.progress.phase("Comparing the data with the base's")
@@ -66,7 +75,13 @@ class Comparer:
                 self._count([node_id for node_id in level if node_id not in base_ids], facts)
                 self._compare([node_id for node_id in level if node_id in base_ids], facts)
 
-    def _list_unbuilt(self, facts: Facts) -> None:
+    def compare_the_rest(self, facts: Facts, obstacle: str | None) -> None:
+        """Give what is left of the limit to the nodes that were put off."""
+        self._is_last_round = True
+        self.likenesses.put_off.clear()
+        self.compare_built(facts, obstacle)
+
+    def list_unbuilt(self, facts: Facts) -> None:
         """List the nodes that have no rows to compare, since they failed or were skipped."""
         project, planned = self.change.head, self.change.plan.nodes
         reasons = why_not_built(project, in_order(project, facts.results), facts.results)
@@ -77,23 +92,46 @@ class Comparer:
 
     def _next_level(self, facts: Facts, obstacle: str | None) -> list[str]:
         """Settle what needs no comparison, and give the nodes that are ready for one."""
-        level = []
+        level: list[str] = []
         for node in (self.change.head.nodes[node_id] for node_id in self.likenesses.affected):
             self.likenesses.settle_without_rows(node)
             inherited = self.likenesses.of_parents(node)
             is_built = facts.results.get(node.id) == "pass"
             if self.likenesses.of(node.id) or inherited is None or not is_built:
                 continue
-            if self.likenesses.must_be_compared(node):
-                if reason := obstacle or self._opted_out(node) or self.allowance.admit([node.id]):
-                    self._leave_out(node.id, reason, facts)
-                else:
-                    level.append(node.id)
-            elif inherited == "unknown":
+            if inherited == "unknown" and not self.change.plan.nodes[node.id].changed:
                 self._leave_out(node.id, obstacle or "a parent's data was not compared", facts)
+            elif reason := obstacle or self._opted_out(node):
+                self._leave_out(node.id, reason, facts)
+            elif self._can_wait(node):
+                self.likenesses.put_off.add(node.id)
+                self._alike.add(node.id)
+            elif reason := self._admit(node, level):
+                self._leave_out(node.id, reason, facts)
             else:
-                self.likenesses.settle({node.id: inherited})
+                level.append(node.id)
         return level
+
+    def _can_wait(self, node: Node) -> bool:
+        """Whether a node makes way for others, as nothing suggests that its rows differ."""
+        if self._is_last_round or node.id in self._edited or node.id not in self._comparable:
+            return False
+        unsettled = sum(self.likenesses.of(node_id) is None for node_id in self._comparable)
+        if self.allowance.has_room(unsettled + len(self.likenesses.put_off)):
+            return False
+        if self.likenesses.may_spare_below(node.id):
+            return False
+        parents = set(table_parents(self.change.head, node)) - self._alike
+        return all(self.likenesses.of(parent) != "different" for parent in parents)
+
+    def _admit(self, node: Node, admitted: Collection[str]) -> str | None:
+        """Why the limits have no room for a node. The edited ones have theirs reserved."""
+        if node.id not in self._comparable:
+            return self.allowance.out_of_time()
+        if node.id in self._edited:
+            return self.allowance.admit()
+        waiting = self._edited.difference(admitted)
+        return self.allowance.admit(sum(self.likenesses.of(edited) is None for edited in waiting))
 
     def _opted_out(self, node: Node) -> str | None:
         """Below a node that opts out, a comparison would need that node's base version too."""
@@ -136,61 +174,79 @@ class Comparer:
             if isinstance(answer, RenderError):
                 self._leave_out(node_id, f"the comparison failed: {answer}", facts)
             elif isinstance(answer, NotComparableError):
-                self._leave_out(node_id, str(answer), facts)
+                # Both sides have the node, so its children can be compared.
+                self._leave_out(node_id, str(answer), facts, "different")
             else:
                 compared[node_id] = answer
-        if self.expects_same:
-            compared |= without_unstable_columns(self.counterparts, prepared.head, compared)
-        for node_id, (pair, comparison) in compared.items():
-            self.pairs[node_id] = pair
-            self._conclude(prepared.head, candidates[node_id], comparison, facts)
+        observed = self._second_builds.observe(prepared.head, compared, facts)
+        for node_id in compared:
+            self._conclude(prepared.head, candidates[node_id], observed[node_id], facts)
 
     def _candidates(
         self, head: Side, ids: Collection[str], facts: Facts
     ) -> Mapping[str, Candidate]:
-        change, base = self.change, self.counterparts.base.side
-        volatility = Volatility(head, base, change.plan.base_ids, self.likenesses.is_shared)
-        renames = renamed_columns(change, head, ids, facts, self.settings)
+        renames = renamed_columns(self.change, head, ids, facts, self.settings)
         candidates = {}
         with head.one_connection():
             for node_id in ids:
+                node, renamed = self.change.head.nodes[node_id], renames.get(node_id, ())
                 try:
                     candidates[node_id] = candidate(
-                        change, head, base, node_id, facts, volatility, renames.get(node_id, ())
+                        self.counterparts, head, node, facts, self.settings, renamed
                     )
                 except RenderError as error:
                     self._leave_out(node_id, f"its SQL could not be read: {error}", facts)
         return candidates
 
-    def _conclude(self, head: Side, found: Candidate, comparison: Comparison, facts: Facts) -> None:
-        diff = comparison.diff
+    def _conclude(self, head: Side, found: Candidate, observed: Observed, facts: Facts) -> None:
+        pair, diff = observed.comparison.pair, observed.comparison.diff
         node = self.change.head.nodes[diff.node]
+        varies = node.id in self._second_builds.varying
+        if varies or not found.may_be_exact:
+            self.likenesses.spare_nothing_below([node.id])
+        if observed.doubt:
+            self._leave_out(node.id, observed.doubt, facts, "different")
+            if diff.status == "identical":
+                return
+        self.pairs[node.id] = pair
         if diff.status == "differs":
             doubt = self.counterparts.mixed_ages(head, node.id)
-            if found.doubt:
-                hint = f"Some of it may not be the change's doing: {found.doubt}."
+            if not varies and (hint := self._hint_on_order(head, node, diff, facts)):
                 diff = replace(diff, hints=(*diff.hints, hint))
-            parents = [facts.diffs[parent] for parent in node.parents if parent in facts.diffs]
-            has_same_input = all(parent.status != "differs" for parent in parents)
-            if on_order := order_hint(head.own_sql(node.id), diff, has_same_input):
-                diff = replace(diff, hints=(*diff.hints, on_order))
         else:
-            doubt = found.doubt or self._doubt_about_sameness(node)
+            doubt = self._doubt_about_sameness(node)
         if doubt:
             self._leave_out(node.id, doubt, facts)
             return
         facts.diffs[node.id] = diff
+        self._alike.discard(node.id)
         likeness: Likeness = "close"
         # Only its children would show what other hooks make, or a name in another letter case.
-        has_same_names = _names(found.pair.base) == _names(found.pair.head)
-        is_reconfigured = node.id in self.change.plan.reconfigured
-        if diff.status != "identical" or is_reconfigured or not has_same_names:
+        has_same_names = _names(pair.base) == _names(pair.head)
+        if diff.status != "identical" or not has_same_names:
             likeness = "different"
-        elif comparison.is_exact and found.may_be_exact:
+        elif node.id in self.change.plan.reconfigured:
+            likeness = "different"
+            self._alike.add(node.id)
+        elif observed.comparison.is_exact and found.may_be_exact and not varies:
             likeness = "exact"
         self.likenesses.settle({node.id: likeness})
-        if found.doubt or not found.may_be_exact:
-            self.likenesses.spare_nothing_below([node.id])
+
+    def _hint_on_order(self, head: Side, node: Node, diff: Diff, facts: Facts) -> str | None:
+        """A tie may fall the same way in every build of one query, and another way in another."""
+        rows, words = diff.rows, words_of(head, node)
+        if rows.base != rows.head:
+            has_other_rows_changed = rows.changed or (rows.added and rows.removed)
+            if has_other_rows_changed and words.has("row_number"):
+                return "It uses `row_number`, so rows that come or go may renumber the others."
+            return None
+        parents = [facts.diffs[parent] for parent in node.parents if parent in facts.diffs]
+        if words.tie and all(parent.status != "differs" for parent in parents):
+            return (
+                f"It uses `{words.tie}`, so a tie may explain this, unless its `order by` leaves "
+                "none."
+            )
+        return None
 
     def _doubt_about_sameness(self, node: Node) -> str | None:
         """Why equal rows here do not mean that production's will be equal."""
@@ -211,27 +267,28 @@ class Comparer:
             return "its rows are the same here, but a parent's data was not compared"
         return None
 
-    def _leave_out(self, node_id: str, reason: str, facts: Facts) -> None:
+    def _leave_out(
+        self, node_id: str, reason: str, facts: Facts, likeness: Likeness = "unknown"
+    ) -> None:
         # The reason completes other sentences, and a warehouse's error may run over lines.
         clause = reason.partition("\n")[0].removesuffix(".")
         facts.unchecked.append(Unchecked(node_id, "data", clause))
-        self.likenesses.settle({node_id: "unknown"})
+        self.likenesses.settle({node_id: likeness})
 
 
 def _names(table: Table) -> list[str]:
     return [column.name for column in table.columns]
 
 
-def _compare(found: Candidate, query: Query) -> tuple[Pair, Comparison] | NotComparableError:
+def _compare(found: Candidate, query: Query) -> Comparison | NotComparableError:
     """A guessed rename counts only if the column's values bear it out."""
     pair = found.pair
     try:
         comparison = compare(pair, query)
         refuted = found.guessed.intersection(column.name for column in comparison.diff.columns)
         if not refuted:
-            return pair, comparison
+            return comparison
         base_names = {new: old for new, old in pair.base_names.items() if new not in refuted}
-        pair = replace(pair, base_names=base_names)
-        return pair, compare(pair, query)
+        return compare(replace(pair, base_names=base_names), query)
     except NotComparableError as error:
         return error

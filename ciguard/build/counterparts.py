@@ -41,8 +41,8 @@ class Counterparts:
         # Where the head's nodes are that were built once more, and the parents that those read.
         self._fresh_places: dict[str, Relation] = {}
         self._refreshed: set[str] = set()
-        # The base built these on the head's copy of a parent that is not exactly its own.
-        self._built_on_approximation: set[str] = set()
+        # Whether the second build of each node has passed.
+        self._built_again: dict[str, bool] = {}
 
     @cached_property
     def base(self) -> BaseBuild:
@@ -59,12 +59,6 @@ class Counterparts:
             for node_id in self.likenesses.affected
             if not self.likenesses.is_shared(node_id)
         }
-        for node_id in self.unshared_ancestry(base_ids):
-            parents = self.likenesses.approximate.intersection(
-                self.change.head.nodes[node_id].parents
-            )
-            if any(map(self.likenesses.is_shared, parents)):
-                self._built_on_approximation.add(node_id)
         wanted = {node_id: base_ids[node_id] for node_id in base_ids if node_id not in problems}
         builds_before = self.base.builds
         problems |= self.base.build_rows(wanted, unshared, known, self._fresh_places)
@@ -80,22 +74,24 @@ class Counterparts:
 
         return ancestors_first(ids, unshared_parents)
 
-    def inexact_ancestry(self, node_id: str) -> list[str] | None:
-        """The node, and the ancestors that the base must build to give exactly what main gives.
+    def to_build_again(self, ids: Collection[str]) -> list[str]:
+        """These nodes, and the ancestors of which each side has its own. A seed cannot vary."""
+        nodes = self.change.head.nodes
+        ancestry = [nodes[node_id] for node_id in self.unshared_ancestry(ids)]
+        stored = [node.id for node in ancestry if node.has_rows and node.kind != "seed"]
+        return [node_id for node_id in stored if node_id not in self._built_again]
 
-        It is None if the base has already built one of them on the head's rows.
-        """
-        likenesses = self.likenesses
-
-        def inexact_parents(child: str) -> list[str]:
-            return [
-                parent
-                for parent in self.change.head.nodes[child].parents
-                if parent in likenesses.approximate or not likenesses.is_shared(parent)
-            ]
-
-        ancestry = ancestors_first([node_id], inexact_parents)
-        return ancestry if self._built_on_approximation.isdisjoint(ancestry) else None
+    def build_again(self, head: Side, ids: Collection[str]) -> tuple[Side, set[str]]:
+        """Give a side that has second builds of the head's nodes, and the ids of those."""
+        side = head.fork(self.schemas, "second")
+        for node_id in self._built_again:
+            side.read_at(node_id, side.sandbox_place(node_id))
+        due = self.to_build_again(ids)
+        side.clear(due)
+        run = side.build(due)
+        self.allowance.builds += len(due)
+        self._built_again |= {node_id: run.passed(node_id) for node_id in due}
+        return side, {node_id for node_id, passed in self._built_again.items() if passed}
 
     def mixed_ages(self, head: Side, node_id: str) -> str | None:
         base = self.base.side

@@ -1,11 +1,10 @@
 """Finds the file and the line that made a node fail."""
 
 import re
-from collections.abc import Iterator
 
 from ciguard.backend.protocol import Side
-from ciguard.model.graph import walk
-from ciguard.model.project import Location, Node, Project
+from ciguard.model.graph import inlined_parents
+from ciguard.model.project import Location, Node
 from ciguard.model.run import FailedStatement
 from ciguard.redaction.locating import (
     failing_line,
@@ -47,17 +46,6 @@ def file_text(side: Side, node: Node) -> str:
     if not file.is_file():
         return node.code
     return file.read_text(encoding="utf-8")
-
-
-def inlined_parents(project: Project, node: Node) -> Iterator[Node]:
-    """Yield the ephemeral models whose SQL dbt puts into the node's own."""
-
-    def ephemeral_parents(node_id: str) -> list[str]:
-        parent_ids = project.nodes[node_id].parents
-        return [parent_id for parent_id in parent_ids if project.nodes[parent_id].is_ephemeral]
-
-    for node_id in walk(ephemeral_parents(node.id), ephemeral_parents):
-        yield project.nodes[node_id]
 
 
 def _locate_statement(side: Side, node: Node, statement: FailedStatement) -> Location | None:

@@ -15,12 +15,11 @@ from ciguard.model.facts import Facts
 from ciguard.model.plan import Change
 from ciguard.model.progress import Progress
 from ciguard.model.project import Node
-from ciguard.model.report import Finding, Result, Unchecked
+from ciguard.model.report import Result, Unchecked
 from ciguard.model.run import Run
 from ciguard.sandbox.kept import Ledger
 
-# For each failed test that may fail on the base too: its rows on both sides, or why not.
-RerunOnBase = Callable[[Collection[Node], Facts], Mapping[str, NewRows | str]]
+_MAY_BE_WORSE = "it fails on main too, and its rows do not show whether it has got worse"
 
 
 @dataclass
@@ -33,7 +32,6 @@ class HeadBuild:
     progress: Progress
     # Of the kept sandbox, if the head is built there.
     ledger: Ledger | None
-    rerun_on_base: RerunOnBase
     built_now: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
@@ -53,7 +51,7 @@ class HeadBuild:
         facts.results.update(dict.fromkeys(reused, "pass"))
         return [*parents, *(node_id for node_id in wave.to_build if node_id not in reused)]
 
-    def run(self, ids: Collection[str], facts: Facts) -> None:
+    def run(self, ids: Collection[str], facts: Facts) -> Run:
         """Build these nodes and run these data tests. Unit tests wait for `run_unit_tests`."""
         nodes = self.change.head.nodes
         # dbt runs a unit test before its model, and would report a broken model as that test.
@@ -61,11 +59,7 @@ class HeadBuild:
         due = [node_id for node_id in ids if nodes[node_id].kind != "unit_test"]
         if self.ledger:
             self.ledger.strike(due)
-        while due:
-            run = self._recorded(partial(self.side.build, due, "real", self.progress), facts)
-            if not self._excuse_tests(run, facts):
-                return
-            due = self._no_longer_blocked(run, facts)
+        return self._recorded(partial(self.side.build, due, "real", self.progress), facts)
 
     def run_unit_tests(self, facts: Facts) -> None:
         ready = []
@@ -98,39 +92,47 @@ class HeadBuild:
         self.built_now.update(passed)
         if self.ledger:
             fingerprints = {} if run.has_cascaded else self.change.plan.fingerprints
-            self.ledger.enter({node_id: fingerprints.get(node_id, "") for node_id in passed})
+            entries = {node_id: fingerprints.get(node_id, "") for node_id in passed}
+            # What holds this run's instant must not serve a later run.
+            self.ledger.enter(entries | dict.fromkeys(run.pinned.intersection(passed), ""))
 
-    def _excuse_tests(self, run: Run, facts: Facts) -> bool:
-        """Excuse the failed data tests that are not the change's doing. Say if there were any."""
+    def failed_tests(self, run: Run, facts: Facts) -> list[Node]:
+        """The data tests that failed, but for those that a microbatch model's window explains."""
         project = self.change.head
-        failures: dict[str, Finding] = {}
-        for failure in facts.failures:
-            outcome = run.outcomes.get(failure.test or "")
-            if failure.test and outcome and outcome.status == "fail":
-                failures[failure.test] = failure
+        failures = [item for item in facts.failures if _has_failed(run, item.test)]
         if not failures:
-            return False
+            return []
         in_sandbox = set(filter(self._is_in_sandbox, project.nodes))
         unexplained = []
-        for test in (project.nodes[test_id] for test_id in failures):
+        for failure in failures:
+            test = project.nodes[failure.test or ""]
             if reason := window_may_explain(project, test, in_sandbox):
-                facts.failures.remove(failures[test.id])
+                facts.failures.remove(failure)
                 facts.results[test.id] = "skipped"
                 facts.unchecked.append(Unchecked(test.id, "batches", reason))
             else:
                 unexplained.append(test)
-        for test_id, rows in self.rerun_on_base(unexplained, facts).items():
-            position = facts.failures.index(failures[test_id])
+        return unexplained
+
+    def excuse_tests(self, on_base: Mapping[str, NewRows | str], facts: Facts) -> None:
+        """`on_base` has each failed test's rows on both sides, or why they are not known."""
+        project = self.change.head
+        for position, failure in enumerate(facts.failures):
+            test_id = failure.test or ""
+            rows = on_base.get(test_id)
             if isinstance(rows, str):
-                finding = blame.with_unknown_base(failures[test_id], rows)
-            elif rows.new:
-                finding = blame.with_new_rows(failures[test_id], rows.new, rows.head)
-            else:
-                finding = blame.old_failure(project, project.nodes[test_id], rows.head)
+                facts.failures[position] = blame.with_unknown_base(failure, rows)
+            elif rows and rows.new:
+                facts.failures[position] = blame.with_new_rows(failure, rows.new, rows.head)
+            elif rows:
+                test = project.nodes[test_id]
+                facts.failures[position] = blame.old_failure(
+                    project, test, rows.head, rows.may_be_worse
+                )
                 facts.results[test_id] = "pass"
                 facts.old_failures[test_id] = rows.head
-            facts.failures[position] = finding
-        return any(facts.results[test_id] != "fail" for test_id in failures)
+                if rows.may_be_worse:
+                    facts.unchecked.append(Unchecked(test_id, "worsening", _MAY_BE_WORSE))
 
     def _is_in_sandbox(self, node_id: str) -> bool:
         place = self.side.place(node_id)
@@ -138,8 +140,11 @@ class HeadBuild:
             return self.ledger.holds(node_id)
         return place is not None and node_id not in self.placement.deferred
 
-    def _no_longer_blocked(self, run: Run, facts: Facts) -> list[str]:
+    def no_longer_blocked(self, run: Run, facts: Facts) -> list[str]:
         """What dbt skipped in this run, and would not skip now that some tests are excused."""
+        failed = [node_id for node_id in run.outcomes if _has_failed(run, node_id)]
+        if all(facts.results[test_id] == "fail" for test_id in failed):
+            return []
         nodes = self.change.head.nodes
         skipped = []
         for node_id, outcome in run.outcomes.items():
@@ -148,3 +153,9 @@ class HeadBuild:
         others = {node_id: facts.results[node_id] for node_id in facts.results.keys() - skipped}
         blocked = blocked_by_failures(self.change.head, others)
         return [node_id for node_id in skipped if node_id not in blocked]
+
+
+def _has_failed(run: Run, test_id: str | None) -> bool:
+    """Whether a data test found rows. One that could not run has an error instead."""
+    outcome = run.outcomes.get(test_id or "")
+    return outcome is not None and outcome.status == "fail"

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from ciguard.model.facts import Likeness
-from ciguard.model.graph import in_order, with_descendants
+from ciguard.model.graph import in_order, walk, with_descendants
 from ciguard.model.plan import Change
 from ciguard.model.project import Node
 
@@ -30,15 +30,16 @@ class Likenesses:
         self._settled: dict[str, Likeness] = {}
         self._is_affected = frozenset(self.affected)
         self._unsparable = set() if may_spare else set(self.affected)
-        self._kept_apart: set[str] = set()
-        # The nodes that count as identical without being exactly so, and all that is built on them.
-        self.approximate: set[str] = set()
+        # These are compared last, if the limit leaves room. Until then they count as different.
+        self.put_off: set[str] = set()
         self.spare_nothing_below(self._is_affected & (plan.reconfigured | plan.left_out))
 
     def of(self, node_id: str) -> Likeness | None:
         """None means that the node is not settled yet."""
         if node_id not in self._is_affected:
             return "exact"
+        if node_id in self.put_off:
+            return "different"
         return self._settled.get(node_id)
 
     def of_parents(self, node: Node) -> Likeness | None:
@@ -53,8 +54,6 @@ class Likenesses:
 
     def settle(self, likenesses: Mapping[str, Likeness]) -> None:
         self._settled.update(likenesses)
-        close = {node_id for node_id, likeness in likenesses.items() if likeness == "close"}
-        self.approximate |= with_descendants(self._project, close - self.approximate)
         self.spare_nothing_below(
             node_id for node_id, likeness in likenesses.items() if likeness in ("close", "unknown")
         )
@@ -75,7 +74,8 @@ class Likenesses:
             likeness = self.of(node_id)
             if likeness == "exact" and node_id in self._unsparable:
                 likeness = "close"
-            if likeness and not self._project.nodes[node_id].is_test:
+            is_put_off = node_id in self.put_off
+            if likeness and not is_put_off and not self._project.nodes[node_id].is_test:
                 found[node_id] = likeness
         return found
 
@@ -91,33 +91,22 @@ class Likenesses:
             return False
         return all(self.of(parent) in ("exact", None) for parent in node.parents)
 
-    def must_be_compared(self, node: Node) -> bool:
-        """Whether a built node with settled parents may have other rows than the base's."""
-        if self._plan.nodes[node.id].changed or self.of_parents(node) == "different":
-            return True
-        # Its children can be spared only if it is shown to be the same.
-        return node.id not in self._unsparable and self.inlines_a_change(node)
-
-    def keep_apart(self, ids: Iterable[str]) -> None:
-        """Have the base read its own version of these nodes, however alike they turn out."""
-        self._kept_apart.update(ids)
+    def may_spare_below(self, node_id: str) -> bool:
+        return node_id not in self._unsparable
 
     def is_shared(self, node_id: str) -> bool:
         """Whether the base can read the head's copy of a node, as if it were its own."""
-        if self.of(node_id) not in ("exact", "close") or node_id in self._kept_apart:
-            return False
-        return node_id in self._unsparable or not self._is_changed_text(node_id)
+        is_exact = self.of(node_id) == "exact" and node_id not in self._unsparable
+        return is_exact and not self._is_changed_text(node_id)
 
     def inlines_a_change(self, node: Node) -> bool:
         """Whether the text of a changed view or ephemeral model runs inside this node."""
-        pending = list(node.parents)
-        while pending:
-            parent = self._project.nodes[pending.pop()]
-            if self._is_changed_text(parent.id):
-                return True
-            if parent.id in self._is_affected and not parent.has_rows:
-                pending += parent.parents
-        return False
+
+        def inlined(node_id: str) -> tuple[str, ...]:
+            parent = self._project.nodes[node_id]
+            return parent.parents if node_id in self._is_affected and not parent.has_rows else ()
+
+        return any(map(self._is_changed_text, walk(node.parents, inlined)))
 
     def _is_changed_text(self, node_id: str) -> bool:
         planned = self._plan.nodes.get(node_id)

@@ -1,7 +1,7 @@
 """Tells a data test that the change has broken from one that fails on the base too."""
 
-import re
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from functools import partial
 
 from ciguard.backend.protocol import Job, Side
@@ -11,16 +11,39 @@ from ciguard.diff.failing_rows import NewRows, new_rows
 from ciguard.diff.keys import choose_key
 from ciguard.diff.options import diff_options
 from ciguard.diff.pair import NotComparableError, Query, Table
-from ciguard.diff.volatility import Volatility
 from ciguard.model.errors import RenderError
 from ciguard.model.facts import Facts
-from ciguard.model.project import Node
+from ciguard.model.graph import table_parents
+from ciguard.model.project import Node, Project
 from ciguard.selection.same_tests import same_test
 
-# These tests give a row for each bad value, in this column, with its count in `n_records`.
-_VALUE_COLUMNS = {"unique": "unique_field", "accepted_values": "value_field"}
-# These tests select only a null or a constant, which makes all their failing rows alike.
-_ROW_TESTS = ("not_null", "expression_is_true")
+# A test's own rows may be alike whichever of the model's rows are at fault, and however many. So
+# for these tests, a template lists the model's rows instead. `found` is the test's own query.
+_PREAMBLE = (
+    "{% set found %}<test>{% endset %}{% set test = _dbt_generic_test_kwargs %}"
+    "{% set column = test.column_name %}"
+)
+_ROWS_WITH = "select *, {{ column }} as ciguard_value from {{ test.model }} where "
+_DUPLICATES = {
+    "unique": "select {{ column }} as ciguard_value from {{ test.model }} "
+    "where {{ column }} in (select unique_field from (\n{{ found }}\n) as found)",
+    "unique_combination_of_columns": "select * from (select "
+    "{% set parts = [] %}{% for name in test.combination_of_columns %}"
+    "{% do parts.append(adapter.quote(name) if test.quote_columns else name) %}{% endfor %}"
+    "{% for part in parts %}{{ part }} as part_{{ loop.index }}, {% endfor %}"
+    "count(*) over (partition by {{ parts | join(', ') }}) > 1 as is_repeated "
+    "from {{ test.model }}) as counted where is_repeated",
+}
+_BAD_ROWS = {
+    "not_null": _ROWS_WITH + "{{ column }} is null",
+    "accepted_values": _ROWS_WITH
+    + "{{ column }} in (select value_field from (\n{{ found }}\n) as found)",
+    "relationships": _ROWS_WITH
+    + "{{ column }} in (select from_field from (\n{{ found }}\n) as found)",
+    "expression_is_true": "select * from {{ test.model }} "
+    "where not ({{ column or '' }} {{ test.expression }})",
+}
+_OF_DBT = ("unique", "not_null", "accepted_values", "relationships")
 
 
 def rerun_on_base(
@@ -31,16 +54,15 @@ def rerun_on_base(
     A text says why that is not known. A test that only warns on the base is there if it has new
     rows, since nothing excuses it.
     """
-    found: dict[str, NewRows | str] = {}
     base_ids = {}
     for test in tests:
         if base_id := same_test(counterparts.change, test):
-            if refusal := _admit(counterparts, test):
-                found[test.id] = refusal
-            else:
-                base_ids[test.id] = base_id
+            base_ids[test.id] = base_id
     if not base_ids:
-        return found
+        return {}
+    if refusal := counterparts.allowance.out_of_time():
+        return dict.fromkeys(base_ids, refusal)
+    found: dict[str, NewRows | str] = {}
     with counterparts.allowance.spending():
         prepared = counterparts.prepare(base_ids, known)
         for test_id, problem in prepared.problems.items():
@@ -52,7 +74,7 @@ def rerun_on_base(
         for test_id, base_id in base_ids.items():
             if run.outcomes[base_id].status in ("fail", "warn"):
                 try:
-                    jobs[test_id] = _job(counterparts, prepared.head, test_id, base_id)
+                    jobs[test_id] = _job(counterparts, prepared.head, test_id, base_id, known)
                 except RenderError as error:
                     found[test_id] = str(error)
             elif failure := why_failed(base, run, "the base's run of", {base_id}):
@@ -66,45 +88,67 @@ def rerun_on_base(
     return found
 
 
-def _admit(counterparts: Counterparts, test: Node) -> str | None:
-    """Make room for the base to run the test on its own rows, or say why there is none."""
-    ancestry = counterparts.inexact_ancestry(test.id)
-    if ancestry is None:
-        return "the base was built on rows of the head's that are not exactly its own"
-    nodes = counterparts.change.head.nodes
-    to_build = [node_id for node_id in ancestry if nodes[node_id].has_rows]
-    if refusal := counterparts.allowance.admit(to_build):
-        return refusal
-    counterparts.likenesses.keep_apart(ancestry)
-    return None
-
-
-def _job(counterparts: Counterparts, head: Side, test_id: str, base_id: str) -> Job[NewRows]:
+def _job(
+    counterparts: Counterparts, head: Side, test_id: str, base_id: str, known: Facts
+) -> Job[NewRows]:
     """Raises RenderError where the failing rows of the two sides cannot be matched."""
-    test, base = head.project.nodes[test_id], counterparts.base.side
-    assert test.test is not None
+    project, base = head.project, counterparts.base.side
+    test = project.nodes[test_id]
     _require_own_rows(counterparts, test, base_id)
-    head_sql, base_sql = head.compile(test_id).sql, base.compile(base_id).sql
-    generic = (test.test.generic or "").removeprefix("dbt_utils.")
-    if generic in _ROW_TESTS:
-        head_sql = _whole_rows(head_sql, test)
-        base_sql = _whole_rows(base_sql, test)
-    head_table = Table(f"(\n{head_sql}\n)", head.query_columns(test_id, head_sql))
-    base_table = Table(f"(\n{base_sql}\n)", base.query_columns(base_id, base_sql))
-    base_table = _with_new_names(base_table, head_table)
-    names = [column.name for column in head_table.columns]
-    value = _VALUE_COLUMNS.get(generic)
-    if [name.lower() for name in names] == [value, "n_records"]:
-        return partial(_new_values, base_table, head_table, str(value))
-    ignored = _unsteady_columns(counterparts, head, test)
-    if generic == "not_null" and test.main_subject:
-        subject = head.project.nodes[test.main_subject]
-        key = choose_key(head.project, subject, head_table.columns, ignored) or ()
-        is_tested = (test.test.column or "").lower() in map(str.lower, key)
-        if key and not is_tested and set(key) <= {column.name for column in base_table.columns}:
-            # A row that is still null is the same failure, whatever else has changed in it.
-            ignored = [name for name in names if name not in key]
-    return partial(_new_rows, head.project.adapter, base_table, head_table, ignored)
+    kind = _known_kind(project, test)
+    template = _DUPLICATES.get(kind) or _BAD_ROWS.get(kind)
+    head_rows = _failing_rows(head, test_id, template)
+    base_rows = _with_new_names(_failing_rows(base, base_id, template), head_rows)
+    compare = partial(_new_rows, project.adapter, base_rows, head_rows)
+    if kind in _DUPLICATES:
+        return partial(compare, (), ())
+    # A column that the diff leaves out makes no row a new one.
+    ignored: list[str] = []
+    reads_the_same = True
+    for parent_id in table_parents(project, test):
+        diff = known.diffs.get(parent_id)
+        ignored += diff_options(project.nodes[parent_id]).ignore
+        ignored += [column.name for column in diff.ignored] if diff else []
+        is_identical = diff and diff.status == "identical" and not diff.ignored
+        reads_the_same &= bool(is_identical or counterparts.likenesses.of(parent_id) == "exact")
+    if not template or not test.main_subject:
+        return partial(compare, ignored, (), may_be_worse=not reads_the_same)
+    subject = project.nodes[test.main_subject]
+    key = choose_key(project, subject, head_rows.columns, ignored) or ()
+    tested = (test.test.column or "").lower() if test.test else ""
+    has_null_key = kind == "not_null" and tested in map(str.lower, key)
+    if key and not has_null_key and set(key) <= {column.name for column in base_rows.columns}:
+        # A row with the same bad value is the same failure, whatever else has changed in it.
+        kept = {name.lower() for name in (*key, "ciguard_value")}
+        others = [column.name for column in head_rows.columns if column.name.lower() not in kept]
+        return partial(compare, others, ())
+    diff = known.diffs.get(subject.id)
+    if diff is None or diff.is_resized_without_key:
+        return partial(compare, ignored, ())
+    return partial(compare, ignored, [column.name for column in diff.columns])
+
+
+def _known_kind(project: Project, test: Node) -> str:
+    """The name of a generic test, unless the project has its own version of one of dbt's."""
+    assert test.test is not None
+    generic = test.test.generic or ""
+    if generic in _OF_DBT:
+        for macro in project.macros.values():
+            is_own = project.packages[macro.package].origin != "dbt"
+            if is_own and macro.name.rpartition("__")[2] == f"test_{generic}":
+                return ""
+    if generic.endswith("expression_is_true") and "expression" not in test.test.arguments:
+        return ""
+    return generic.removeprefix("dbt_utils.")
+
+
+def _failing_rows(side: Side, test_id: str, template: str | None) -> Table:
+    if template:
+        preamble = _PREAMBLE.replace("<test>", side.project.nodes[test_id].code)
+        sql = side.compile_instead(test_id, preamble + template)
+    else:
+        sql = side.compile(test_id).sql
+    return Table(f"(\n{sql}\n)", side.query_columns(test_id, sql))
 
 
 def _require_own_rows(counterparts: Counterparts, test: Node, base_id: str) -> None:
@@ -139,47 +183,24 @@ def _with_new_names(base: Table, head: Table) -> Table:
     return Table(base.sql, tuple(columns))
 
 
-def _unsteady_columns(counterparts: Counterparts, head: Side, test: Node) -> list[str]:
-    """The columns that the diff leaves out of the test's parents. They make no row a new one."""
-    base_ids, is_shared = counterparts.change.plan.base_ids, counterparts.likenesses.is_shared
-    volatility = Volatility(head, counterparts.base.side, base_ids, is_shared)
-    names = []
-    for parent in (head.project.nodes[parent_id] for parent_id in test.parents):
-        if parent.kind in ("model", "snapshot"):
-            names += [column.name for column in volatility.of(parent.id).ignored]
-            names += diff_options(parent).ignore
-    return names
-
-
-def _whole_rows(sql: str, test: Node) -> str:
-    """Have one of `_ROW_TESTS` select the model's rows, as it does when it stores them."""
-    assert test.test is not None
-    if test.config.get("store_failures") and re.search(r"\bselect\s+\*\s+from\b", sql):
-        return sql
-    selected = "1"
-    if test.test.generic == "not_null":
-        selected = re.escape(str(test.test.arguments.get("column_name")))
-    selections = list(re.finditer(rf"\bselect\s+{selected}\s+from\b", sql))
-    if not selections:
-        raise RenderError("the project has its own version of the test")
-    return f"{sql[: selections[-1].start()]}select * from{sql[selections[-1].end() :]}"
-
-
 def _new_rows(
-    adapter: str, base: Table, head: Table, ignored: Collection[str], query: Query
+    adapter: str,
+    base: Table,
+    head: Table,
+    ignored: Collection[str],
+    changed: Collection[str],
+    query: Query,
+    may_be_worse: bool = False,
 ) -> NewRows:
+    """Without a key, a row may seem new only because the change has `changed` other columns."""
     try:
-        return new_rows(adapter, base, head, query, ignored)
+        rows = new_rows(adapter, base, head, query, ignored)
+        if rows.new and changed:
+            without_changed = new_rows(adapter, base, head, query, [*ignored, *changed])
+            if not without_changed.new:
+                return replace(without_changed, may_be_worse=True)
     except NotComparableError as error:
         raise RenderError(str(error)) from error
-
-
-def _new_values(base: Table, head: Table, value: str, query: Query) -> NewRows:
-    """A value is new if the base lacks it, or has it in fewer rows."""
-    [(in_base, in_head, new)] = query(
-        "select count(old_rows.n_records), count(new_rows.n_records), "
-        "count(case when new_rows.n_records > coalesce(old_rows.n_records, 0) then 1 end) "
-        f"from {base.sql} as old_rows full join {head.sql} as new_rows "
-        f"on old_rows.{value} = new_rows.{value}"
-    )
-    return NewRows(int(in_base), int(in_head), int(new))
+    if not rows.head:
+        raise RenderError("the rows that fail it could not be listed")
+    return replace(rows, may_be_worse=may_be_worse)

@@ -1,23 +1,23 @@
 """Works out what to compare of a node that both sides have built."""
 
-import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from ciguard.backend.protocol import Side
 from ciguard.build.columns import read_parents_columns
+from ciguard.build.counterparts import Counterparts
 from ciguard.columns.changes import column_changes
 from ciguard.columns.tracing import maybe_renamed, trace
 from ciguard.diff.keys import choose_key
-from ciguard.diff.options import requested_ignores
+from ciguard.diff.options import diff_options, requested_ignores
 from ciguard.diff.pair import Pair, Table
-from ciguard.diff.volatility import Volatility
+from ciguard.diff.words import Words, read_words
 from ciguard.model.facts import Facts
+from ciguard.model.graph import inlined_parents
 from ciguard.model.plan import Change
+from ciguard.model.project import Node
 from ciguard.model.report import ColumnChange
 from ciguard.model.settings import Settings
-
-_COLLATION = re.compile(r"\bcollate\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,6 @@ class Candidate:
     pair: Pair
     # The head's names of the columns whose rename is only a guess.
     guessed: frozenset[str]
-    # Why equal rows would not make the node identical.
-    doubt: str | None
     # Whether equal rows would prove that its children come out the same.
     may_be_exact: bool
 
@@ -48,50 +46,58 @@ def renamed_columns(
 
 
 def candidate(
-    change: Change,
+    counterparts: Counterparts,
     head: Side,
-    base: Side,
-    node_id: str,
+    node: Node,
     known: Facts,
-    volatility: Volatility,
+    settings: Settings,
     renames: Collection[ColumnChange],
 ) -> Candidate:
     """Raises RenderError."""
-    node, columns = change.head.nodes[node_id], known.columns[node_id]
-    adapter, base_id = change.head.adapter, change.plan.base_ids[node_id]
-    unstable = volatility.of(node_id)
-    requested = requested_ignores(node, columns, adapter)
-    ignored = {column.name: column for column in (*unstable.ignored, *requested)}
-    head_schemas = {}
-    if unstable.names_sandbox:
-        head_schemas = _head_schemas(head, base, change.plan.base_ids)
+    change, base = counterparts.change, counterparts.base.side
+    adapter, columns, base_ids = change.head.adapter, known.columns[node.id], change.plan.base_ids
+    old = base.project.nodes[base_ids[node.id]]
+    ignored = requested_ignores(node, columns, adapter)
+    head_schemas = renamed_schemas(base, head, base_ids)
+    ancestry = [change.head.nodes[part] for part in counterparts.unshared_ancestry([node.id])]
+    if not any(words_of(head, part).quotes(head_schemas.values()) for part in ancestry):
+        head_schemas = {}
+    tolerance = diff_options(node).tolerance
     pair = Pair(
-        node_id,
+        node.id,
         adapter,
-        Table(_rows_of(base, base_id), known.base_columns[node_id]),
-        Table(head.spelled(node_id), columns),
+        Table(base.spelled(old.id), known.base_columns[node.id]),
+        Table(head.spelled(node.id), columns),
         base_names={rename.after or "": rename.column for rename in renames},
-        key=choose_key(change.head, node, columns, ignored=ignored.keys()),
-        ignored=tuple(ignored.values()),
+        key=choose_key(change.head, node, columns, ignored=[column.name for column in ignored]),
+        ignored=ignored,
         head_schemas=head_schemas,
+        tolerance=settings.diff.tolerance if tolerance is None else tolerance,
     )
     guessed = frozenset(rename.after or "" for rename in renames if rename.guessed)
     # A column's collation shows in neither its type nor its values, but in its readers' joins.
-    collates = _COLLATION.search(head.own_sql(node_id) + base.own_sql(base_id))
-    return Candidate(pair, guessed, unstable.doubt, may_be_exact=not (requested or collates))
+    collates = words_of(head, node).has("collate") or words_of(base, old).has("collate")
+    # The order of the rows is not compared, but a child with a `limit` sees it.
+    is_edited_seed = node.kind == "seed" and node.id in change.plan.edited
+    is_reordered = is_edited_seed or _orders(head, node) != _orders(base, old)
+    return Candidate(pair, guessed, may_be_exact=not (ignored or collates or is_reordered))
 
 
-def _rows_of(side: Side, node_id: str) -> str:
-    """What can follow `from`. An ephemeral model has no table, so its query stands for one."""
-    if side.project.nodes[node_id].is_ephemeral:
-        return f"(\n{side.compile(node_id).sql}\n)"
-    return side.spelled(node_id)
+def words_of(side: Side, node: Node) -> Words:
+    """A node that is read in production has not been compiled, so its template must do."""
+    return read_words(side.own_sql(node.id) or node.code, side.project.adapter, node.language)
 
 
-def _head_schemas(head: Side, base: Side, base_ids: Mapping[str, str]) -> dict[str, str]:
+def renamed_schemas(first: Side, second: Side, first_ids: Mapping[str, str]) -> dict[str, str]:
+    """The second side's name of each of the first's schemas. `first_ids` is by the second's ids."""
     schemas = {}
-    for node_id, base_id in base_ids.items():
-        theirs, ours = base.place(base_id), head.place(node_id)
+    for node_id, first_id in first_ids.items():
+        theirs, ours = first.place(first_id), second.place(node_id)
         if theirs and ours and theirs.schema != ours.schema:
             schemas[theirs.schema] = ours.schema
     return schemas
+
+
+def _orders(side: Side, node: Node) -> list[list[str]]:
+    parts = (node, *inlined_parents(side.project, node))
+    return [order for part in parts for order in words_of(side, part).orders]

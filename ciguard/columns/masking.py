@@ -21,7 +21,8 @@ def without_sensitive_sums(change: Change, facts: Facts, settings: Settings) -> 
         sensitive = flows.sensitive_columns(node_id)
         columns = []
         for column in diff.columns:
-            columns.append(replace(column, sum_change=None) if column.name in sensitive else column)
+            hidden = replace(column, sum_change=None, largest_change=None)
+            columns.append(hidden if column.name in sensitive else column)
         learned.diffs[node_id] = replace(diff, columns=tuple(columns))
     return learned
 

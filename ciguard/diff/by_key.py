@@ -1,8 +1,12 @@
 """Comparing rows that a key pairs up, in one join."""
 
-from ciguard.diff.layout import Layout, SharedColumn
-from ciguard.diff.pair import Query
+from collections.abc import Iterable
+from dataclasses import replace
+
+from ciguard.diff.layout import Layout, SharedColumn, lay_out
+from ciguard.diff.pair import Pair, Query, Table
 from ciguard.diff.tally import Tally, integers
+from ciguard.diff.values import chain
 
 # What a pair of values, or of rows, comes to. The worst of a row's values decides.
 _SAME, _ALIKE, _CHANGED = 0, 1, 2
@@ -16,14 +20,41 @@ def key_values(layout: Layout) -> tuple[list[str], list[str]]:
 
 
 def joined_tables(layout: Layout) -> str:
-    conditions = [f"{base} = {head}" for base, head in zip(*key_values(layout), strict=True)]
-    return f"{layout.base}\nfull join {layout.head}\n  on {' and '.join(conditions)}"
+    return f"{layout.base}\nfull join {layout.head}\n  on {_same_key(layout)}"
 
 
 def absences(layout: Layout) -> tuple[str, str]:
     """The conditions under which a row of the join was added, and was removed."""
     base, head = key_values(layout)
     return f"{base[0]} is null", f"{head[0]} is null"
+
+
+def rows_differ(layout: Layout, columns: Iterable[SharedColumn]) -> str:
+    """The condition under which a row of the join is not on both sides, or differs in these."""
+    conditions = list(absences(layout))
+    for column in columns:
+        conditions.append(f"not coalesce({column.values.alike(column.base, column.head)}, false)")
+    return chain("or", conditions)
+
+
+def without_differing_rows(pair: Pair, twins: Pair) -> Pair:
+    """The pair without the rows whose keys differ in `twins`, which are two builds of its head."""
+    layout = lay_out(twins)
+    parts = []
+    for column in layout.key:
+        name = layout.dialect.quote(column.name)
+        parts.append(f"coalesce({column.base}, {column.head}) as {name}")
+    keys = (
+        f"(select {', '.join(parts)}\nfrom {joined_tables(layout)}\n"
+        f"where {rows_differ(layout, layout.columns)})"
+    )
+
+    def rest(side: Table, sides: Layout) -> Table:
+        _, is_steady = absences(sides)
+        sql = f"{side.sql} as base left join {keys} as head on {_same_key(sides)}"
+        return replace(side, sql=f"(select base.* from {sql}\nwhere {is_steady})")
+
+    return replace(pair, base=rest(pair.base, lay_out(pair)), head=rest(pair.head, layout))
 
 
 def tally_by_key(layout: Layout, query: Query) -> Tally:
@@ -50,6 +81,10 @@ def tally_by_key(layout: Layout, query: Query) -> Tally:
     changes = zip(layout.columns, by_column, strict=True)
     columns: dict[str, int | None] = {column.name: count for column, count in changes if count}
     return Tally(added, removed, changed, columns, is_exact=not (added or removed or inexact))
+
+
+def _same_key(layout: Layout) -> str:
+    return " and ".join(f"{base} = {head}" for base, head in zip(*key_values(layout), strict=True))
 
 
 def _verdict(column: SharedColumn) -> str:

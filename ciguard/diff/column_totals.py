@@ -1,11 +1,13 @@
-"""The nulls and the sums of the columns that differ."""
+"""The nulls, the sums and the noise of the columns that differ."""
 
 import math
 from collections.abc import Sequence
 from typing import Any
 
+from ciguard.diff.by_key import absences, joined_tables
 from ciguard.diff.layout import Layout, SharedColumn
 from ciguard.diff.pair import Query
+from ciguard.diff.values import floats_close
 from ciguard.model.diff import NullCounts
 
 # Each column takes three entries of a select list, of which Postgres allows 1,664. Where scans
@@ -13,6 +15,8 @@ from ciguard.model.diff import NullCounts
 _BATCH_SIZE = 500
 # The order of addition moves a sum of doubles by about this fraction of its terms' sizes.
 _SUM_NOISE = 1e-13
+# Up to this fraction, a float's change may be noise.
+TINY = 1e-5
 
 
 def column_totals(
@@ -32,6 +36,41 @@ def column_totals(
                 change = _sum_change(next(base), next(base), next(head), next(head))
             totals[column.name] = nulls, change
     return totals
+
+
+def tiny_changes(
+    layout: Layout, floats: Sequence[SharedColumn], is_keyed: bool, query: Query
+) -> dict[str, float]:
+    """The largest relative change of each of these columns in which all changes are tiny."""
+    floats = floats[:_BATCH_SIZE]
+    entries = []
+    for position, column in enumerate(floats):
+        base, head = layout.dialect.double(column.base), layout.dialect.double(column.head)
+        entries.append(
+            f"max(case when {layout.dialect.same(base, head)} then 0 "
+            f"when {floats_close(base, head, TINY)} then abs(({head} - {base}) / {base}) "
+            f"else 1 end) as n{position}"
+        )
+    if is_keyed:
+        rows = f"{joined_tables(layout)}\nwhere not ({' or '.join(absences(layout))})"
+    else:
+        base, head = _ranked(layout, is_head=False), _ranked(layout, is_head=True)
+        rows = f"{base}\njoin {head} on base.ciguard_rank = head.ciguard_rank"
+    (row,) = query(f"select {', '.join(entries)}\nfrom {rows}")
+    changes = {}
+    for column, change in zip(floats, row, strict=True):
+        if change and change <= TINY:
+            changes[column.name] = float(f"{change:.0e}")
+    return changes
+
+
+def _ranked(layout: Layout, is_head: bool) -> str:
+    """One side with its rows numbered, so that those which differ only by noise get one number."""
+    columns = sorted(layout.columns, key=lambda column: column.values.are_floats)
+    order = ", ".join(column.values.normal(*column.on_side(is_head)) for column in columns)
+    alias, table = ("head", layout.head) if is_head else ("base", layout.base)
+    rank = f"row_number() over (order by {order}) as ciguard_rank"
+    return f"(select {alias}.*, {rank} from {table}) as {alias}"
 
 
 def _totals_sql(

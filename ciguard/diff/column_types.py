@@ -8,10 +8,6 @@ from functools import cache
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-DOUBLE_TOLERANCE = 1e-9
-# A float of four bytes has seven digits, so this allows for noise in the last one.
-SINGLE_TOLERANCE = 1e-6
-
 
 class Family(Enum):
     EXACT_NUMBER = auto()
@@ -54,8 +50,8 @@ class ColumnType:
     # The first word of a scalar type.
     name: str
     family: Family
-    # How far apart two floats may be, as a fraction of the larger.
-    tolerance: float = 0.0
+    # It is a float of four bytes.
+    is_single: bool = False
     # The decimal places of an exact number, if the type tells them.
     scale: int | None = None
     # A struct's fields, a map's key and value, or an array's element.
@@ -84,9 +80,7 @@ def read_type(text: str, dialect: str) -> ColumnType:
     if _INTEGER.fullmatch(name):
         return ColumnType(text, name, Family.EXACT_NUMBER, scale=0)
     if name in _SINGLE_FLOATS.get(dialect, ()):
-        return ColumnType(text, name, Family.FLOAT, SINGLE_TOLERANCE)
-    if name in _NAMES[Family.FLOAT]:
-        return ColumnType(text, name, Family.FLOAT, DOUBLE_TOLERANCE)
+        return ColumnType(text, name, Family.FLOAT, is_single=True)
     digits = _DIGITS.search(text)
     if digits and name in _NAMES[Family.EXACT_NUMBER]:
         return ColumnType(text, name, Family.EXACT_NUMBER, scale=int(digits[1] or 0))

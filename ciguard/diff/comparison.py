@@ -8,13 +8,13 @@ import re
 from dataclasses import dataclass
 
 from ciguard.diff.by_key import key_values, tally_by_key
-from ciguard.diff.column_totals import column_totals
+from ciguard.diff.column_totals import TINY, column_totals, tiny_changes
 from ciguard.diff.dialects import DIALECTS
 from ciguard.diff.layout import Layout, lay_out
 from ciguard.diff.pair import Comparison, NotComparableError, Pair, Query, Table
 from ciguard.diff.tally import Tally, integers
 from ciguard.diff.whole_rows import tally_whole_rows
-from ciguard.model.diff import ColumnDiff, Diff, DiffStatus, RowCounts
+from ciguard.model.diff import ColumnDiff, Diff, DiffStatus, NullCounts, RowCounts
 
 # The change of a sum over fewer rows would come close to telling a value.
 _MIN_SUMMED_ROWS = 10
@@ -39,7 +39,7 @@ def count_rows(node: str, table: Table, query: Query) -> Diff:
     return Diff(node, "new", None, RowCounts(None, int(count)))
 
 
-def compare(pair: Pair, query: Query) -> Comparison:
+def compare(pair: Pair, query: Query, with_totals: bool = True) -> Comparison:
     """Compare the two sides, or raise `NotComparableError` where that would prove nothing."""
     layout = lay_out(pair)
     base, head = _take_census(layout, query)
@@ -59,6 +59,12 @@ def compare(pair: Pair, query: Query) -> Comparison:
         raise NotComparableError("its rows changed while they were being compared")
     if tally.differs and tally.changed is None and layout.columns and not tally.columns:
         hints.append("Each column holds the same values as before, but in other rows.")
+    is_reordered = layout.is_reordered and not tally.differs
+    if is_reordered:
+        hints.append("Its columns only moved.")
+    columns = tuple(ColumnDiff(*changed, NullCounts(0, 0)) for changed in tally.columns.items())
+    if with_totals:
+        columns = _column_diffs(layout, tally, min(base.rows, head.rows), query)
 
     status: DiffStatus = "identical"
     if tally.differs:
@@ -70,12 +76,13 @@ def compare(pair: Pair, query: Query) -> Comparison:
         status=status,
         key=None if tally.changed is None else tuple(column.name for column in layout.key),
         rows=RowCounts(base.rows, head.rows, tally.added, tally.removed, tally.changed),
-        columns=_column_diffs(layout, tally, min(base.rows, head.rows), query),
+        columns=columns,
         ignored=pair.ignored,
         hints=tuple(hints),
     )
     is_retyped = any(column.values.is_retyped for column in layout.columns)
-    return Comparison(diff, is_exact=tally.is_exact and not tally.differs and not is_retyped)
+    is_exact = tally.is_exact and not tally.differs and not is_retyped
+    return Comparison(pair, diff, is_exact, is_reordered)
 
 
 def _take_census(layout: Layout, query: Query) -> tuple[_Census, _Census]:
@@ -142,4 +149,16 @@ def _column_diffs(layout: Layout, tally: Tally, rows: int, query: Query) -> tupl
         if is_measure and not column.is_sensitive and rows >= _MIN_SUMMED_ROWS:
             summed.add(column.name)
     totals = column_totals(layout, differing, summed, query)
-    return tuple(ColumnDiff(name, tally.columns[name], *totals[name]) for name in totals)
+    floats = []
+    for column in differing:
+        nulls, sum_change = totals[column.name]
+        may_be_noise = nulls.base == nulls.head and abs(sum_change or 0) <= TINY
+        if column.values.are_floats and may_be_noise and not column.is_sensitive:
+            floats.append(column)
+    is_keyed = tally.changed is not None
+    largest = {}
+    if floats and (is_keyed or (floats == differing and tally.added == tally.removed)):
+        largest = tiny_changes(layout, floats, is_keyed, query)
+    return tuple(
+        ColumnDiff(name, tally.columns[name], *totals[name], largest.get(name)) for name in totals
+    )

@@ -1,9 +1,8 @@
 """The rows that differ, for the analyst's own eyes. No report holds them."""
 
-from ciguard.diff.by_key import absences, joined_tables
+from ciguard.diff.by_key import absences, joined_tables, rows_differ
 from ciguard.diff.layout import Layout, SharedColumn, lay_out
 from ciguard.diff.pair import Pair, Query
-from ciguard.diff.values import chain
 from ciguard.diff.whole_rows import unmatched_rows
 from ciguard.model.diff import Diff, ExampleRow, Examples
 
@@ -97,14 +96,9 @@ def _by_key(layout: Layout, diff: Diff, aliases: list[str] | None = None) -> str
         entries.append("1 as copies")
     entries += _named(layout, cells, names, aliases)
     differing = {column.name for column in diff.columns}
-    conditions = [is_added, is_removed]
-    for column in layout.columns:
-        if column.name in differing:
-            conditions.append(
-                f"not coalesce({column.values.alike(column.base, column.head)}, false)"
-            )
+    condition = rows_differ(layout, (item for item in layout.columns if item.name in differing))
     select_list = ",\n  ".join(entries)
-    return f"select\n  {select_list}\nfrom {joined_tables(layout)}\nwhere {chain('or', conditions)}"
+    return f"select\n  {select_list}\nfrom {joined_tables(layout)}\nwhere {condition}"
 
 
 def _whole_rows(layout: Layout, diff: Diff, aliases: list[str] | None = None) -> str:

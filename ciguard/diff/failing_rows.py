@@ -19,6 +19,8 @@ class NewRows:
     head: int
     # The head's rows that the base lacks. A row that it has twice and the base once counts once.
     new: int
+    # The rows are no evidence that the fault is as small as it was.
+    may_be_worse: bool = False
 
 
 def new_rows(

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator
 
 from ciguard.diff.options import ColumnFinder, requested_key
-from ciguard.diff.volatility_snapshots import stamped_columns
 from ciguard.model.facts import Columns
 from ciguard.model.project import Node, Project
 
@@ -25,12 +24,10 @@ def choose_key(
     requested = requested_key(node, columns, project.adapter)
     if requested and not any(name in ignored for name in requested):
         return requested
-    stamped = stamped_columns(node)
     for written in _declared_keys(project, node, finder):
         found = [finder.find(name) for name in written]
         key = [name for name in found if name and name not in ignored]
-        is_whole = len(key) == len(written)
-        if key and is_whole and not any(name.lower() in stamped for name in key):
+        if key and len(key) == len(written):
             return tuple(dict.fromkeys(key))
     return None
 

@@ -42,6 +42,8 @@ class Layout:
     key: tuple[SharedColumn, ...]
     # Columns were added, removed, renamed, moved or retyped.
     is_reshaped: bool
+    # The sides have the same columns, in another order.
+    is_reordered: bool
 
 
 def top_level(table: Table) -> list[BuiltColumn]:
@@ -74,7 +76,7 @@ def lay_out(pair: Pair) -> Layout:
         for base_schema, head_schema in pair.head_schemas.items():
             base_type = base_type.replace(f"{base_schema}.", f"{head_schema}.")
         kinds = read_type(base_type, dialect.name), read_type(head.type, dialect.name)
-        values = Values(dialect, *kinds, pair.head_schemas)
+        values = Values(dialect, *kinds, pair.head_schemas, pair.tolerance)
         is_renamed = _key(pair, base.name) != _key(pair, head.name)
         if is_renamed or values.is_retyped or base != base_columns[position]:
             is_reshaped = True
@@ -96,6 +98,7 @@ def lay_out(pair: Pair) -> Layout:
         columns=tuple(columns.values()),
         key=tuple(key) if len(key) == len(key_names) else (),
         is_reshaped=is_reshaped,
+        is_reordered=is_reshaped and set(base_columns) == set(head_columns),
     )
 
 

@@ -1,6 +1,7 @@
 """Reads what users write under `meta: {ciguard: {diff: ...}}`."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 
@@ -11,7 +12,11 @@ from ciguard.model.facts import Columns
 from ciguard.model.project import Node
 from ciguard.model.waivers import META_KEY
 
-_FORM = "Write `diff: {key: [COLUMN, ...], ignore: [COLUMN, ...]}`, or `diff: false`."
+_FORM = (
+    "Write `diff: {key: [COLUMN, ...], ignore: [COLUMN, ...], tolerance: 1.0e-9}`, "
+    "or `diff: false`."
+)
+_MAX_TOLERANCE = 0.1
 _SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -21,6 +26,7 @@ class DiffOptions:
     # The columns are named as the user wrote them.
     key: tuple[str, ...] | None = None
     ignore: tuple[str, ...] = ()
+    tolerance: float | None = None
 
 
 def diff_options(node: Node) -> DiffOptions:
@@ -36,10 +42,11 @@ def diff_options(node: Node) -> DiffOptions:
             raise _error(node, "is neither false nor a mapping", _FORM)
         return DiffOptions(enabled)
     for option in written:
-        if option not in ("key", "ignore"):
+        if option not in ("key", "ignore", "tolerance"):
             raise _error(node, f"has the unknown option `{option}`", _FORM)
     key = _names(node, "key", written.get("key"))
-    return DiffOptions(True, key or None, _names(node, "ignore", written.get("ignore")))
+    ignore = _names(node, "ignore", written.get("ignore"))
+    return DiffOptions(True, key or None, ignore, _tolerance(node, written.get("tolerance")))
 
 
 def requested_ignores(node: Node, columns: Columns, adapter: str) -> tuple[IgnoredColumn, ...]:
@@ -71,6 +78,16 @@ class ColumnFinder:
         if len(alike) == 1:
             return alike[0]
         return None
+
+
+def _tolerance(node: Node, written: object) -> float | None:
+    if written is None:
+        return None
+    # YAML reads `1e-9`, which has no point, as text.
+    with suppress(ValueError):
+        if 0 <= (tolerance := float(str(written))) <= _MAX_TOLERANCE:
+            return tolerance
+    raise _error(node, f"has a `tolerance` that is no fraction from 0 to {_MAX_TOLERANCE}", _FORM)
 
 
 def _names(node: Node, option: str, written: object) -> tuple[str, ...]:

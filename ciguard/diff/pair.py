@@ -6,6 +6,7 @@ from typing import Any
 
 from ciguard.model.diff import Diff, IgnoredColumn
 from ciguard.model.facts import Columns
+from ciguard.model.settings import DiffSettings
 
 # Sends one query through the guard, and returns its rows. A failure is a RenderError.
 Query = Callable[[str], Sequence[Sequence[Any]]]
@@ -34,13 +35,17 @@ class Pair:
     sensitive: Set[str] = frozenset()
     # The head's name of each of the base's sandbox schemas, if the data may hold such a name.
     head_schemas: Mapping[str, str] = field(default_factory=dict)
+    tolerance: float = DiffSettings.tolerance
 
 
 @dataclass(frozen=True)
 class Comparison:
+    pair: Pair
     diff: Diff
     # The shared columns are equal without any tolerance, and with no sandbox's name replaced.
     is_exact: bool
+    # Nothing differs but the order of the columns.
+    is_reordered: bool = False
 
 
 class NotComparableError(Exception):

@@ -1,12 +1,14 @@
 """SQL that says whether two values are the same, even if their types are not."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ciguard.diff.column_types import ColumnType, Family, read_type
 from ciguard.diff.dialects.standard import Dialect
 
 _MAX_DIGITS = 38
+# A float of four bytes has seven digits, so this allows for noise in the last one.
+_SINGLE_TOLERANCE = 1e-6
 
 
 def chain(operator: str, operands: Sequence[str]) -> str:
@@ -37,6 +39,7 @@ class Values:
     head: ColumnType
     # The head's name of each of the base's sandbox schemas.
     head_schemas: Mapping[str, str]
+    double_tolerance: float
 
     @property
     def is_retyped(self) -> bool:
@@ -47,11 +50,16 @@ class Values:
         return self.base.is_number and self.head.is_number
 
     @property
+    def are_floats(self) -> bool:
+        """Whether both sides are numbers, and at least one is a float."""
+        return self.are_numbers and Family.FLOAT in (self.base.family, self.head.family)
+
+    @property
     def tolerance(self) -> float:
-        """It is zero unless both sides are numbers, and one is a float."""
-        if self.are_numbers:
-            return max(self.base.tolerance, self.head.tolerance)
-        return 0.0
+        """How far apart two floats may be, as a fraction of the larger."""
+        if self.base.is_single or self.head.is_single:
+            return max(_SINGLE_TOLERANCE, self.double_tolerance)
+        return self.double_tolerance
 
     @property
     def has_loose_members(self) -> bool:
@@ -95,7 +103,7 @@ class Values:
         """Whether two values count as the same. Null may stand for false."""
         left, right = self.normal(base, self.base), self.normal(head, self.head)
         same = self.dialect.same(left, right)
-        if self.tolerance:
+        if self.are_floats:
             return f"({same} or {floats_close(left, right, self.tolerance)})"
         if not self.has_loose_members:
             return same
@@ -126,11 +134,11 @@ class Values:
 
     def _member(self, name: str) -> "Values":
         base, head = dict(self.base.members)[name], dict(self.head.members)[name]
-        return Values(self.dialect, base, head, self.head_schemas)
+        return replace(self, base=base, head=head)
 
     def _without_text(self, value: str, kind: ColumnType) -> str | None:
         """The value in a type that both sides share, unless only its text will do."""
-        if self.tolerance:
+        if self.are_floats:
             return self.dialect.double(value)
         if not self.is_retyped:
             may_name_sandbox = self.head_schemas and kind.family is Family.OTHER

@@ -6,6 +6,8 @@ cancels too if all of its floats are within the tolerance. Rounding could not do
 splits values that lie at a boundary.
 """
 
+import math
+
 from ciguard.diff.dialects.standard import Dialect
 from ciguard.diff.layout import Layout, SharedColumn
 from ciguard.diff.pair import Query
@@ -17,6 +19,8 @@ _WINDOW_COLUMNS = 8
 # Rows are first sorted by the size of their floats in steps of this many tolerances, so that noise
 # in one float does not outweigh a real difference in the next.
 _ROUGH_STEP = 10_000
+# A double tells no smaller fraction.
+_FINEST_STEP = 1e-16
 
 
 def tally_whole_rows(layout: Layout, query: Query) -> Tally:
@@ -24,7 +28,7 @@ def tally_whole_rows(layout: Layout, query: Query) -> Tally:
     entries = ["sum(added) as added_rows", "sum(removed) as removed_rows", "count(*) as inexact"]
     for name, column in _numbered(layout).items():
         value = name
-        if column.values.tolerance:
+        if column.values.are_floats:
             value = _size(layout.dialect, name, column.values.tolerance)
         digest = f"case when {name} is null then 1 else {layout.dialect.hash(value)} end"
         entries.append(f"sum((added - removed) * {digest}) as {name}_digest")
@@ -76,7 +80,7 @@ def _loose_columns(layout: Layout) -> dict[str, SharedColumn]:
     for name, column in _numbered(layout).items():
         # A nested value is carried along as it is, so both sides need one type.
         is_nested = column.values.has_loose_members and not column.values.is_retyped
-        if column.values.tolerance or is_nested:
+        if column.values.are_floats or is_nested:
             room -= 2 if is_nested else 1
             if room >= 0:
                 loose[name] = column
@@ -84,7 +88,7 @@ def _loose_columns(layout: Layout) -> dict[str, SharedColumn]:
 
 
 def _nested_names(layout: Layout) -> list[str]:
-    return [name for name, column in _loose_columns(layout).items() if not column.values.tolerance]
+    return [name for name, column in _loose_columns(layout).items() if not column.values.are_floats]
 
 
 def _surplus(layout: Layout, shown: tuple[SharedColumn, ...]) -> str:
@@ -131,13 +135,13 @@ def _with_runs(
     partition = f"partition by {', '.join(exact[:_WINDOW_COLUMNS])} " if exact else ""
     window = f"{partition}order by place"
     for name, column in loose.items():
-        value = name if column.values.tolerance else f"{name}_nested"
+        value = name if column.values.are_floats else f"{name}_nested"
         previous.append(f"lag({value}) over ({window}) as {name}_before")
         alike.append(column.values.alike(f"{name}_before", value))
-        if column.values.tolerance and len(rough) < _WINDOW_COLUMNS:
+        if column.values.are_floats and len(rough) < _WINDOW_COLUMNS:
             rough[f"{name}_rough"] = _size(dialect, name, column.values.tolerance * _ROUGH_STEP)
     # Nested values have no rough size, so they come before the floats' own noise.
-    fine = sorted(loose, key=lambda name: loose[name].values.tolerance)
+    fine = sorted(loose, key=lambda name: loose[name].values.are_floats)
     order = ", ".join([*exact[_WINDOW_COLUMNS:], *rough, *fine])
     steps = [
         ", ".join(f"{size} as {name}" for name, size in rough.items()),
@@ -155,7 +159,7 @@ def _is_tight(dialect: Dialect, loose: dict[str, SharedColumn]) -> str:
     """Whether all rows of a run are alike. Its neighbours are, but its ends need not be."""
     conditions = []
     for name, column in loose.items():
-        if column.values.tolerance:
+        if column.values.are_floats:
             lowest, highest = f"min({name})", f"max({name})"
             close = floats_close(lowest, highest, column.values.tolerance)
             conditions.append(f"({dialect.same(lowest, highest)} or {close})")
@@ -168,5 +172,6 @@ def _is_tight(dialect: Dialect, loose: dict[str, SharedColumn]) -> str:
 def _size(dialect: Dialect, value: str, step: float) -> str:
     """A number that two floats share only if they differ by less than this fraction."""
     is_finite = f"abs({value}) < {dialect.double(dialect.literal('1e308'))}"
-    steps = f"round(ln(abs({value})) * {round(1 / step)}) + sign({value}) / 4"
+    scale = math.ceil(1 / max(step, _FINEST_STEP))
+    steps = f"round(ln(abs({value})) * {scale}) + sign({value}) / 4"
     return f"case when {value} = 0 then 0 when {is_finite} then {steps} else {value} end"

@@ -16,6 +16,10 @@ class RowCounts:
     removed: int | None = None
     changed: int | None = None
 
+    @property
+    def differing(self) -> int:
+        return (self.added or 0) + (self.removed or 0) + (self.changed or 0)
+
 
 @dataclass(frozen=True)
 class NullCounts:
@@ -33,6 +37,8 @@ class ColumnDiff:
     nulls: NullCounts
     # The change of its sum, as a fraction of the base's, to two significant digits.
     sum_change: float | None = None
+    # The largest relative change of a float, to one significant digit, if it is tiny.
+    largest_change: float | None = None
 
 
 @dataclass(frozen=True)
@@ -61,7 +67,7 @@ class Diff:
 
 @dataclass(frozen=True)
 class DiffCost:
-    """What the base's builds, the comparisons and the reruns of tests took together."""
+    """What the builds for a comparison, the comparisons and the reruns of tests took together."""
 
     builds: int
     seconds: float

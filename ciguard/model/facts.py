@@ -10,7 +10,7 @@ from ciguard.model.report import Finding, Result, Unchecked
 
 # How a node of the head is known to relate to the base's, which decides what its children need:
 #   exact      it has exactly the same rows, so its children may be spared
-#   close      it counts as identical, so its children are built but not compared
+#   close      it counts as identical, but all below it is built and compared
 #   different  its children are built and compared
 #   unknown    it was not compared, so no child can be called identical
 Likeness = Literal["exact", "close", "different", "unknown"]

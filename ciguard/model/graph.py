@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Set
 
-from ciguard.model.project import Project
+from ciguard.model.project import Node, Project
 
 Edges = Callable[[str], Iterable[str]]
 
@@ -68,6 +68,24 @@ def with_descendants(project: Project, ids: Iterable[str]) -> set[str]:
         return [child for child in project.children[node_id] if not project.nodes[child].is_test]
 
     return reachable(ids, children)
+
+
+def inlined_parents(project: Project, node: Node) -> Iterator[Node]:
+    """Yield the ephemeral models whose SQL dbt puts into the node's own."""
+
+    def ephemeral_parents(node_id: str) -> list[str]:
+        parent_ids = project.nodes[node_id].parents
+        return [parent_id for parent_id in parent_ids if project.nodes[parent_id].is_ephemeral]
+
+    for node_id in walk(ephemeral_parents(node.id), ephemeral_parents):
+        yield project.nodes[node_id]
+
+
+def table_parents(project: Project, node: Node) -> list[str]:
+    """What the node's SQL names, once its ephemeral parents are a part of it."""
+    parts = (node, *inlined_parents(project, node))
+    parents = {parent for part in parts for parent in part.parents}
+    return sorted(parent for parent in parents if not project.nodes[parent].is_ephemeral)
 
 
 def exposures_below(project: Project, node_id: str) -> list[str]:

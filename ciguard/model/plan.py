@@ -27,6 +27,8 @@ class Plan:
     base_ids: Mapping[str, str] = field(default_factory=dict)
     # Nodes whose own canonical code differs, apart from config() and renamed refs.
     edited: frozenset[str] = frozenset()
+    # Planned nodes whose query may give other rows: through its code, macros, vars or files.
+    requeried: frozenset[str] = frozenset()
     # Planned nodes whose config, relation, materialization or contract differs from the base's,
     # or that are renamed. Equal rows do not prove that their children come out the same.
     reconfigured: frozenset[str] = frozenset()

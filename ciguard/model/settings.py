@@ -28,6 +28,8 @@ class DiffSettings:
     limit: int = 50
     # All of the base's builds and the comparisons may take this many seconds. None is no limit.
     timeout: float | None = 600
+    # Two floats of eight bytes are the same if they differ by at most this fraction of the larger.
+    tolerance: float = 1e-11
 
 
 @dataclass(frozen=True)

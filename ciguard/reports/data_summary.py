@@ -63,7 +63,8 @@ def diff_sentence(diff: Diff, most_columns: int = 3) -> str:
     parts = [_row_changes(diff)]
     described, undescribed = [], []
     for column in sorted(diff.columns, key=_weight, reverse=True):
-        if column.changed is not None or column.sum_change or not _has_same_nulls(column):
+        has_moved = column.sum_change or column.largest_change
+        if column.changed is not None or has_moved or not _has_same_nulls(column):
             described.append(column)
         elif not diff.is_resized_without_key:
             undescribed.append(f"`{column.name}`")
@@ -144,7 +145,7 @@ def diff_cost_sentence(report: Report) -> str:
     cost = report.diff_cost
     if cost is None:
         return ""
-    text = f"Comparing took {cost.seconds:,.1f}s, with {count(cost.builds, 'build')} of the base"
+    text = f"Comparing took {cost.seconds:,.1f}s, with {count(cost.builds, 'more build')}"
     if cost.bytes_billed is not None:
         text += f"; {summary.bill(cost.bytes_billed, cost.cost)}"
     return f"{text}."
@@ -195,10 +196,9 @@ def _statuses(report: Report) -> dict[str, str]:
         is_due = node.action == "build" and node.affected and not is_test(node)
         if node.id in known or not (is_due or was_spared):
             continue
-        # An unchanged child of identical parents needs no comparison of its own.
+        # An unchanged ephemeral model only passes its parents' rows on.
         parents = {known.get(parent, "identical") for parent in node.parents}
-        has_passed = node.result in ("pass", "recorded") or node.ephemeral
-        follows_parents = has_passed and not node.changed and parents <= {"identical"}
+        follows_parents = node.ephemeral and not node.changed and parents <= {"identical"}
         if was_spared or node.result == "spared" or (report.diffs and follows_parents):
             known[node.id] = "identical"
         else:
@@ -260,7 +260,9 @@ def _column_change(column: ColumnDiff, rows: RowCounts, names_rows: bool) -> str
         text += f" in {column.changed:,} of {count(rows.head, 'row')}"
     elif column.changed:
         text += f" in {column.changed:,}"
-    if column.sum_change:
+    if column.largest_change:
+        text += f", by at most {column.largest_change:.0e} of its value"
+    elif column.sum_change:
         text += f", sum {percent(column.sum_change)}"
     nulls = column.nulls
     if nulls.head == rows.head > 0 and nulls.base != rows.base:

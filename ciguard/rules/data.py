@@ -83,7 +83,7 @@ def data_changed(change: Change, facts: Facts) -> list[Finding]:
             continue
         result = facts.results.get(node_id)
         # What failed has its own error, and so has what it was skipped for.
-        if result in ("fail", "spared") or (result == "skipped" and has_failed):
+        if result == "fail" or (result == "skipped" and has_failed) or node_id in facts.spared:
             continue
         diff = facts.diffs.get(node_id)
         if node.is_ephemeral:
@@ -95,7 +95,7 @@ def data_changed(change: Change, facts: Facts) -> list[Finding]:
             message = f"The data of {node.name} is not the same: {_difference(diff)}."
             message = " ".join([message, *diff.hints])
             fix = f"See what differs with `ciguard diff {node.name}`. {_IF_MEANT}"
-        elif node_id in reasons or not (diff or _follows_its_parents(change, facts, node_id)):
+        elif node_id in reasons or diff is None:
             reason = reasons.get(node_id) or reasons.get(None) or "it was not compared"
             message = f"The data of {node.name} is not known to be the same: {reason}."
             fix = "Compare this model by hand, and run without --expect-same."
@@ -110,11 +110,6 @@ def data_changed(change: Change, facts: Facts) -> list[Finding]:
             fix = f"Keep {gone.name}. {_IF_MEANT}"
             findings.append(Finding("data-changed", "error", message, fix, path=gone.path))
     return findings
-
-
-def _follows_its_parents(change: Change, facts: Facts, node_id: str) -> bool:
-    """Whether a node was built from unchanged code. Then its parents' findings speak for it."""
-    return facts.results.get(node_id) == "pass" and not change.plan.nodes[node_id].changed
 
 
 def _has_rows(node: Node | None) -> bool:

@@ -106,6 +106,21 @@ class Comparison:
         around_query |= self.base_analyzer.analysis(old).around_query.routes.keys()
         return not around_query.isdisjoint(items)
 
+    def has_other_query(self, node: Node) -> bool:
+        """Say whether the node's query differs, or something that goes into it, config aside."""
+        old = self.old(node)
+        if old is None or self.is_edited(node, old):
+            return True
+        in_query = set(self.head_analyzer.analysis(node).body.routes)
+        in_query |= self.base_analyzer.analysis(old).body.routes.keys()
+        for item in _differing(self._head_inputs.of(node), self._base_inputs.of(old)):
+            if item.kind in _DEPENDENCY_KINDS:
+                if item in in_query:
+                    return True
+            elif item.kind not in (*_CONFIGURATION_KINDS, "code", "env var"):
+                return True
+        return False
+
     def documentation_changes(self, node: Node) -> list[str]:
         """List the reasons to build this node alone, though its result is the same."""
         old = self.old(node)

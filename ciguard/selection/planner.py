@@ -175,10 +175,12 @@ def _with_history(plan: Plan, comparison: Comparison, causes: _Causes) -> Plan:
     """Add to the plan what only a base can tell."""
     head, base = comparison.head, comparison.base
     changed = [node_id for node_id in plan.nodes if node_id in causes.changed]
-    reconfigured = set()
+    reconfigured, requeried = set(), set()
     for node_id in changed:
         if comparison.is_reconfigured(head.nodes[node_id]):
             reconfigured.add(node_id)
+        if comparison.has_other_query(head.nodes[node_id]):
+            requeried.add(node_id)
     edited = set()
     for node_id in comparison.different:
         node = head.nodes[node_id]
@@ -191,6 +193,7 @@ def _with_history(plan: Plan, comparison: Comparison, causes: _Causes) -> Plan:
         plan,
         base_ids=comparison.renames.base_ids,
         edited=frozenset(edited),
+        requeried=frozenset(requeried),
         reconfigured=frozenset(reconfigured),
         prepares_differently=bool(comparison.shared_changes),
         removed=removed,

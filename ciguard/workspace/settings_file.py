@@ -25,6 +25,8 @@ SCHEMA_FILE = Path(__file__).with_name("ciguard.schema.json")
 MAX_BYTES = 1_000_000
 # These are read as written where YAML sees a number, as in `base: 1234567` or `timeout: 1:30`.
 TEXT_KEYS = ("base", "target", "adapter", "defer", "deployed", "sensitive_key", "timeout")
+# YAML reads a number such as `1e-9`, which has no point, as text.
+_EXPONENT = re.compile(r"\d+[eE]-\d+")
 SECONDS_PER_UNIT = {"": 1, "s": 1, "m": 60, "h": 3600}
 
 # This has the JSON Schema of each rule's setting, by name. With None, any name and option passes.
@@ -100,6 +102,8 @@ def _as_meant(values: dict[Any, Any], document: yaml.Node) -> dict[Any, Any]:
         elif key.value in ("budget", "timeout") and isinstance(meant.get(key.value), str):
             # A number and its unit are often pasted with a no-break space between them.
             meant[key.value] = " ".join(meant[key.value].split())
+        elif key.value == "tolerance" and _EXPONENT.fullmatch(str(meant.get("tolerance"))):
+            meant["tolerance"] = float(meant["tolerance"])
         elif key.value == "diff" and isinstance(meant.get("diff"), dict):
             meant["diff"] = _as_meant(meant["diff"], node)
     return meant

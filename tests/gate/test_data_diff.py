@@ -105,9 +105,13 @@ def test_what_changed_is_compared_and_then_the_children_of_what_differs(checked)
         "once_inlining": "identical",
         "reconfigured": "identical",
         "below_reconfigured": "identical",
+        "far_below_reconfigured": "identical",
         "clocked": "identical",
+        "by_chance": "identical",
+        "below_chance": "identical",
         "stamped": "identical",
         "ignoring": "identical",
+        "below_ignoring": "differs",
         "renaming": "reshaped",
         "numbered": "differs",
         "emptied": "differs",
@@ -119,7 +123,7 @@ def test_what_changed_is_compared_and_then_the_children_of_what_differs(checked)
     assert filtered["columns"] == [
         {"name": "amount", "changed": 10, "nulls": {"base": 0, "head": 0}, "sum_change": 0.92}
     ]
-    assert [column["name"] for column in diffs(checked)["clocked"]["ignored"]] == ["loaded_at"]
+    assert [column["name"] for column in diffs(checked)["by_chance"]["ignored"]] == ["amount"]
     assert "`row_number`, so a tie" in diffs(checked)["numbered"]["hints"][-1]
     assert diffs(checked)["added"]["rows"]["head"] == 12
     assert "model.shop.emptied" in [finding["node"] for finding in checked.findings("data-jump")]
@@ -128,8 +132,6 @@ def test_what_changed_is_compared_and_then_the_children_of_what_differs(checked)
 def test_what_cannot_be_called_identical_is_listed(checked):
     reasons = unchecked(checked, "data")
     expected = {
-        "by_chance": "amount",
-        "below_chance": "a parent's data was not compared",
         "opted_out": "diff: false",
         "below_opted_out": "a parent's data was not compared",
         "never_filled": "rows",
@@ -182,7 +184,7 @@ def test_the_limit_leaves_the_rest_built_and_listed_unless_all_must_be_the_same(
     assert statuses(run) == {"same": "identical", "filtered": "differs"}
     assert "`diff.limit`" in unchecked(run, "data")["filtered_max"]
     assert (run.status, results(run)["filtered_max"]) == (0, "pass")
-    assert run.json["diff_cost"]["builds"] == 2
+    assert run.json["diff_cost"]["builds"] == 3
 
     run = small.json("check", "--expect-same")
     assert statuses(run)["filtered_max"] == "identical"
@@ -222,26 +224,6 @@ def test_the_timeout_stops_the_base_and_fails_nothing(make_repo):
     assert "`diff.timeout`" in unchecked(run, "data")["slow"]
     assert [change["change"] for change in run.json["column_changes"]] == ["retyped"] * 2
     assert duck_sandboxes(repo / "shop.duckdb") == []
-
-
-def test_an_unstable_column_is_left_out_and_excuses_nothing_else(make_repo):
-    draw = "{{ range(99999) | random }}{{ range(99999) | random }}::bigint as draw"
-    models = {
-        "unstable": refactored(table(f"select id, amount, {draw} {FROM_RAW}")),
-        "also_changed": (
-            table(f"select id, amount, {draw} {FROM_RAW}"),
-            table(f"select id, amount + 1 as amount, {draw} {FROM_RAW}"),
-        ),
-    }
-    repo = make_repo(project(models, with_test("also_changed")))
-    edit(repo, models)
-    run = repo.json("check", "--expect-same")
-    assert statuses(run) == {"unstable": "identical", "also_changed": "differs"}
-    for diff in run.json["diffs"]:
-        assert [column["name"] for column in diff["ignored"]] == ["draw"]
-    assert [finding["node"] for finding in run.findings("data-changed")] == [
-        "model.shop.also_changed"
-    ]
 
 
 def test_the_base_uses_its_own_data_files_and_functions(make_repo):

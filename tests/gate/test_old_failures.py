@@ -46,9 +46,21 @@ MODELS = {
     "ignoring": (rows((1, 5)), rows((1, NULL))),
     "below_ignoring": copy_of("ignoring"),
     "other_expression": (rows((1, -5), (2, 6)), rows((1, 5), (2, -6))),
+    "other_orphan": (rows((1, 99), (2, 6)), rows((1, 5), (2, 99))),
+    "same_orphan": (rows((1, 99), (2, 6)), rows((1, 99), (2, 7))),
+    "other_unlisted": (rows((1, 6), (2, 5)), rows((1, 5), (2, 6))),
+    "unlisted_without_key": (rows((1, 6), (9, 5)), rows((2, 6), (9, 5))),
+    "more_combinations": (rows((1, 5), (1, 5)), rows((1, 5), (1, 5), (1, 5))),
+    "same_combinations": (rows((1, 5), (1, 5), (2, 6)), rows((1, 5), (1, 5))),
     "stored_null": (rows((1, NULL), (2, NULL)), rows((1, NULL), (2, 6))),
     "over_threshold": (rows((1, NULL), (2, 6)), rows((1, NULL), (2, NULL))),
 }
+KEYED = {"meta": {"ciguard": {"diff": {"key": "id"}}}}
+IS_POSITIVE = {"arguments": {"expression": "> 0"}}
+ORPHANS = {"relationships": {"arguments": {"to": "ref('raw')", "field": "id"}}}
+ACCEPTED = {"accepted_values": {"arguments": {"values": [5]}, "config": {"where": "id < 9"}}}
+PAIR = {"arguments": {"combination_of_columns": ["id", "amount"]}}
+COMBINATION = {"unique_combination_of_columns": PAIR}
 ENTRIES = [
     *map(with_test, ("same_duplicate", "fewer_duplicates", "more_duplicates", "newly_broken")),
     with_test("same_null", "not_null", "amount"),
@@ -57,7 +69,13 @@ ENTRIES = [
     with_test("renamed_other_null", "not_null", "amount"),
     {"name": "ignoring", "config": {"meta": {"ciguard": {"diff": {"ignore": ["amount"]}}}}},
     with_test("below_ignoring", "not_null", "amount"),
-    with_test("other_expression", "expression_is_true", "amount"),
+    with_test("other_expression", {"expression_is_true": IS_POSITIVE}, "amount"),
+    with_test("other_orphan", ORPHANS, "amount", config=KEYED),
+    with_test("same_orphan", ORPHANS, "amount", config=KEYED),
+    with_test("other_unlisted", ACCEPTED, "amount", config=KEYED),
+    with_test("unlisted_without_key", ACCEPTED, "amount"),
+    {"name": "more_combinations", "data_tests": [COMBINATION]},
+    {"name": "same_combinations", "data_tests": [COMBINATION]},
     with_test("stored_null", {"not_null": {"config": {"store_failures": True}}}, "amount"),
     with_test("over_threshold", {"not_null": {"config": {"error_if": ">1"}}}, "amount"),
 ]
@@ -65,8 +83,12 @@ SINGULAR = {
     f"tests/{name}_is_positive.sql": f"select * from {{{{ ref('{name}') }}}} where amount < 0"
     for name in ("same_negative", "twice_negative", "stamped_negative")
 }
-EXPRESSION = """{% test expression_is_true(model, column_name) %}
-select 1 from {{ model }} where not({{ column_name }} > 0)
+# These give rows of the same shape as the tests of dbt_utils do.
+GENERIC = """{% test expression_is_true(model, column_name, expression) %}
+select 1 from {{ model }} where not({{ column_name }} {{ expression }})
+{% endtest %}
+{% test unique_combination_of_columns(model, combination_of_columns) %}
+select {{ combination_of_columns | join(', ') }} from {{ model }} group by 1, 2 having count(*) > 1
 {% endtest %}"""
 
 
@@ -77,7 +99,7 @@ def severities(run):
 
 @pytest.mark.parametrize("database", ["duckdb", "postgres"])
 def test_only_a_new_failing_row_is_an_error(make_repo, request, database):
-    files = {**SINGULAR, "macros/expression.sql": EXPRESSION}
+    files = {**SINGULAR, "macros/generic.sql": GENERIC}
     if database == "postgres":
         files |= on_postgres(request.getfixturevalue("postgres"))
         files["ciguard.yml"] = QUIET + "diff: false\n"
@@ -91,6 +113,13 @@ def test_only_a_new_failing_row_is_an_error(make_repo, request, database):
         "same_negative": "warning",
         "stamped_negative": "warning",
         "stored_null": "warning",
+        "same_orphan": "warning",
+        "same_combinations": "warning",
+        # Only the diff can tell that the change has altered another column of the same row.
+        "unlisted_without_key": "warning" if database == "duckdb" else "error",
+        "other_orphan": "error",
+        "other_unlisted": "error",
+        "more_combinations": "error",
         "below_ignoring": "error",
         "other_expression": "error",
         "over_threshold": "error",
@@ -103,8 +132,12 @@ def test_only_a_new_failing_row_is_an_error(make_repo, request, database):
     }, run
     messages = {finding["node"]: finding["message"] for finding in run.findings("test-failed")}
     assert "as on main" in messages["model.shop.same_duplicate"]
+    assert "may have got worse" in messages["model.shop.same_negative"]
+    listed = {gap["node"].split(".")[2] for gap in run.json["unchecked"]}
+    assert "same_negative_is_positive" in listed
+    assert ("stamped_negative_is_positive" in listed) == (database == "postgres")
     assert "new" in messages["model.shop.twice_negative"]
-    assert "1 of them is new" in messages["model.shop.over_threshold"]
+    assert "1 of the 2 rows at fault is new" in messages["model.shop.over_threshold"]
     assert (results(run)["below_old"], results(run)["below_new"]) == ("pass", "skipped")
 
 

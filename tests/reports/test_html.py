@@ -155,7 +155,7 @@ def test_the_data_is_summed_up_and_each_columns_share_is_drawn(show):
         "weekly (dashboard, Finance)",
         "events: neither side has any rows",
         "refunds (7 rows)",
-        "4 builds of the base; 1.0 GiB",
+        "4 more builds; 1.0 GiB",
     ):
         assert words in data
     assert "mailing" not in data

@@ -70,7 +70,7 @@ def test_every_format_tells_of_the_data_the_spared_and_the_deploy(format):
         "Exposures that read what differs: board (dashboard)",
         "Left out, because it reads the clock: `orders.loaded`",
         "Spared 1 model, 1 test, whose affected parents came out identical.",
-        "Comparing took 1.2s, with 2 builds of the base; 1.0 GiB billed",
+        "Comparing took 1.2s, with 2 more builds; 1.0 GiB billed",
         "After the merge",
         f"`{COMMAND}`",
     ):

@@ -1,0 +1,145 @@
+"""Holds two builds of the head against each other, and compares only what holds still."""
+
+from collections.abc import Collection, Mapping, Set
+from dataclasses import dataclass, replace
+
+from ciguard.diff.by_key import without_differing_rows
+from ciguard.diff.comparison import compare
+from ciguard.diff.layout import lay_out, top_level
+from ciguard.diff.pair import Comparison, NotComparableError, Pair, Query, Table
+from ciguard.diff.tally import integers
+from ciguard.model.diff import Diff, IgnoredColumn
+
+VARIES = "it varies between two builds of the same code"
+# A column varies as a whole if it does so in this share of its rows.
+_NEARLY_ALL = 0.9
+# Where rows cannot be paired, only a count that is this many times another tells something.
+_CLEAR_MARGIN = 2
+
+
+@dataclass(frozen=True)
+class Steady:
+    """How the sides compare in what two builds of the head agree on."""
+
+    comparison: Comparison
+    # These columns were left out, since they vary in nearly every row.
+    columns: frozenset[str] = frozenset()
+    # How the two builds differ without those columns. It is None if their rows are the same.
+    rows: Diff | None = None
+    # Whether the builds differ in their columns, or in the order of those.
+    has_other_shape: bool = False
+    # Those of `columns` that have far more or far fewer distinct values than on the base.
+    otherwise_spread: frozenset[str] = frozenset()
+
+    @property
+    def varies(self) -> bool:
+        return bool(self.columns or self.rows or self.has_other_shape)
+
+
+def compare_steady(
+    first: Comparison, second_build: Table, schemas: Mapping[str, str], query: Query
+) -> Steady:
+    """Compare again, without what varies. Raises NotComparableError where nothing is left.
+
+    `schemas` has the second build's name of each of the head's schemas that the data may name.
+    """
+    twins = _twins(first, second_build, schemas)
+    itself = compare(twins, query, with_totals=False)
+    has_other_shape = twins.base.columns != twins.head.columns
+    if itself.diff.status != "differs":
+        return Steady(first, has_other_shape=has_other_shape)
+    for names in _varying_columns(itself, query):
+        steady = _without_columns(first, itself, names, query)
+        # Where either of two sets of columns may be the one that varies, neither hides anything.
+        if steady.comparison.diff.status == "differs":
+            break
+    spread = _otherwise_spread(first, steady.columns, query)
+    return replace(steady, has_other_shape=has_other_shape, otherwise_spread=spread)
+
+
+def _twins(first: Comparison, second_build: Table, schemas: Mapping[str, str]) -> Pair:
+    """The head's two builds, with only the columns that were compared with the base's."""
+    pair = first.pair
+    twins = replace(pair, base=pair.head, head=second_build, base_names={}, head_schemas=schemas)
+    twins = replace(twins, key=first.diff.key)
+    compared = {column.name for column in lay_out(pair).columns}
+    return _leaving_out(twins, {column.name for column in top_level(pair.head)} - compared)
+
+
+def _varying_columns(itself: Comparison, query: Query) -> list[set[str]]:
+    """The sets of columns, each of which may be what varies as a whole, the smallest last."""
+    twins, diff = itself.pair, itself.diff
+    nearly_all = _NEARLY_ALL * diff.rows.head
+    if diff.key is None or (diff.rows.added or 0) >= nearly_all:
+        return [_with_new_values(twins, query)]
+    changed = {column.name for column in diff.columns if (column.changed or 0) >= nearly_all}
+    # A key that numbers tied rows anew pairs up unrelated ones, so that all else seems to vary.
+    if changed and not _differs(_leaving_out(twins, diff.key), query):
+        return sorted([set(diff.key), changed], key=len, reverse=True)
+    return [changed]
+
+
+def _with_new_values(twins: Pair, query: Query) -> set[str]:
+    """Without a key, the columns that hold next to none of the same values in both builds."""
+    twins = replace(twins, key=None)
+    whole_rows = compare(twins, query, with_totals=False).diff
+    if whole_rows.is_resized_without_key:
+        return set()
+    names = {column.name for column in lay_out(twins).columns}
+    found = set()
+    for column in whole_rows.columns:
+        alone = compare(_leaving_out(twins, names - {column.name}), query, with_totals=False)
+        if (alone.diff.rows.added or 0) < _NEARLY_ALL * whole_rows.rows.head:
+            break
+        found.add(column.name)
+    return found
+
+
+def _without_columns(
+    first: Comparison, itself: Comparison, names: set[str], query: Query
+) -> Steady:
+    """Leave these columns out, and then set aside the rows on which the builds still disagree."""
+    pair = _leaving_out(first.pair, names)
+    if names:
+        itself = compare(_leaving_out(itself.pair, names), query, with_totals=False)
+    if itself.diff.status != "differs":
+        return Steady(replace(compare(pair, query), is_exact=False), frozenset(names))
+    if itself.diff.key:
+        rest = compare(without_differing_rows(pair, itself.pair), query)
+        return Steady(rest, frozenset(names), itself.diff)
+    whole = compare(pair, query) if names else first
+    if whole.diff.rows.differing <= _CLEAR_MARGIN * itself.diff.rows.differing:
+        whole = replace(whole, diff=replace(whole.diff, status="identical"))
+    return Steady(whole, frozenset(names), itself.diff)
+
+
+def _otherwise_spread(first: Comparison, names: Set[str], query: Query) -> frozenset[str]:
+    """Even a column of chance tells something, as where a join repeats one of its values."""
+    layout = lay_out(first.pair)
+    columns = [column for column in layout.columns if column.name in names]
+    if not columns:
+        return frozenset()
+    counts = []
+    for table, is_head in ((layout.base, False), (layout.head, True)):
+        values = [column.values.strict(*column.on_side(is_head)) for column in columns]
+        entries = [f"count(distinct {value}) as n{n}" for n, value in enumerate(values)]
+        counts.append(integers(query(f"select {', '.join(entries)} from {table}")[0]))
+    found = set()
+    for column, in_base, in_head in zip(columns, *counts, strict=True):
+        if max(in_base, in_head) > _CLEAR_MARGIN * min(in_base, in_head):
+            found.add(column.name)
+    return frozenset(found)
+
+
+def _differs(pair: Pair, query: Query) -> bool:
+    try:
+        return compare(pair, query, with_totals=False).diff.status == "differs"
+    except NotComparableError:
+        return True
+
+
+def _leaving_out(pair: Pair, names: Collection[str]) -> Pair:
+    known = {column.name for column in pair.ignored}
+    added = [IgnoredColumn(name, VARIES) for name in sorted(set(names) - known)]
+    key = pair.key if set(pair.key or ()).isdisjoint(names) else None
+    return replace(pair, key=key, ignored=(*pair.ignored, *added))
