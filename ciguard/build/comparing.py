@@ -10,6 +10,7 @@ from ciguard.build.counterparts import Counterparts
 from ciguard.build.pairs import Candidate, candidate, renamed_columns, words_of
 from ciguard.build.results import why_not_built
 from ciguard.build.second_build import Observed, SecondBuilds
+from ciguard.deploy.relations import Relations, is_protected
 from ciguard.diff.branches import edits_incremental_branch, edits_target_branch
 from ciguard.diff.comparison import compare, count_rows
 from ciguard.diff.options import diff_options
@@ -261,6 +262,8 @@ class Comparer:
                 return "the edit bears on its incremental runs, and only first builds are compared"
             if edits_target_branch(head, base, part, old):
                 return f"the edit lies in a branch on `target`, and only {head.target} is compared"
+        if is_protected(node) and Relations(self.change).predecessor(node) is None:
+            return "it moves to a new table, which starts without its history"
         if node.keeps_rows and node.config.get("incremental_strategy") == "microbatch":
             return "its last batches are the same on both sides, but no others were built"
         if any(self.likenesses.of(parent) == "unknown" for parent in node.parents):

@@ -44,7 +44,10 @@ def compare_steady(
     `schemas` has the second build's name of each of the head's schemas that the data may name.
     """
     twins = _twins(first, second_build, schemas)
-    itself = compare(twins, query, with_totals=False)
+    try:
+        itself = compare(twins, query, with_totals=False)
+    except NotComparableError:
+        return Steady(first)
     has_other_shape = twins.base.columns != twins.head.columns
     if itself.diff.status != "differs":
         return Steady(first, has_other_shape=has_other_shape)

@@ -22,6 +22,8 @@ class Remark:
     test: str | None = None
     # How many rows a test found, if it found no other rows than on the base.
     old_rows: int | None = None
+    # It is true if those rows do not show whether the fault has grown.
+    may_be_worse: bool | None = None
 
 
 @dataclass(frozen=True)

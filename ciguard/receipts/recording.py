@@ -70,9 +70,12 @@ class _Issuer:
         self._all_passed = _PASSED.issuperset(facts.results.values())
         # A remark is kept under the test that warned, or else under its node.
         self._remarks: dict[str | None, list[Remark]] = defaultdict(list)
+        worsening = {gap.node for gap in facts.unchecked if gap.check == "worsening"}
         for finding in facts.failures:
             old_rows = facts.old_failures.get(finding.test or "")
             remark = Remark(finding.rule, finding.severity, finding.column, finding.test, old_rows)
+            if finding.test in worsening:
+                remark = replace(remark, may_be_worse=True)
             if finding.test:
                 self._remarks[finding.test].append(remark)
             else:

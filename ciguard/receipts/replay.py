@@ -19,6 +19,7 @@ _LEFT_OUT = {
     "grants": "the recorded run skipped its grants",
     "hook": "the recorded run skipped a hook",
     "incremental": "the recorded run could not rehearse it",
+    "worsening": "it fails on main too, and its rows do not show whether it has got worse",
 }
 _OTHER_BASE = "it was tested against another base, so `ciguard test` will compare it with this one"
 _NOT_COMPARED = "no recorded run has compared it with this base. `ciguard diff` does"
@@ -45,6 +46,8 @@ def replay(coverage: Coverage, due: Set[str] = frozenset()) -> Facts:
         facts.results[node_id] = "recorded"
         if node.is_test:
             facts.failures += _test_warnings(head, node, receipt)
+            if any(remark.may_be_worse for remark in receipt.remarks if remark.test == node_id):
+                facts.unchecked.append(Unchecked(node_id, "worsening", _LEFT_OUT["worsening"]))
             if receipt.node == node_id and "batches" in receipt.unchecked:
                 facts.unchecked.append(Unchecked(node_id, "batches", _LEFT_OUT["batches"]))
             continue
@@ -111,6 +114,8 @@ def _test_warnings(head: Project, test: Node, receipt: Receipt) -> Iterator[Find
         if remark.old_rows is not None:
             rows = "1 row" if remark.old_rows == 1 else f"{remark.old_rows:,} rows"
             message = f"The test {test.name} found {rows} when it was last run, as on main."
+        if remark.may_be_worse:
+            message = f"The test {test.name} fails on main too, but may have got worse."
         yield Finding(
             remark.rule,
             remark.severity,

@@ -52,7 +52,7 @@ def test_a_model_that_is_excluded_is_still_touched():
 
 def test_an_old_failure_is_a_warning_and_new_rows_are_counted():
     project = sketch.project(BASE)
-    old = old_failure(project, project.nodes[TEST], 1660)
+    old = old_failure(project, project.nodes[TEST], 1660, may_be_worse=False)
     assert (old.severity, old.node, old.test) == ("warning", "orders", TEST)
     assert old.message.endswith(": 1,660 rows, as on main.")
     # The fix names no test, so that all of a model's old failures share it.

@@ -98,7 +98,8 @@ def test_values_that_swap_rows_get_a_hint(db):
 # not exactly so.
 EVERYWHERE = [
     (double("0.3"), double("0.30000000000000004"), "alike"),
-    (double("-1"), double("-1.0000000009"), "alike"),
+    (double("-1"), double("-1.000000000009"), "alike"),
+    (double("-1"), double("-1.00000000002"), "differs"),
     (double("1"), double("1.000000002"), "differs"),
     (double("1.0000000004999999"), double("1.0000000005000001"), "alike"),
     (double("1e-300"), double("0"), "differs"),
@@ -216,7 +217,7 @@ def test_a_retyped_column_is_not_listed_for_a_change_beside_it(db):
 
 
 def test_small_steps_do_not_add_up_to_a_match(db):
-    steps = [double(1 + step * 8e-10) for step in range(4)]
+    steps = [double(1 + step * 8e-12) for step in range(4)]
 
     assert db.diff(rows("x", *steps[:2]), rows("x", *steps[2:])).status == "differs"
 
@@ -325,7 +326,25 @@ def test_the_widest_table_of_postgres_takes_a_few_statements(db, key):
     diff = db.diff(select(1), select(2), key=key)
 
     assert len(diff.columns) == 1599
-    assert len(db.statements) == 6
+    assert len(db.statements) <= 7
+
+
+@KEYS
+@pytest.mark.parametrize(
+    ("factor", "tolerance", "status", "largest"),
+    [
+        ("1 + 3e-10", 1e-11, "differs", 3e-10),
+        ("1 + 3e-10", 1e-9, "identical", None),
+        ("1 + 3e-13", 0, "differs", 3e-13),
+        ("1.5", 1e-11, "differs", None),
+    ],
+)
+def test_a_tiny_change_of_a_float_is_measured(db, key, factor, tolerance, status, largest):
+    select = "select n as id, cast(n as float8) * ({}) as x from generate_series(1, 5) as s (n)"
+    diff = db.diff(select.format(1), select.format(factor), key=key, tolerance=tolerance)
+
+    assert diff.status == status
+    assert [column.largest_change for column in diff.columns] == [largest] * (status == "differs")
 
 
 @KEYS

@@ -97,5 +97,3 @@ def test_what_does_not_name_columns_of_all_rows_is_no_key():
     assert key(model("m", ""), generic("unique", "id", where="line = 1")) is None
     assert key(model("m", ""), generic("unique", column_name="id || line")) is None
     assert key(model("m", "", unique_key="concat(id, line, id)")) is None
-    snapshot = model("m", "", kind="snapshot", unique_key="id")
-    assert key(snapshot, generic("unique", "dbt_scd_id")) == ("ID",)

@@ -143,13 +143,16 @@ def test_only_a_new_failing_row_is_an_error(make_repo, request, database):
 
 def test_the_receipt_of_an_old_failure_holds_for_its_base_alone(make_repo):
     models = {name: MODELS[name] for name in ("same_duplicate", "below_old")}
-    repo = make_repo(project(models, with_test("same_duplicate")))
+    vague = {"tests/vague.sql": "select 1 as found from {{ ref('below_old') }} where amount = 5"}
+    repo = make_repo(project(models, with_test("same_duplicate"), files=vague))
     edit(repo, models)
     assert repo.json("test").status == 0
     repo.commit()
     verified = repo.json("verify")
     assert verified.status == 0
-    assert "as on main" in verified.findings("test-failed")[0]["message"]
+    old, vague = (finding["message"] for finding in verified.findings("test-failed"))
+    assert ("as on main" in old, "may have got worse" in vague) == (True, True)
+    assert list(unchecked(verified, "worsening")) == ["vague"]
 
     repo.switch("main")
     repo.write("models/same_duplicate.sql", rows((1, 5), (2, 6)))

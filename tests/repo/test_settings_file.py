@@ -148,6 +148,7 @@ def test_a_name_that_looks_like_a_number_stays_as_written():
         ("rules: {column-name: {types: {_at: [datetime]}}}", "cannot be `datetime`", "Did you"),
         ("diff: {limt: 3}", "`limt` is not an option of `diff`", "`limit`?"),
         ("diff: {timeout: 1:30}", "`timeout` cannot be `1:30`", "10 min"),
+        ("diff: {tolerance: 5}", "`tolerance` cannot be `5`", "such as 1.0e-9"),
         ("diff: {limit: '20'}", "`limit` cannot be `20` in quotes", "such as 50"),
         ("rules: [lint]", "`rules` cannot be a list", "lint: warning"),
         ("budget: lots", "`budget` cannot be `lots`", "100 GiB"),

@@ -57,11 +57,11 @@ def test_the_headline_counts_every_affected_model(statuses, expected):
 @pytest.mark.parametrize(
     ("status", "expected"),
     [
-        ("identical", "Data is identical in all 2 models"),
+        ("identical", "Data is identical in 1 of 2 models; 1 not compared"),
         ("differs", "Data differs in 1 of 2 models; 1 not compared"),
     ],
 )
-def test_an_unchanged_child_is_identical_only_if_its_parents_are(status, expected):
+def test_a_child_that_was_built_is_never_identical_unseen(status, expected):
     report = compared(status)
     children = (model("inlined", "m0", ephemeral=True), model("child", "inlined"))
     assert data_headline(replace(report, nodes=report.nodes + children)) == expected

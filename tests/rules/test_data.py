@@ -64,13 +64,16 @@ def not_the_same(edits, diffs=(), unchecked=(), base=BASE):
 
 def test_only_what_is_shown_to_be_identical_is_the_same():
     same = Diff("a", "identical", None, RowCounts(1, 1))
-    assert not_the_same({**EDIT, "new.sql": "select 1"}, [same]) == []
-    assert not_the_same(EDIT, [differing("a", 1, 1, column())]) == [
+    child = Diff("b", "identical", None, RowCounts(1, 1))
+    assert not_the_same({**EDIT, "new.sql": "select 1"}, [same, child]) == []
+    assert not_the_same(EDIT, [differing("a", 1, 1, column()), child]) == [
         "The data of a is not the same: 1 row added, 1 row removed; values differ in `pay`."
     ]
     hinted = Diff("a", "differs", None, RowCounts(1, 1, 1, 1), hints=("It may be a tie.",))
     assert not_the_same(EDIT, [hinted])[0].endswith("1 row removed. It may be a tie.")
-    assert not_the_same(EDIT) == ["The data of a is not known to be the same: it was not compared."]
+    assert not_the_same(EDIT, [same]) == [
+        "The data of b is not known to be the same: it was not compared."
+    ]
     assert not_the_same(EDIT, [same], [Unchecked("b", "data", "it has no rows")]) == [
         "The data of b is not known to be the same: it has no rows."
     ]
