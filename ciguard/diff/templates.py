@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Set
 
 from jinja2 import nodes
 
-from ciguard.canonical.jinja import parse, strings_in
+from ciguard.canonical.jinja import parse
 from ciguard.model.project import Macro, Node, Project
 from ciguard.selection.analysis import Analyzer
-from ciguard.selection.reads import Reads, reads_of, reads_of_tree
+from ciguard.selection.reads import Reads, reads_of_tree
 
-ASSIGNMENTS = (nodes.Assign, nodes.AssignBlock, nodes.ExprStmt)
+_ASSIGNMENTS = (nodes.Assign, nodes.AssignBlock, nodes.ExprStmt)
 # All of a project's targets have one type, so a branch on it is the same in production.
 _TARGET_TYPE = re.compile(r"""\btarget(?:\.type\b|\[['"]type['"]\]|\.get\(['"]type['"]\))""")
 
@@ -28,20 +28,6 @@ class Templates:
         found = walker.follow(reads)
         macros = [self.project.macros[macro_id] for macro_id in sorted(found.named("macro"))]
         return macros, {name: walker.context.vars[name] for name in sorted(found.named("var"))}
-
-    def used_by(self, node: Node) -> tuple[list[Macro], dict[str, object]]:
-        """The macros and the vars of the node's query."""
-        if node.language != "sql" or not (node.macros or "var" in node.code):
-            return [], {}
-        return self.follow(node, reads_of(node.code))
-
-    def text_of(self, node: Node) -> str:
-        """The node's code, followed by that of its macros and by the values of its vars."""
-        macros, variables = self.used_by(node)
-        texts = [node.code, *(macro.code for macro in macros)]
-        for value in variables.values():
-            texts += strings_in(value) if isinstance(value, list | dict) else [str(value)]
-        return "\n".join(texts)
 
 
 def tree_of(text: str) -> nodes.Template:
@@ -72,7 +58,7 @@ def names_in(*parts: nodes.Node) -> set[str]:
     return names
 
 
-def assigned_names(statement: nodes.Node) -> set[str]:
+def _assigned_names(statement: nodes.Node) -> set[str]:
     """The variables that a `set` binds, or that a `do` may alter, as in `do items.append(1)`."""
     match statement:
         case nodes.Assign() | nodes.AssignBlock():
@@ -84,10 +70,10 @@ def assigned_names(statement: nodes.Node) -> set[str]:
 
 def assignments_behind(statements: Iterable[nodes.Node], names: Set[str]) -> list[nodes.Node]:
     """The assignments of a template on which these variables depend."""
-    assignments = [part for part in descendants(statements) if isinstance(part, ASSIGNMENTS)]
+    assignments = [part for part in descendants(statements) if isinstance(part, _ASSIGNMENTS)]
     wanted = set(names)
     while True:
-        found: list[nodes.Node] = [part for part in assignments if assigned_names(part) & wanted]
+        found: list[nodes.Node] = [part for part in assignments if _assigned_names(part) & wanted]
         if names_in(*found) <= wanted:
             return found
         wanted |= names_in(*found)
@@ -95,14 +81,14 @@ def assignments_behind(statements: Iterable[nodes.Node], names: Set[str]) -> lis
 
 def names_derived_from(statements: Iterable[nodes.Node], names: Set[str]) -> set[str]:
     """These names, and the variables of a template that depend on them."""
-    assignments = [part for part in descendants(statements) if isinstance(part, ASSIGNMENTS)]
+    assignments = [part for part in descendants(statements) if isinstance(part, _ASSIGNMENTS)]
     derived = set(names)
     count = -1
     while count != len(derived):
         count = len(derived)
         for assignment in assignments:
             if names_in(assignment) & derived:
-                derived |= assigned_names(assignment)
+                derived |= _assigned_names(assignment)
     return derived
 
 
