@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection
 from functools import cached_property, lru_cache
 
-from ciguard.guard.statements.tokens import Cursor, split, words
 from ciguard.model.dialects import sqlglot_dialect
+from ciguard.sql.tokens import Cursor, split, words
 
 _CHANCE = words(
     "random rand randn rand32 rand64 randstr random_normal uniform normal shuffle array_shuffle "

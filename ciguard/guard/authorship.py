@@ -1,7 +1,7 @@
 """Tells the statements that dbt wrote from those that a project or a package had a hand in."""
 
 from ciguard.dbt.core.callers import Caller
-from ciguard.guard.statements.tokens import split
+from ciguard.sql.tokens import split
 
 
 def is_written_by(caller: Caller, sql: str, dialect: str | None) -> bool:

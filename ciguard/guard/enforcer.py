@@ -9,8 +9,8 @@ from ciguard.guard.overlay_state import Overlay
 from ciguard.guard.running_adapter import RunningAdapter
 from ciguard.guard.statements import Objection
 from ciguard.guard.statements.pieces import Piece
-from ciguard.guard.statements.tokens import Cursor
 from ciguard.model.project import Relation
+from ciguard.sql.tokens import Cursor
 
 # Stands for the schema of a connection's temporary objects.
 TEMPORARY = "pg_temp"

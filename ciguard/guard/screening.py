@@ -15,11 +15,11 @@ from ciguard.guard.statements import Objection
 from ciguard.guard.statements.commands import effects_of
 from ciguard.guard.statements.defined_objects import RELATIONS, Definition, read_definition
 from ciguard.guard.statements.effects import Touch, Write
-from ciguard.guard.statements.mentions import Mention, Splice, mentions, named, spliced
+from ciguard.guard.statements.mentions import Mention, mentions, named
 from ciguard.guard.statements.pieces import Piece, pieces_of
-from ciguard.guard.statements.tokens import Name
 from ciguard.model.dialects import sqlglot_dialect
 from ciguard.model.sandbox import Sandbox
+from ciguard.sql.tokens import Name, Splice, spliced
 
 Send = Callable[[str], Any]
 _DROPPED_BY_BARE_NAME = RELATIONS | {"materialized view", "index"}

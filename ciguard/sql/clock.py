@@ -8,10 +8,9 @@ from collections.abc import Iterator
 from datetime import datetime
 from itertools import pairwise
 
-from ciguard.guard.statements.mentions import Splice, spliced
-from ciguard.guard.statements.tokens import Cursor, split, words
 from ciguard.model.dialects import sqlglot_dialect
 from ciguard.sql.clock_functions import CLOCKS, filled_in
+from ciguard.sql.tokens import Cursor, Splice, spliced, split, words
 
 _QUERIES = words("( select with from values pivot unpivot insert update delete merge")
 _TABLE_KINDS = words("or replace local temp temporary transient unlogged")

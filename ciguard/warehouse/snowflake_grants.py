@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from ciguard.guard.statements.tokens import first_statement
+from ciguard.sql.tokens import first_statement
 from ciguard.warehouse.gateway import Gateway
 
 # Stands for every database of the account, or for every schema of a database.

@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from ciguard.guard.statements.tokens import Cursor, split
+from ciguard.sql.tokens import Cursor, split
 
 # A session policy can end a session that has been idle for five minutes.
 _SURELY_ALIVE_SECONDS = 240

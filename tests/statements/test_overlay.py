@@ -11,10 +11,10 @@ from ciguard.guard.guard import Guard
 from ciguard.guard.overlay.catalog import CatalogView, catalog_mentions
 from ciguard.guard.overlay.rewriting import Rewriting
 from ciguard.guard.overlay_state import Moved, Overlay
-from ciguard.guard.statements.mentions import spliced
 from ciguard.guard.statements.pieces import pieces_of
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import Sandbox
+from ciguard.sql.tokens import spliced
 
 SANDBOX = Sandbox.kept("abcdef").schema("ci")
 PLACES = {

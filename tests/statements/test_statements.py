@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from ciguard.guard.statements import Objection, judge_sql
 from ciguard.guard.statements.commands import effects_of
-from ciguard.guard.statements.tokens import split
 from ciguard.model.dialects import column_key, sqlglot_dialect
+from ciguard.sql.tokens import split
 
 TABLES = {path.stem: [path.stem] for path in Path(__file__).parent.glob("*.txt")}
 TABLES |= {"databricks": ["spark", "databricks"], "fabric": ["sqlserver"], "one-nobody-knows": []}

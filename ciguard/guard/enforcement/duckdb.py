@@ -13,9 +13,9 @@ from ciguard.guard.statements import Objection
 from ciguard.guard.statements.defined_objects import ROUTINES
 from ciguard.guard.statements.mentions import mentions
 from ciguard.guard.statements.pieces import Piece
-from ciguard.guard.statements.tokens import Cursor
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import Sandbox
+from ciguard.sql.tokens import Cursor
 
 _CATALOGS = {
     "table": "(select database_name, schema_name, table_name as name from duckdb_tables() "

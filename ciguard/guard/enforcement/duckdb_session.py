@@ -20,8 +20,8 @@ from ciguard.guard.interception import Interception
 from ciguard.guard.statements import Objection, judge_sql
 from ciguard.guard.statements.commands import has_effects
 from ciguard.guard.statements.keywords import TRANSACTION_CONTROL
-from ciguard.guard.statements.tokens import split, words
 from ciguard.redaction.messages import causes
+from ciguard.sql.tokens import split, words
 
 # Takes a text and a way to send it, and sends what the guard allows of it.
 Screen = Callable[[str, Callable[[str], Any]], Any]

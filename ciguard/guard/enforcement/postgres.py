@@ -14,9 +14,9 @@ from ciguard.guard.overlay_state import Overlay
 from ciguard.guard.running_adapter import RunningAdapter, literal
 from ciguard.guard.statements.defined_objects import ROUTINES, read_definition
 from ciguard.guard.statements.keywords import TRANSACTION_STARTS
-from ciguard.guard.statements.tokens import Cursor
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import Sandbox
+from ciguard.sql.tokens import Cursor
 
 _SYNTAX_ERROR = "42601"
 _RELATION = """

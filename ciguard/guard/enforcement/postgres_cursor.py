@@ -22,7 +22,7 @@ from ciguard.guard.statements.defined_objects import ROUTINES, read_definition
 from ciguard.guard.statements.keywords import SESSION_CONTROL
 from ciguard.guard.statements.mentions import mentions
 from ciguard.guard.statements.pieces import pieces_of
-from ciguard.guard.statements.tokens import Cursor, words
+from ciguard.sql.tokens import Cursor, words
 
 _READ_ONLY_TRANSACTION = "25006"
 _RUNS_NO_QUERY = SESSION_CONTROL | words(

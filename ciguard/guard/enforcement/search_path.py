@@ -5,8 +5,8 @@ from itertools import pairwise
 from ciguard.guard.enforcer import Enforcer
 from ciguard.guard.overlay_state import Overlay
 from ciguard.guard.statements.keywords import SESSION_CONTROL
-from ciguard.guard.statements.tokens import Cursor
 from ciguard.model.sandbox import Sandbox
+from ciguard.sql.tokens import Cursor
 
 
 def can_search_sandbox(overlay: Overlay, enforcer: Enforcer) -> bool:

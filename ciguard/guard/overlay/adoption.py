@@ -10,9 +10,10 @@ from ciguard.guard.enforcer import Enforcer
 from ciguard.guard.overlay.redirection import spelled
 from ciguard.guard.overlay_state import DBT_MARK, Moved, Overlay
 from ciguard.guard.statements.defined_objects import RELATIONS, ROUTINES, TYPES, Definition
-from ciguard.guard.statements.mentions import Mention, Splice, named
+from ciguard.guard.statements.mentions import Mention, named
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import Sandbox
+from ciguard.sql.tokens import Splice
 
 
 @dataclass

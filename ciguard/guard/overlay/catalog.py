@@ -7,11 +7,11 @@ from functools import cached_property
 
 from ciguard.guard.overlay_state import Moved, Overlay
 from ciguard.guard.running_adapter import RunningAdapter, literal
-from ciguard.guard.statements.mentions import Mention, Splice, mentions
-from ciguard.guard.statements.tokens import Cursor, words
+from ciguard.guard.statements.mentions import Mention, mentions
 from ciguard.model.dialects import column_key
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import Sandbox
+from ciguard.sql.tokens import Cursor, Splice, words
 
 _INFORMATION_SCHEMA = "information_schema"
 _OTHER_VIEWS = words(

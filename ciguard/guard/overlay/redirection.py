@@ -8,15 +8,13 @@ from ciguard.guard.running_adapter import RunningAdapter, literal
 from ciguard.guard.statements.defined_objects import read_definition
 from ciguard.guard.statements.mentions import (
     Mention,
-    Splice,
     dotted_mentions,
     mentions,
     named,
-    spliced,
 )
-from ciguard.guard.statements.tokens import Cursor, split, words
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import Sandbox
+from ciguard.sql.tokens import Cursor, Splice, spliced, split, words
 
 # These functions take an object's name as a string.
 _NAMING_FUNCTIONS = words(

@@ -11,11 +11,11 @@ from ciguard.guard.overlay import sequences
 from ciguard.guard.overlay.catalog import CatalogView, catalog_mentions
 from ciguard.guard.overlay.redirection import Redirection
 from ciguard.guard.overlay_state import Overlay
-from ciguard.guard.statements.mentions import Splice, mentions, named
+from ciguard.guard.statements.mentions import mentions, named
 from ciguard.guard.statements.pieces import Piece
-from ciguard.guard.statements.tokens import Cursor
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import Sandbox
+from ciguard.sql.tokens import Cursor, Splice
 
 # Looking for these first spares most statements a second reading.
 _CATALOG_SIGNS = re.compile(r"information_schema|\bpg_|\bsvv_|\bduckdb_", re.IGNORECASE)

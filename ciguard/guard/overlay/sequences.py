@@ -5,10 +5,10 @@ import threading
 from ciguard.guard.enforcer import TEMPORARY, Enforcer
 from ciguard.guard.overlay_state import Moved, Overlay
 from ciguard.guard.statements.mentions import named
-from ciguard.guard.statements.tokens import Name, first_statement
 from ciguard.model.dialects import column_key, sqlglot_dialect
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import Sandbox
+from ciguard.sql.tokens import Name, first_statement
 
 # Two nodes that draw from one sequence must get the same copy.
 _COPYING = threading.Lock()

@@ -20,8 +20,8 @@ from ciguard.guard.statements.effects import (
     Write,
 )
 from ciguard.guard.statements.temporary import TemporaryObjects, Trait
-from ciguard.guard.statements.tokens import TRANSACT_SQL, Name
 from ciguard.model.dialects import column_key, sqlglot_dialect
+from ciguard.sql.tokens import TRANSACT_SQL, Name
 
 __all__ = ["Objection", "judge_sql"]
 

@@ -11,8 +11,8 @@ from ciguard.guard.statements.effects import (
     write,
     write_each,
 )
-from ciguard.guard.statements.tokens import SPARK_SQL, Cursor, Name, words
 from ciguard.model.dialects import CLICKHOUSE_NEVER, TRINO_SCHEDULES
+from ciguard.sql.tokens import SPARK_SQL, Cursor, Name, words
 
 SCHEDULED = Objection("sets a schedule, which would outlast the run")
 

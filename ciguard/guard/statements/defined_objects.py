@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ciguard.guard.statements.keywords import TEMPORARY_MODIFIERS
 from ciguard.guard.statements.mentions import Mention, mention_at
-from ciguard.guard.statements.tokens import Cursor, words
+from ciguard.sql.tokens import Cursor, words
 
 TYPES = words("type domain")
 ROUTINES = TYPES | words("function macro procedure aggregate")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from ciguard.guard.statements.tokens import Cursor, Name
+from ciguard.sql.tokens import Cursor, Name
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The sets of keywords that several readers of statements share."""
 
-from ciguard.guard.statements.tokens import words
+from ciguard.sql.tokens import words
 
 # The first words of the statements that start a transaction.
 TRANSACTION_STARTS = words("begin start")

@@ -1,23 +1,15 @@
 """The names of objects in a statement, and replacing parts of its text."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ciguard.guard.statements.tokens import Cursor, words
 from ciguard.model.project import Relation
+from ciguard.sql.tokens import Cursor, Splice, words
 
 # A name that follows one of these words is a table's, and never an alias with its column.
 _BEFORE_TABLE = words("from join into update table truncate")
 # A name that follows one of these is no function's, even if a parenthesis follows it.
 _BEFORE_COLUMN_LIST = words("into table view on references exists index analyze copy")
-
-
-@dataclass(frozen=True)
-class Splice:
-    """An edit that puts `text` in the place of a span of SQL."""
-
-    span: slice
-    text: str
 
 
 @dataclass(frozen=True)
@@ -111,10 +103,3 @@ def dotted_mentions(statement: Cursor) -> Iterator[Mention]:
             mention = mention_at(statement.at(position))
             if mention and len(mention.parts) > 1:
                 yield mention
-
-
-def spliced(sql: str, edits: Iterable[Splice]) -> str:
-    """Return the text with the edits made."""
-    for edit in sorted(edits, key=lambda edit: edit.span.start, reverse=True):
-        sql = sql[: edit.span.start] + edit.text + sql[edit.span.stop :]
-    return sql

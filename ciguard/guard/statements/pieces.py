@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from ciguard.guard.statements.keywords import TRANSACTION_MODES
-from ciguard.guard.statements.mentions import Splice, spliced
-from ciguard.guard.statements.tokens import TRANSACT_SQL, Cursor, split, words
+from ciguard.sql.tokens import TRANSACT_SQL, Cursor, Splice, spliced, split, words
 
 _CONTROL_FLOW = words("if else elseif while for loop repeat case exception")
 

@@ -3,7 +3,7 @@
 import re
 
 from ciguard.guard.statements.effects import Dynamic, Effects, Objection, Touch, only_string, write
-from ciguard.guard.statements.tokens import Cursor, Name, parent_of, words
+from ciguard.sql.tokens import Cursor, Name, parent_of, words
 
 _SEQUENCE_FUNCTIONS = words("setval nextval")
 _WRITING_FUNCTIONS = words(

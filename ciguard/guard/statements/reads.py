@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ciguard.guard.statements.commands import effects_of
 from ciguard.guard.statements.effects import Write
-from ciguard.guard.statements.tokens import Cursor, Name, split
+from ciguard.sql.tokens import Cursor, Name, split
 
 _BEFORE_A_RELATION = ("from", "join", "using")
 

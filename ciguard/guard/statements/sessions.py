@@ -4,7 +4,7 @@ import re
 
 from ciguard.guard.statements import ddl_effects
 from ciguard.guard.statements.effects import Effects, Ending, Objection, not_understood
-from ciguard.guard.statements.tokens import Cursor, words
+from ciguard.sql.tokens import Cursor, words
 
 # DuckDB writes to the file that these name.
 _FILE_SETTINGS = words(

@@ -13,7 +13,7 @@ from ciguard.guard.statements.effects import (
     only_string,
     write,
 )
-from ciguard.guard.statements.tokens import Cursor, Name, parent_of, words
+from ciguard.sql.tokens import Cursor, Name, parent_of, words
 
 # Whatever acts begins with one of the words in _STARTS, so what follows these need not be read.
 HARMLESS = words(

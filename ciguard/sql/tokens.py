@@ -5,7 +5,7 @@ and takes seconds over a seed's insert. So its tables drive one regular expressi
 """
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 
@@ -56,6 +56,21 @@ def parent_of(name: Name | None) -> Name | None:
     if name is None or len(name.parts) < 2:
         return None
     return Name(name.parts[:-1], name.quoted)
+
+
+@dataclass(frozen=True)
+class Splice:
+    """An edit that puts `text` in the place of a span of SQL."""
+
+    span: slice
+    text: str
+
+
+def spliced(sql: str, edits: Iterable[Splice]) -> str:
+    """Return the text with the edits made."""
+    for edit in sorted(edits, key=lambda edit: edit.span.start, reverse=True):
+        sql = sql[: edit.span.start] + edit.text + sql[edit.span.stop :]
+    return sql
 
 
 class Cursor:
