@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ciguard.warehouse.bigquery_budget import MIB, Budget, Estimate, OverBudget, billable
+from ciguard.warehouses.bigquery.budget import MIB, Budget, Estimate, OverBudget, billable
 
 
 def run(budget, estimate, cost, node="model"):

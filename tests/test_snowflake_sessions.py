@@ -2,8 +2,8 @@ from unittest.mock import MagicMock
 
 import pytest
 
-from ciguard.warehouse import snowflake_sessions
-from ciguard.warehouse.snowflake_sessions import Session, Sessions
+from ciguard.warehouses.snowflake import sessions as snowflake_sessions
+from ciguard.warehouses.snowflake.sessions import Session, Sessions
 
 BACK_HOME = ['use database "CI"', 'use schema "my ""own"""']
 

@@ -4,12 +4,12 @@ from unittest.mock import MagicMock
 import pytest
 from dbt.exceptions import DbtRuntimeError
 
-from ciguard.guard.enforcement.snowflake import SnowflakeEnforcer
 from ciguard.guard.guard import Guard
 from ciguard.guard.overlay_state import Overlay
 from ciguard.guard.screening import Screening
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import Sandbox
+from ciguard.warehouses.snowflake.enforcer import SnowflakeEnforcer
 
 SANDBOX = Sandbox.for_one_run("abcdef")
 BOX = SANDBOX.schema("box")

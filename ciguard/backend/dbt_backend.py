@@ -25,9 +25,9 @@ from ciguard.model.project import Project, Relation
 from ciguard.model.sandbox import Sandbox
 from ciguard.redaction.secrets import Secrets
 from ciguard.sandbox.kept import kept_sandbox
-from ciguard.warehouse.gateway import Gateway
-from ciguard.warehouse.opening import open_warehouse
-from ciguard.warehouse.protocol import Warehouse
+from ciguard.warehouses.gateway import Gateway
+from ciguard.warehouses.opening import open_warehouse
+from ciguard.warehouses.protocol import Warehouse
 from ciguard.workspace.workspace import Workspace
 
 

@@ -17,8 +17,8 @@ from ciguard.model.project import Relation
 from ciguard.model.report import Unchecked
 from ciguard.redaction.messages import tidy
 from ciguard.sandbox.schemas import Schemas
-from ciguard.warehouse.gateway import Gateway
-from ciguard.warehouse.protocol import Warehouse
+from ciguard.warehouses.gateway import Gateway
+from ciguard.warehouses.protocol import Warehouse
 
 
 class DbtConnection:

@@ -19,8 +19,8 @@ from ciguard.dbt.core.parser import Parsed
 from ciguard.dbt.core.runner import Runner, working_in
 from ciguard.dbt.core.subqueries import subqueries_named
 from ciguard.dbt.core.table_catalogs import leave_catalog, outside_catalog
-from ciguard.guard.enforcement.search_path import can_search_sandbox
 from ciguard.guard.overlay.sequences import copy_sequence
+from ciguard.guard.search_path import can_search_sandbox
 from ciguard.model.errors import NEEDS_WAREHOUSE, CiguardError, OutageError, RenderError
 from ciguard.model.facts import Columns, CompiledModel
 from ciguard.model.progress import Progress
@@ -29,8 +29,8 @@ from ciguard.model.report import Unchecked
 from ciguard.model.run import Incidents, Outcome, Run
 from ciguard.redaction.explainer import Explainer
 from ciguard.sandbox.schemas import Schemas
-from ciguard.warehouse.gateway import Gateway
-from ciguard.warehouse.protocol import Warehouse
+from ciguard.warehouses.gateway import Gateway
+from ciguard.warehouses.protocol import Warehouse
 
 
 class DbtSide:

@@ -10,9 +10,9 @@ from ciguard.dbt.core.profile import Profile
 from ciguard.model.errors import CiguardError
 from ciguard.model.sandbox import Sandbox, owner_id
 from ciguard.sandbox.cleanup import claim
-from ciguard.warehouse.gateway import Gateway
-from ciguard.warehouse.protocol import Warehouse
-from ciguard.warehouse.snowflake_grants import writable_schemas
+from ciguard.warehouses.gateway import Gateway
+from ciguard.warehouses.protocol import Warehouse
+from ciguard.warehouses.snowflake.grants import writable_schemas
 from ciguard.workspace.package_files import render
 from ciguard.workspace.workspace import Workspace
 

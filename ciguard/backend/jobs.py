@@ -7,8 +7,8 @@ from typing import Any
 
 from ciguard.backend.protocol import Answer, Job
 from ciguard.model.errors import RenderError
-from ciguard.warehouse.gateway import Gateway
-from ciguard.warehouse.outages import exhausted_resource
+from ciguard.warehouses.gateway import Gateway
+from ciguard.warehouses.outages import exhausted_resource
 
 # Turns a node's id, an error and its query into words that a report may have.
 Explain = Callable[[str, Exception, str], str]

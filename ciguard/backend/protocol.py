@@ -16,7 +16,7 @@ from ciguard.model.sandbox import Sandbox
 from ciguard.redaction.explainer import Explainer
 from ciguard.redaction.secrets import Secrets
 from ciguard.sandbox.schemas import Schemas
-from ciguard.warehouse.protocol import Warehouse
+from ciguard.warehouses.protocol import Warehouse
 
 # How much of a node is built:
 #   real        as its materialization says

@@ -19,8 +19,8 @@ from ciguard.model.facts import BuiltColumn, Facts
 from ciguard.model.plan import Change, Plan
 from ciguard.model.project import Project
 from ciguard.model.settings import Settings
-from ciguard.warehouse.gateway import Gateway
-from ciguard.warehouse.protocol import Warehouse
+from ciguard.warehouses.gateway import Gateway
+from ciguard.warehouses.protocol import Warehouse
 
 # The page has no use for these, and they tell of the machine that made it.
 _PRIVATE = frozenset({"root_path", "compiled_path", "build_path"})

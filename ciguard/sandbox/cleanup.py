@@ -13,7 +13,7 @@ from ciguard.model.errors import CiguardError, LockedError
 from ciguard.model.sandbox import Sandbox
 from ciguard.model.signals import interrupts
 from ciguard.sandbox.schemas import Schemas
-from ciguard.warehouse.protocol import Warehouse
+from ciguard.warehouses.protocol import Warehouse
 
 ABANDONED_AFTER = 7 * 24 * 3600
 

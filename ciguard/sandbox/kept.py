@@ -9,7 +9,7 @@ from pathlib import Path
 from ciguard.model.graph import reachable
 from ciguard.model.project import Project, Relation
 from ciguard.model.sandbox import Sandbox, owner_id
-from ciguard.warehouse.protocol import Warehouse
+from ciguard.warehouses.protocol import Warehouse
 from ciguard.workspace.files import write_atomically
 from ciguard.workspace.workspace import Workspace
 

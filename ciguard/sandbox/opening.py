@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from ciguard.model.sandbox import Sandbox
 from ciguard.sandbox import cleanup
 from ciguard.sandbox.schemas import Schemas
-from ciguard.warehouse.protocol import Warehouse
+from ciguard.warehouses.protocol import Warehouse
 
 
 @dataclass(frozen=True)

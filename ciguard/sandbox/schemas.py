@@ -2,7 +2,7 @@
 
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import Sandbox
-from ciguard.warehouse.protocol import Warehouse
+from ciguard.warehouses.protocol import Warehouse
 
 
 class Schemas:

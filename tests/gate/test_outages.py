@@ -5,7 +5,12 @@ import psycopg2
 import pytest
 from dbt.exceptions import DbtRuntimeError
 
-from ciguard.warehouse.outages import any_outage, duckdb_outage, exhausted_resource, postgres_outage
+from ciguard.warehouses.outages import (
+    any_outage,
+    duckdb_outage,
+    exhausted_resource,
+    postgres_outage,
+)
 from tests.gate.projects import on_postgres, unchecked
 from tests.support import tiny_project
 

@@ -289,7 +289,7 @@ def test_a_poll_that_gets_no_answer_ends_the_run(stage):
     stage.server.hangs_at = "id > 41"
     stage.repo.append(ORDERS, "where id > 41\n")
     impatient = (
-        "from ciguard.warehouse import bigquery_gateway; bigquery_gateway._ANSWER_SECONDS = 10; "
+        "from ciguard.warehouses.bigquery import gateway; gateway._ANSWER_SECONDS = 10; "
         "from ciguard.cli import main; main()"
     )
 

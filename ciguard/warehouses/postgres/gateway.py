@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from ciguard.guard.enforcement.postgres import PostgresEnforcer
-from ciguard.warehouse.shared_server_gateway import SharedServerGateway
+from ciguard.warehouses.postgres.enforcer import PostgresEnforcer
+from ciguard.warehouses.postgres.server_gateway import SharedServerGateway
 
 
 class PostgresGateway(SharedServerGateway):

@@ -11,7 +11,7 @@ from google.cloud import bigquery
 from ciguard.model.facts import BuiltColumn, Columns
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import Sandbox
-from ciguard.warehouse.generic import GenericWarehouse
+from ciguard.warehouses.generic import GenericWarehouse
 
 LABEL = "ciguard"
 _DAY_MS = 24 * 3600 * 1000

@@ -23,8 +23,8 @@ from ciguard.model.errors import (
 )
 from ciguard.model.project import Node, Relation
 from ciguard.redaction.messages import outage_message
-from ciguard.warehouse.outages import OutageKind, any_outage, exhausted_resource, outage_error
-from ciguard.warehouse.watchdog import TimeLimit, Watchdog
+from ciguard.warehouses.outages import OutageKind, any_outage, exhausted_resource, outage_error
+from ciguard.warehouses.watchdog import TimeLimit, Watchdog
 from ciguard.workspace.workspace import Workspace
 
 OWN_CONNECTION = "ciguard"

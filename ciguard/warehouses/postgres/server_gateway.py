@@ -3,8 +3,8 @@
 import copy
 from typing import Any
 
-from ciguard.warehouse.gateway import Gateway
-from ciguard.warehouse.outages import OutageKind, postgres_outage
+from ciguard.warehouses.gateway import Gateway
+from ciguard.warehouses.outages import OutageKind, postgres_outage
 
 
 class SharedServerGateway(Gateway):

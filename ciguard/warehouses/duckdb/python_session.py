@@ -15,13 +15,13 @@ from typing import Any, NoReturn
 import duckdb
 
 from ciguard.dbt.core import patches
-from ciguard.guard.enforcement.duckdb import DuckDBEnforcer
 from ciguard.guard.interception import Interception
 from ciguard.guard.statements import Objection, judge_sql
 from ciguard.guard.statements.commands import has_effects
 from ciguard.guard.statements.keywords import TRANSACTION_CONTROL
 from ciguard.redaction.messages import causes
 from ciguard.sql.tokens import split, words
+from ciguard.warehouses.duckdb.enforcer import DuckDBEnforcer
 
 # Takes a text and a way to send it, and sends what the guard allows of it.
 Screen = Callable[[str, Callable[[str], Any]], Any]

@@ -14,7 +14,6 @@ from typing import Any
 import psycopg2  # type: ignore[import-untyped]
 from psycopg2 import extensions
 
-from ciguard.guard.enforcement.postgres_writes import WRITES, foreseen_draw, written_outside
 from ciguard.guard.guard import SKIPPED, Guard
 from ciguard.guard.statements import Objection
 from ciguard.guard.statements.commands import has_effects
@@ -23,6 +22,7 @@ from ciguard.guard.statements.keywords import SESSION_CONTROL
 from ciguard.guard.statements.mentions import mentions
 from ciguard.guard.statements.pieces import pieces_of
 from ciguard.sql.tokens import Cursor, words
+from ciguard.warehouses.postgres.writes import WRITES, foreseen_draw, written_outside
 
 _READ_ONLY_TRANSACTION = "25006"
 _RUNS_NO_QUERY = SESSION_CONTROL | words(

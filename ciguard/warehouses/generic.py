@@ -13,9 +13,9 @@ from ciguard.model.errors import CancelledError, LockedError
 from ciguard.model.facts import BuiltColumn, Columns
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import Sandbox
-from ciguard.warehouse.gateway import Gateway
-from ciguard.warehouse.protocol import BindingView
-from ciguard.warehouse.watchdog import TimeLimit
+from ciguard.warehouses.gateway import Gateway
+from ciguard.warehouses.protocol import BindingView
+from ciguard.warehouses.watchdog import TimeLimit
 
 _MARKER = "ciguard_used_"
 _DAY = 24 * 3600
@@ -155,7 +155,7 @@ class GenericWarehouse:
 
     def _described(self, columns: Collection[Any]) -> Columns:
         """Turn the adapter's columns into ciguard's, with a column for each struct field."""
-        from ciguard.warehouse.struct_fields import with_fields  # sqlglot is slow to import.
+        from ciguard.warehouses.struct_fields import with_fields  # sqlglot is slow to import.
 
         dialect = sqlglot_dialect(self.adapter.type())
         described: list[BuiltColumn] = []

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ciguard.sql.tokens import first_statement
-from ciguard.warehouse.gateway import Gateway
+from ciguard.warehouses.gateway import Gateway
 
 # Stands for every database of the account, or for every schema of a database.
 EVERY = "*"

@@ -3,9 +3,9 @@
 from ciguard.model.facts import BuiltColumn, Columns
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import Sandbox
-from ciguard.warehouse.outages import sqlstate
-from ciguard.warehouse.postgres_gateway import PostgresGateway
-from ciguard.warehouse.shared_server import SharedServer
+from ciguard.warehouses.outages import sqlstate
+from ciguard.warehouses.postgres.gateway import PostgresGateway
+from ciguard.warehouses.postgres.server import SharedServer
 
 _LOCK_TIMEOUT = "3s"
 _LOCK_NOT_AVAILABLE = "55P03"

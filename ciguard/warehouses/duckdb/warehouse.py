@@ -5,7 +5,7 @@ from typing import Any
 from ciguard.guard.running_adapter import literal
 from ciguard.model.facts import BuiltColumn, Columns
 from ciguard.model.project import Relation
-from ciguard.warehouse.generic import GenericWarehouse
+from ciguard.warehouses.generic import GenericWarehouse
 
 
 class DuckDB(GenericWarehouse):

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from ciguard.dbt.core import patches
-from ciguard.guard.enforcement.duckdb import DuckDBEnforcer
-from ciguard.guard.enforcement.duckdb_session import confined_python_models
 from ciguard.guard.running_adapter import literal
 from ciguard.model.errors import CiguardError, OutageError
-from ciguard.warehouse.gateway import Gateway
-from ciguard.warehouse.outages import OutageKind, duckdb_outage
+from ciguard.warehouses.duckdb.enforcer import DuckDBEnforcer
+from ciguard.warehouses.duckdb.python_session import confined_python_models
+from ciguard.warehouses.gateway import Gateway
+from ciguard.warehouses.outages import OutageKind, duckdb_outage
 
 # Older adapters keep a snapshot's changes in a lasting table of the default schema.
 _SNAPSHOT_STAGING = re.compile(r'\b(create)(?=\s+table\s+"?\w+__dbt_tmp\d+"?\s)')

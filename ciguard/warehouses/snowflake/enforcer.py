@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from ciguard.guard.enforcement.dynamic_tables import DynamicTables
 from ciguard.guard.enforcer import Enforcer
 from ciguard.guard.guard import Guard
 from ciguard.guard.overlay_state import Overlay
@@ -11,6 +10,7 @@ from ciguard.guard.statements import Objection
 from ciguard.guard.statements.pieces import Piece
 from ciguard.guard.statements.reads import read_while_writing
 from ciguard.model.project import Relation
+from ciguard.warehouses.snowflake.dynamic_tables import DynamicTables
 
 _SYNTAX_ERROR = 1003
 

@@ -4,8 +4,8 @@ import hashlib
 from collections.abc import Collection
 
 from ciguard.model.project import Relation
-from ciguard.warehouse.generic import GenericWarehouse
-from ciguard.warehouse.protocol import BindingView
+from ciguard.warehouses.generic import GenericWarehouse
+from ciguard.warehouses.protocol import BindingView
 
 _VIEWS_ON_OTHER_SCHEMAS = """
     select distinct view_schema.nspname, view_class.relname, view_class.relkind::text

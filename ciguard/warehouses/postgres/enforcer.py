@@ -6,17 +6,17 @@ from typing import Any
 
 import psycopg2  # type: ignore[import-untyped]
 
-from ciguard.guard.enforcement.postgres_cursor import confined_cursor, is_autocommitting, savepoint
-from ciguard.guard.enforcement.search_path import needs_search_path, with_sandbox_first
 from ciguard.guard.enforcer import TEMPORARY, Enforcer
 from ciguard.guard.guard import Guard
 from ciguard.guard.overlay_state import Overlay
 from ciguard.guard.running_adapter import RunningAdapter, literal
+from ciguard.guard.search_path import needs_search_path, with_sandbox_first
 from ciguard.guard.statements.defined_objects import ROUTINES, read_definition
 from ciguard.guard.statements.keywords import TRANSACTION_STARTS
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import Sandbox
 from ciguard.sql.tokens import Cursor
+from ciguard.warehouses.postgres.cursor import confined_cursor, is_autocommitting, savepoint
 
 _SYNTAX_ERROR = "42601"
 _RELATION = """

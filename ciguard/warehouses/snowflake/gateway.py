@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import Any
 
 from ciguard.dbt.core import patches
-from ciguard.guard.enforcement.snowflake import SnowflakeEnforcer
 from ciguard.guard.guard import Guard
-from ciguard.warehouse.gateway import Gateway
-from ciguard.warehouse.snowflake_sessions import Session, Sessions
+from ciguard.warehouses.gateway import Gateway
+from ciguard.warehouses.snowflake.enforcer import SnowflakeEnforcer
+from ciguard.warehouses.snowflake.sessions import Session, Sessions
 from ciguard.workspace.workspace import Workspace
 
 

@@ -15,9 +15,9 @@ from ciguard.dbt.core import patches
 from ciguard.guard.statements import Objection
 from ciguard.model.errors import ColumnDeniedError, OutageError
 from ciguard.redaction.messages import causes
-from ciguard.warehouse.bigquery_costs import Meter, reason
-from ciguard.warehouse.gateway import Gateway
-from ciguard.warehouse.outages import OutageKind
+from ciguard.warehouses.bigquery.costs import Meter, reason
+from ciguard.warehouses.gateway import Gateway
+from ciguard.warehouses.outages import OutageKind
 
 # Left alone, the client waits without end for an answer, and tries again for ten minutes.
 _PATIENCE_SECONDS = 60

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from ciguard.guard.guard import Guard
-from ciguard.warehouse.gateway import Gateway
-from ciguard.warehouse.generic import GenericWarehouse
-from ciguard.warehouse.protocol import Warehouse
+from ciguard.warehouses.gateway import Gateway
+from ciguard.warehouses.generic import GenericWarehouse
+from ciguard.warehouses.protocol import Warehouse
 from ciguard.workspace.workspace import Workspace
 
 
@@ -31,31 +31,31 @@ def _warehouse_for(adapter: Any, guard: Guard, workspace: Workspace) -> GenericW
     """Import only this adapter's modules, since only its users have its driver installed."""
     match adapter.type():
         case "bigquery":
-            from ciguard.warehouse.bigquery import BigQuery
-            from ciguard.warehouse.bigquery_gateway import BigQueryGateway
+            from ciguard.warehouses.bigquery.gateway import BigQueryGateway
+            from ciguard.warehouses.bigquery.warehouse import BigQuery
 
             return BigQuery(BigQueryGateway(adapter, guard, workspace))
         case "databricks":
-            from ciguard.warehouse.databricks_gateway import DatabricksGateway
+            from ciguard.warehouses.databricks.gateway import DatabricksGateway
 
             return GenericWarehouse(DatabricksGateway(adapter, guard, workspace))
         case "duckdb":
-            from ciguard.warehouse.duckdb import DuckDB
-            from ciguard.warehouse.duckdb_gateway import DuckDBGateway
+            from ciguard.warehouses.duckdb.gateway import DuckDBGateway
+            from ciguard.warehouses.duckdb.warehouse import DuckDB
 
             return DuckDB(DuckDBGateway(adapter, guard, workspace))
         case "postgres":
-            from ciguard.warehouse.postgres import Postgres
-            from ciguard.warehouse.postgres_gateway import PostgresGateway
+            from ciguard.warehouses.postgres.gateway import PostgresGateway
+            from ciguard.warehouses.postgres.warehouse import Postgres
 
             return Postgres(PostgresGateway(adapter, guard, workspace))
         case "redshift":
-            from ciguard.warehouse.redshift_gateway import RedshiftGateway
-            from ciguard.warehouse.shared_server import SharedServer
+            from ciguard.warehouses.postgres.server import SharedServer
+            from ciguard.warehouses.redshift.gateway import RedshiftGateway
 
             return SharedServer(RedshiftGateway(adapter, guard, workspace))
         case "snowflake":
-            from ciguard.warehouse.snowflake_gateway import SnowflakeGateway
+            from ciguard.warehouses.snowflake.gateway import SnowflakeGateway
 
             return GenericWarehouse(SnowflakeGateway(adapter, guard, workspace))
     return GenericWarehouse(Gateway(adapter, guard, workspace))

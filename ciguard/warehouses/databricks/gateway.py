@@ -6,7 +6,7 @@ from typing import Any
 
 from ciguard.dbt.core import patches
 from ciguard.dbt.core.disarming import BUILT_AS_DELTA, needs_location
-from ciguard.warehouse.gateway import Gateway
+from ciguard.warehouses.gateway import Gateway
 
 
 class DatabricksGateway(Gateway):

@@ -4,11 +4,11 @@ import re
 
 import duckdb
 
-from ciguard.guard.enforcement.search_path import needs_search_path, split_entry, with_sandbox_first
 from ciguard.guard.enforcer import TEMPORARY, Enforcer
 from ciguard.guard.guard import Guard
 from ciguard.guard.overlay_state import Overlay
 from ciguard.guard.running_adapter import RunningAdapter, literal
+from ciguard.guard.search_path import needs_search_path, split_entry, with_sandbox_first
 from ciguard.guard.statements import Objection
 from ciguard.guard.statements.defined_objects import ROUTINES
 from ciguard.guard.statements.mentions import mentions

@@ -10,7 +10,7 @@ from google.cloud import bigquery
 from ciguard.guard.guard import Guard
 from ciguard.model.run import RefusedStatement
 from ciguard.model.sizes import size
-from ciguard.warehouse.bigquery_budget import Budget, Estimate, OverBudget, billable
+from ciguard.warehouses.bigquery.budget import Budget, Estimate, OverBudget, billable
 
 _COSTLIEST_SHOWN = 3
 _BILL_HIDDEN = (

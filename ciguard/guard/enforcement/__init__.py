@@ -1,1 +1,0 @@
-"""The Enforcer of each database that can help the guard."""
