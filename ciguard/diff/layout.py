@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ciguard.diff.column_types import ColumnType, read_type
 from ciguard.diff.dialects import dialect_of
 from ciguard.diff.dialects.standard import Dialect
 from ciguard.diff.pair import NotComparableError, Pair, Table
 from ciguard.diff.values import Values
 from ciguard.model.dialects import column_key
 from ciguard.model.facts import BuiltColumn
+from ciguard.sql.column_types import ColumnType, read_type
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from ciguard.diff.column_types import ColumnType, Family, read_type
 from ciguard.diff.dialects.standard import Dialect
+from ciguard.sql.column_types import ColumnType, read_type
 
 _MAX_DIGITS = 38
 # A float of four bytes has seven digits, so this allows for noise in the last one.
@@ -52,7 +52,7 @@ class Values:
     @property
     def are_floats(self) -> bool:
         """Whether both sides are numbers, and at least one is a float."""
-        return self.are_numbers and Family.FLOAT in (self.base.family, self.head.family)
+        return self.are_numbers and "float" in (self.base.family, self.head.family)
 
     @property
     def tolerance(self) -> float:
@@ -64,7 +64,7 @@ class Values:
     @property
     def has_loose_members(self) -> bool:
         """Whether two nested values may be alike although their texts differ."""
-        if not self.base.is_nested or self.base.family is not self.head.family:
+        if not self.base.is_nested or self.base.family != self.head.family:
             return False
         if dict(self.base.members).keys() != dict(self.head.members).keys():
             return False
@@ -125,9 +125,9 @@ class Values:
             return self._member("element").alike(left, right, depth + 1)
 
         variable = f"ciguard_item_{depth}"
-        if self.head.family is Family.ARRAY:
+        if self.head.family == "array":
             return self.dialect.all_elements(base, head, elements_alike, variable)
-        if self.head.family is Family.MAP:
+        if self.head.family == "map":
             entries = f"map_entries({base})", f"map_entries({head})"
             return self.dialect.all_elements(*entries, fields_alike, variable)
         return fields_alike(base, head)
@@ -141,13 +141,13 @@ class Values:
         if self.are_floats:
             return self.dialect.double(value)
         if not self.is_retyped:
-            may_name_sandbox = self.head_schemas and kind.family is Family.OTHER
+            may_name_sandbox = self.head_schemas and kind.family == "other"
             if may_name_sandbox or not self.dialect.has_strict_equality(kind):
                 return None
             return value
         if self.are_numbers:
             return self._common_decimal(value, kind)
-        if self.base.family is Family.MOMENT and self.head.family is Family.MOMENT:
+        if self.base.is_moment and self.head.is_moment:
             return self.dialect.instant(value)
         return None
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import Annotated, get_args
 
-from ciguard.columns.families import Family
 from ciguard.rules.public.checking import convention
 from ciguard.rules.public.subjects import Column, Model, Problem, Seed, Snapshot
 from ciguard.rules.registry import REGEX, Option, list_of
+from ciguard.sql.type_families import Family
 
 _SNAKE_CASE = "^[a-z][a-z0-9_]*$"
 _FAMILY_NAMES = get_args(Family)

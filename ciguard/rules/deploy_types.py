@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-from ciguard.columns.families import type_family
-from ciguard.columns.mistyped import mistyped_columns
 from ciguard.rules.context import Subject
 from ciguard.rules.registry import Problem, rule
+from ciguard.sql.type_families import type_family, types_disagree
 
 
 @rule("column-mistyped", kinds=("model", "seed", "snapshot"), drift=True)
@@ -16,7 +15,10 @@ def column_mistyped(model: Subject) -> Iterator[Problem]:
     cannot be read is no finding. `ciguard docs` writes the built type.
     """
     adapter = model.project.adapter
-    for listed, built in mistyped_columns(adapter, model.node, model.columns or ()):
+    for built in model.columns or ():
+        listed = model.drift.listed.get(built.name)
+        if listed is None or not types_disagree(adapter, listed.data_type or "", built.type):
+            continue
         written = listed.data_type or ""
         yield Problem(
             f"{model.node.name} documents `{listed.name}` as {written}, but it is {built.type}.",

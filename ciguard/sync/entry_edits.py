@@ -5,10 +5,10 @@ from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from typing import Any
 
-from ciguard.columns.families import types_disagree
 from ciguard.model.dialects import column_key
 from ciguard.model.facts import BuiltColumn
 from ciguard.model.project import Column, Node, Project
+from ciguard.sql.type_families import types_disagree
 from ciguard.sync.advice import Advice, as_template
 from ciguard.sync.policy import Policy
 from ciguard.yaml.edits import Append, KeyPath, Put, Remove, YamlEdit, nested, value_at

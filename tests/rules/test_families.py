@@ -1,7 +1,7 @@
 import duckdb
 import pytest
 
-from ciguard.columns.families import type_family, types_disagree
+from ciguard.sql.type_families import type_family, types_disagree
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ciguard.diff.column_types import ColumnType, Family
 from ciguard.diff.dialects.standard import Condition, Dialect
+from ciguard.sql.column_types import ColumnType
 
 
 class BigQuery(Dialect):
@@ -17,13 +17,13 @@ class BigQuery(Dialect):
         return f"`{escaped}`"
 
     def text(self, value: str, kind: ColumnType) -> str:
-        if kind.family is Family.TEXT:
+        if kind.family == "text":
             return value
         if kind.name == "bytes":
             return f"to_hex({value})"
         if kind.name == "geography":
             return f"st_astext({value})"
-        if kind.is_nested or (kind.family is Family.OTHER and kind.name != "time"):
+        if kind.is_nested or (kind.family == "other" and kind.name != "time"):
             return f"if({value} is null, null, to_json_string({value}))"
         return super().text(value, kind)
 

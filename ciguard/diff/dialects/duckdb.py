@@ -1,7 +1,7 @@
 """DuckDB's SQL for a comparison."""
 
-from ciguard.diff.column_types import ColumnType, Family
 from ciguard.diff.dialects.standard import Condition, Dialect
+from ciguard.sql.column_types import ColumnType
 
 
 class DuckDB(Dialect):
@@ -17,7 +17,7 @@ class DuckDB(Dialect):
         return text
 
     def readable(self, value: str, kind: ColumnType) -> str:
-        if kind.family is Family.TEXT:
+        if kind.family == "text":
             return value
         return f"cast({value} as varchar)"
 

@@ -1,7 +1,7 @@
 """Postgres's SQL for a comparison."""
 
-from ciguard.diff.column_types import ColumnType, Family
 from ciguard.diff.dialects.standard import Condition, Dialect
+from ciguard.sql.column_types import ColumnType
 
 
 class Postgres(Dialect):
@@ -23,7 +23,7 @@ class Postgres(Dialect):
 
     def notation(self, value: str, kind: ColumnType) -> str | None:
         # Such a column keeps 1.0 and 1.00 apart.
-        if kind.family is Family.EXACT_NUMBER and kind.scale is None:
+        if kind.family == "decimal" and kind.scale is None:
             return f"concat(scale({value}), ',')"
         return super().notation(value, kind)
 

@@ -1,7 +1,7 @@
 """Redshift's SQL for a comparison."""
 
-from ciguard.diff.column_types import ColumnType, Family
 from ciguard.diff.dialects.standard import Dialect
+from ciguard.sql.column_types import ColumnType
 
 # These types have no cast to text, or one that loses values.
 _TO_TEXT = {
@@ -20,7 +20,7 @@ class Redshift(Dialect):
     max_entries = 1600
 
     def text(self, value: str, kind: ColumnType) -> str:
-        if kind.family is Family.BOOLEAN:
+        if kind.family == "boolean":
             return f"case when {value} then 'true' when not {value} then 'false' end"
         if kind.name in _TO_TEXT:
             return f"case when {value} is not null then {_TO_TEXT[kind.name]}({value}) end"

@@ -1,7 +1,7 @@
 """Snowflake's SQL for a comparison."""
 
-from ciguard.diff.column_types import ColumnType, Family
 from ciguard.diff.dialects.standard import Dialect
+from ciguard.sql.column_types import ColumnType
 
 _SEMI_STRUCTURED = ("variant", "object", "array")
 # A plain cast follows the session's formats, which leave out the last digits of a second.
@@ -31,7 +31,7 @@ class Snowflake(Dialect):
             return f"to_json(cast({value} as array))"
         if kind.name in _SEMI_STRUCTURED or kind.text.startswith("map"):
             return f"to_json(cast({value} as variant))"
-        if kind.family is Family.TEXT:
+        if kind.family == "text":
             return f"collate({value}, '')"
         return super().text(value, kind)
 

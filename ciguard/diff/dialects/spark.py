@@ -1,7 +1,7 @@
 """The SQL of Spark and Databricks for a comparison."""
 
-from ciguard.diff.column_types import ColumnType
 from ciguard.diff.dialects.standard import Condition, Dialect
+from ciguard.sql.column_types import ColumnType
 
 # By default, JSON keeps only the milliseconds of a timestamp.
 _JSON_OPTIONS = (

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from sqlglot import exp
 
-from ciguard.diff.column_types import ColumnType, Family
+from ciguard.sql.column_types import ColumnType
 
 # Given the SQL of two values, it returns a condition.
 Condition = Callable[[str, str], str]
@@ -55,11 +55,11 @@ class Dialect(ABC):
 
     def has_strict_equality(self, kind: ColumnType) -> bool:
         """Whether values of this type can be grouped, and are equal only if they are the same."""
-        return kind.is_number or kind.family in (Family.MOMENT, Family.BOOLEAN)
+        return kind.is_number or kind.is_moment or kind.family == "boolean"
 
     def notation(self, value: str, kind: ColumnType) -> str | None:
         """Short text, never null, that tells apart equal numbers which print differently."""
-        if kind.family is Family.FLOAT:
+        if kind.family == "float":
             return f"case when {value} = 0 then {self.text(value, kind)} else '' end"
         return None
 

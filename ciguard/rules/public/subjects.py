@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any, Literal
 
-from ciguard.columns.families import Family, type_family
 from ciguard.rules.public.read_only import read_only
+from ciguard.sql.type_families import Family, type_family
 
 # A column that a test makes takes its family from its type.
 _FROM_TYPE: Any = None

@@ -6,7 +6,6 @@ from functools import lru_cache, partial
 from typing import Any, cast
 
 from ciguard.columns.drift import compare, spellings
-from ciguard.columns.families import type_family
 from ciguard.columns.unnamed import is_unnamed
 from ciguard.model import project as inner
 from ciguard.model.dialects import column_key
@@ -25,6 +24,7 @@ from ciguard.rules.public.subjects import (
     Source,
     Test,
 )
+from ciguard.sql.type_families import type_family
 
 
 class ColumnsUnknown(BaseException):

@@ -19,29 +19,41 @@ Family = Literal[
 ]
 
 # A type is known by its first word. Later words, as in `double precision`, only refine it.
-_WORDS: dict[Family, str] = {
-    "boolean": "bool boolean logical",
+# The values of these types compare and convert as their family's do.
+_PLAIN_WORDS: dict[Family, str] = {
+    "boolean": "bool boolean",
     "integer": """
-        int integer tinyint smallint mediumint bigint hugeint largeint byteint byte short long
-        int1 int2 int4 int8 int16 int32 int64 int128 int256 signed unsigned varint bignum
+        int integer tinyint smallint bigint hugeint byteint long longinteger
+        int1 int2 int4 int8 int16 int32 int64 int128 int256
         utinyint usmallint uinteger ubigint uhugeint uint8 uint16 uint32 uint64 uint128 uint256
+    """,
+    "decimal": "decimal numeric number fixed bignumeric bigdecimal",
+    "float": "float float4 float8 float64 double real",
+    "text": "text string char character varchar bpchar",
+    "date": "date",
+    "timestamp": """
+        timestamp timestamptz timestamp_tz timestamp_ltz timestamp_ntz timestamp_s timestamp_ms
+        datetime
+    """,
+}
+# The values of these are not known to: `citext` ignores case, and a cast cuts `timestamp_ns`.
+_FURTHER_WORDS: dict[Family, str] = {
+    "boolean": "logical",
+    "integer": """
+        mediumint largeint byte short signed unsigned varint bignum
         serial smallserial bigserial serial2 serial4 serial8 oid
     """,
-    "decimal": """
-        decimal dec numeric number fixed bignumeric bigdecimal decfloat money smallmoney
-        decimal32 decimal64 decimal128 decimal256
-    """,
-    "float": "float float4 float8 float32 float64 bfloat16 double real binary_float binary_double",
+    "decimal": "dec decfloat money smallmoney decimal32 decimal64 decimal128 decimal256",
+    "float": "float32 bfloat16 binary_float binary_double",
     "text": """
-        text string char character varchar varchar2 bpchar nchar nvarchar nvarchar2 ntext national
-        tinytext mediumtext longtext clob nclob citext name sysname fixedstring enum enum8 enum16
+        varchar2 nchar nvarchar nvarchar2 ntext national tinytext mediumtext longtext clob nclob
+        citext name sysname fixedstring enum enum8 enum16
     """,
-    "date": "date date32",
+    "date": "date32",
     "time": "time timetz time64 time_ns",
     "timestamp": """
-        timestamp timestamptz timestampltz timestampntz timestamp_tz timestamp_ltz timestamp_ntz
-        timestamp_s timestamp_ms timestamp_us timestamp_ns
-        datetime datetime2 datetime64 smalldatetime datetimeoffset
+        timestampltz timestampntz timestamp_us timestamp_ns
+        datetime2 datetime64 smalldatetime datetimeoffset
     """,
     "json": "json jsonb variant super object",
     "array": "array list",
@@ -53,7 +65,14 @@ _WORDS: dict[Family, str] = {
         range int4range int8range numrange daterange tsrange tstzrange
     """,
 }
-_FAMILIES = {word: family for family, words in _WORDS.items() for word in words.split()}
+
+
+def _by_word(table: dict[Family, str]) -> dict[str, Family]:
+    return {word: family for family, words in table.items() for word in words.split()}
+
+
+PLAIN_FAMILIES = _by_word(_PLAIN_WORDS)
+_FAMILIES = PLAIN_FAMILIES | _by_word(_FURTHER_WORDS)
 
 _TRANSACT_SQL: dict[str, Family] = {"bit": "boolean", "timestamp": "other", "rowversion": "other"}
 # These words mean something else on one warehouse than on the others.
@@ -105,16 +124,21 @@ def types_disagree(adapter: str, written: str, built: str) -> bool:
         return False
     if families == {"integer", "decimal"} and adapter in _WITHOUT_INTEGERS:
         # People, and dbt's own catalog, write a bare `number` for any scale.
-        is_bare = _PRECISION_AND_SCALE.search(written) is None
+        is_bare = written_scale(written) is None
         return not (is_bare and _FAMILIES.get(written.strip().lower()) == "decimal")
     return True
 
 
+def written_scale(type_text: str) -> int | None:
+    """The decimal places of an exact number, if its type has a size."""
+    size = _PRECISION_AND_SCALE.search(type_text)
+    return int(size[1] or 0) if size else None
+
+
 def _exact_number(adapter: str, text: str) -> Family:
     """The family of a `number`, where its scale alone tells an integer from a decimal."""
-    size = _PRECISION_AND_SCALE.search(text)
-    if size is None:
+    scale = written_scale(text)
+    if scale is None:
         # Oracle's bare `number` has any scale. Elsewhere the default scale is 0.
         return "decimal" if adapter == "oracle" else "integer"
-    scale = int(size[1] or 0)
     return "decimal" if scale > 0 else "integer"
