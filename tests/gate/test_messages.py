@@ -1,5 +1,6 @@
 """What dbt and the warehouse say, made fit for a report."""
 
+import duckdb
 import psycopg2
 import pytest
 
@@ -58,6 +59,27 @@ def said(message, code="select email from people", adapter="other", sent=None):
 )
 def test_only_what_is_known_to_be_safe_is_said(adapter, message, expected):
     assert said(message, adapter=adapter) == (expected or message)
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("select o.typo from o", 'does not have a column named "typo"'),
+        ("select id, count(*) from o", 'column "id" must appear in the GROUP BY clause'),
+        ("select id from o union select id, id from o", "the same number of result columns"),
+        ("select * exclude (typo) from o", 'Column "typo" in EXCLUDE list not found'),
+        ("select id from o where sum(id) > 1", "WHERE clause cannot contain aggregates"),
+        ("select id > 'a'::text from o", "Cannot compare values of type INTEGER and type VARCHAR"),
+    ],
+)
+def test_an_everyday_mistake_below_a_pivot_is_still_explained(query, expected):
+    with pytest.raises(duckdb.Error) as caught:
+        duckdb.connect().execute(f"with o as (select 1 as id, 2 as lovelace) {query}")
+    statement = FailedStatement(query, caught.value)
+    source = SourceText(query, reads_rows=False, meets_pivot=True)
+    safe = safe_message(str(caught.value), source, "duckdb", statement)
+    assert expected in safe
+    assert "lovelace" not in safe
 
 
 def test_a_literal_of_the_sql_stays_unless_it_is_part_of_a_value():
