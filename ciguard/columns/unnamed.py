@@ -105,11 +105,19 @@ class _Written:
         self._projects = [project for project in (change.head, change.base) if project]
 
     def __contains__(self, name: str) -> bool:
-        if name in self._names:
+        if name in self._names or self._has_affix(name):
             return True
         if name not in self._text:
             return False
         return bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", self._text))
+
+    def _has_affix(self, name: str) -> bool:
+        """Tell whether a written word is joined to a written affix, as in `{{ method }}_total`."""
+        for underscore in re.finditer("_", name):
+            for cut in underscore.span():
+                if {name[:cut], name[cut:]} <= self._names:
+                    return True
+        return False
 
     @cached_property
     def _names(self) -> set[str]:

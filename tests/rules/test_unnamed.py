@@ -61,3 +61,10 @@ def test_a_name_that_the_code_gives_stays(code):
 def test_a_pivot_that_was_not_read_or_is_only_in_the_base_still_counts():
     assert shown(PIVOT, {"below": ["oslo"]}) == {"below": ["(unnamed 1)"]}
     assert shown("from @people", {"wide": ["oslo"]}, base_code=PIVOT) == {"wide": ["(unnamed 1)"]}
+
+
+def test_a_written_word_with_a_written_affix_stays():
+    code = "select {{ towns() }}, {% for m in ['gift_card'] %}{{ m }}_total, n_{{ m }}{% endfor %}"
+    built = {"wide": ["gift_card_total", "n_gift_card", "oslo_total", "n_oslo", "for_towns"]}
+    hidden = ["(unnamed 1)", "(unnamed 2)", "(unnamed 3)"]
+    assert shown(code, built) == {"wide": ["gift_card_total", "n_gift_card", *hidden]}
