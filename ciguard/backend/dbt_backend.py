@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from ciguard.backend.dbt_connection import DbtConnection
@@ -98,11 +98,14 @@ class DbtBackend:
             gateway.offline = self.offline
             yield DbtConnection(self.parses, self.parser, self.runner, gateway, warehouse)
 
-    def open_warehouse(self, parsed: Parsed) -> AbstractContextManager[tuple[Gateway, Warehouse]]:
+    @contextmanager
+    def open_warehouse(self, parsed: Parsed) -> Iterator[tuple[Gateway, Warehouse]]:
         """That of the target for which this was parsed."""
         packages = parsed.project.packages.values()
         third_party = {package.name for package in packages if package.origin == "third-party"}
-        return open_warehouse(parsed.adapter, self._workspace, third_party)
+        with open_warehouse(parsed.adapter, self._workspace, third_party) as (gateway, warehouse):
+            gateway.progress = self.runner.progress
+            yield gateway, warehouse
 
 
 @contextmanager

@@ -4,11 +4,12 @@ The process's own descriptors are turned away, so it does not matter who prints,
 a Python model, a library's log, compiled code or a subprocess.
 """
 
+import io
 import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 
 from ciguard.model.signals import interrupts
@@ -32,6 +33,18 @@ def holding_back_prints(show: Callable[[str], None] | None) -> Iterator[None]:
             stack.callback(stream.flush)
             os.dup2(sink, descriptor)
         yield
+
+
+def showing_prints(show: Callable[[str], None]) -> AbstractContextManager[object]:
+    """Hand what Python prints to `show` at once, since a prompt does not end its line."""
+
+    class Shown(io.StringIO):
+        def write(self, text: str) -> int:
+            if text.strip():
+                show(text)
+            return len(text)
+
+    return redirect_stdout(Shown())
 
 
 @contextmanager

@@ -21,8 +21,10 @@ from ciguard.model.errors import (
     DeniedError,
     OutageError,
 )
+from ciguard.model.progress import Progress
 from ciguard.model.project import Node, Relation
 from ciguard.redaction.messages import outage_message
+from ciguard.redaction.printing import showing_prints
 from ciguard.warehouses.outages import OutageKind, any_outage, exhausted_resource, outage_error
 from ciguard.warehouses.watchdog import TimeLimit, Watchdog
 from ciguard.workspace.workspace import Workspace
@@ -52,6 +54,8 @@ class Gateway:
         self.was_lost = False
         # dbt catches every error in its threads, so an outage waits here for `noticing_outages`.
         self._outage: OutageError | None = None
+        self.progress = Progress()
+        self._has_begun_login = False
         self._is_connected = False
         self._watchdog = Watchdog()
 
@@ -130,8 +134,16 @@ class Gateway:
         return method
 
     def connect(self, connection: Any, open_connection: Callable[[Any], Any]) -> Any:
-        """Open one of dbt's connections."""
-        return open_connection(connection)
+        """Open one of dbt's connections.
+
+        A login through a browser may print a link and wait for an answer. No row has been read
+        before the first connection, so what that one prints is shown.
+        """
+        if self._has_begun_login:
+            return open_connection(connection)
+        self._has_begun_login = True
+        with showing_prints(self.progress.say):
+            return open_connection(connection)
 
     def disconnect(self, connection: Any, close: Callable[[Any], Any]) -> Any:
         """Close one of dbt's connections, which is open."""

@@ -36,12 +36,12 @@ class SnowflakeGateway(Gateway):
 
     def connect(self, connection: Any, open_connection: Callable[[Any], Any]) -> Any:
         if connection.state == "open" or self.credentials.reuse_connections is False:
-            return open_connection(connection)
+            return super().connect(connection, open_connection)
         session = self._sessions.take()
         if session:
             connection.handle, connection.state = session.handle, "open"
         else:
-            session = Session(open_connection(connection).handle)
+            session = Session(super().connect(connection, open_connection).handle)
         self._in_use[id(connection)] = session
         return connection
 
