@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from ciguard.dbt.core.invocation import at_instant
+from ciguard.jinja.error_lines import failing_line
 from ciguard.model.graph import reachable
 from ciguard.model.project import Project
 from ciguard.model.run import FailedStatement
-from ciguard.redaction.locating import failing_line
 from ciguard.sql.clock import pin_clock
 
 # Any other materialization may put its query into a definition.

@@ -8,11 +8,11 @@ from ciguard.backend.protocol import Side
 from ciguard.build.causes import other_side
 from ciguard.build.failure_location import file_text, locate_failure
 from ciguard.build.remedies import compile_command, likely_remedy
+from ciguard.jinja.error_lines import line_naming
 from ciguard.model.graph import inlined_parents
 from ciguard.model.project import Location, Node, Project
 from ciguard.model.report import Finding, Severity
 from ciguard.model.run import FailedStatement, Outcome, RefusedStatement, Run
-from ciguard.redaction.locating import line_naming
 from ciguard.redaction.messages import LEFT_OUT, tidy
 from ciguard.redaction.source_text import counts_rows
 from ciguard.redaction.unit_tests import reads_only_fixtures

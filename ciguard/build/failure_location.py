@@ -3,10 +3,7 @@
 import re
 
 from ciguard.backend.protocol import Side
-from ciguard.model.graph import inlined_parents
-from ciguard.model.project import Location, Node
-from ciguard.model.run import FailedStatement
-from ciguard.redaction.locating import (
+from ciguard.jinja.error_lines import (
     failing_line,
     line_calling,
     line_in_template,
@@ -15,6 +12,9 @@ from ciguard.redaction.locating import (
     line_naming,
     source_line,
 )
+from ciguard.model.graph import inlined_parents
+from ciguard.model.project import Location, Node
+from ciguard.model.run import FailedStatement
 
 _MACRO = re.compile(r"> (?:in|called by) macro (\w+)")
 

@@ -6,12 +6,13 @@ from typing import Literal, NamedTuple
 
 from jinja2 import nodes
 
-from ciguard.canonical.jinja import called_name, dump, parse
-from ciguard.canonical.limits import check_code
+from ciguard.canonical.jinja import dump
 from ciguard.canonical.outline import may_leave_open
 from ciguard.canonical.python import canonical_python, python_config
 from ciguard.canonical.sql import canonical_sql
 from ciguard.canonical.sql_tokens import Unprovable, dialect_of
+from ciguard.jinja.limits import check_code
+from ciguard.jinja.parsing import called_name, parse
 
 # This says what is known of the macros and vars that some code prints. With "closed", none leaves
 # a quote or a comment open. With "open", one may. With "unknown", a line break after a tag is kept.

@@ -5,7 +5,6 @@ from functools import lru_cache
 
 from jinja2 import nodes
 
-from ciguard.canonical.jinja import called_name, callee_name, has_jinja, parse
 from ciguard.canonical.sql_tokens import (
     ELSE,
     END,
@@ -19,6 +18,7 @@ from ciguard.canonical.sql_tokens import (
     ends_in_comment,
     tokenize,
 )
+from ciguard.jinja.parsing import called_name, callee_name, has_jinja, parse
 
 _SILENT = (nodes.Assign, nodes.AssignBlock, nodes.ExprStmt, nodes.Macro)
 _CAPTURING = (nodes.Macro, nodes.AssignBlock, nodes.CallBlock, nodes.FilterBlock, nodes.With)

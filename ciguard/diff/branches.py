@@ -6,21 +6,21 @@ from collections.abc import Iterator, Sequence, Set
 
 from jinja2 import nodes
 
-from ciguard.canonical.jinja import canonical_template, canonical_value, dump, strings_in
+from ciguard.canonical.jinja import canonical_template, canonical_value, dump
 from ciguard.canonical.sql import canonical_sql
 from ciguard.canonical.sql_tokens import Unprovable, dialect_of
 from ciguard.diff.ctes import ctes_in, sql_in
 from ciguard.diff.templates import (
     Templates,
     assignments_behind,
-    descendants,
     names_derived_from,
     names_in,
     tree_of,
     with_callers,
 )
+from ciguard.jinja.parsing import descendants, strings_in
+from ciguard.jinja.reads import reads_of_tree, reads_of_value
 from ciguard.model.project import Node, Project
-from ciguard.selection.reads import reads_of_tree, reads_of_value
 
 _LATER_CONFIG = (
     *("unique_key", "incremental_strategy", "incremental_predicates", "predicates", "partitions"),

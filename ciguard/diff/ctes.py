@@ -9,10 +9,9 @@ from dataclasses import dataclass
 
 from jinja2 import nodes
 
-from ciguard.canonical.jinja import callee_name
 from ciguard.canonical.outline import outline
 from ciguard.canonical.sql_tokens import MARKER, Dialect, Unprovable, tokenize
-from ciguard.diff.templates import descendants
+from ciguard.jinja.parsing import callee_name, descendants
 
 _STRING_OR_COMMENT = re.compile(r"('[^']*')|--[^\n]*|/\*.*?\*/", re.DOTALL)
 _BEFORE_QUERY = ("not", "materialized")

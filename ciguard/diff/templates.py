@@ -1,14 +1,14 @@
 """The Jinja that goes into a node's SQL, and how its statements depend on each other."""
 
 import re
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable, Set
 
 from jinja2 import nodes
 
-from ciguard.canonical.jinja import parse
+from ciguard.jinja.parsing import descendants, parse
+from ciguard.jinja.reads import Reads, reads_of_tree
 from ciguard.model.project import Macro, Node, Project
 from ciguard.selection.analysis import Analyzer
-from ciguard.selection.reads import Reads, reads_of_tree
 
 _ASSIGNMENTS = (nodes.Assign, nodes.AssignBlock, nodes.ExprStmt)
 # All of a project's targets have one type, so a branch on it is the same in production.
@@ -38,13 +38,6 @@ def tree_of(text: str) -> nodes.Template:
         names = [nodes.Name(word, "load") for word in re.findall(r"\w+", text)]
         return nodes.Template([nodes.Output([nodes.List([nodes.Const(text), *names])])])
     return nodes.Template(list(statements))
-
-
-def descendants(statements: Iterable[nodes.Node]) -> Iterator[nodes.Node]:
-    """Yield these parts of a template and all that is inside them."""
-    for statement in statements:
-        yield statement
-        yield from statement.find_all(nodes.Node)
 
 
 def names_in(*parts: nodes.Node) -> set[str]:

@@ -13,15 +13,14 @@ from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from ciguard.canonical.code import Prints, canonical_body, split_config
-from ciguard.canonical.jinja import strings_in
-from ciguard.canonical.limits import check_code
 from ciguard.canonical.outline import may_leave_open
 from ciguard.canonical.sql_tokens import dialect_of
+from ciguard.jinja.context import MacroTable, PackageContext
+from ciguard.jinja.dependencies import Dependencies, Walker
+from ciguard.jinja.limits import check_code
+from ciguard.jinja.parsing import strings_in
+from ciguard.jinja.reads import ANY, Reads, reads_of_tree, reads_of_value, refs_in, skim
 from ciguard.model.project import Macro, Node, Project
-from ciguard.selection.context import MacroTable, PackageContext
-from ciguard.selection.dependencies import Dependencies, Walker
-from ciguard.selection.reads import ANY, Reads, reads_of_tree, reads_of_value, skim
-from ciguard.selection.refs import refs_in
 from ciguard.selection.written_config import (
     HOOKS,
     INERT_CONFIG,

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator
 
 from ciguard.canonical.code import canonical_code
 from ciguard.canonical.jinja import canonical_value
+from ciguard.jinja.reads import reads_of_value, refs_in
 from ciguard.model.project import Node
 from ciguard.model.report import Unchecked
 from ciguard.selection.comparison import Comparison
-from ciguard.selection.reads import reads_of_value
 from ciguard.selection.reasons import listing
-from ciguard.selection.refs import RefIndex, refs_in
+from ciguard.selection.refs import RefIndex
 from ciguard.selection.written_config import written_config
 
 # These settings bear on no node's result. Each is reported under the name of this check.

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from ciguard.jinja.dependencies import Item
 from ciguard.model.project import Node, Project
 from ciguard.selection.analysis import Analyzer
-from ciguard.selection.dependencies import Item
 from ciguard.selection.refs import lookup_name, required_ids
 from ciguard.selection.written_config import HOOKS, folder_configs
 

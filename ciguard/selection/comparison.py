@@ -6,11 +6,11 @@ from dataclasses import replace
 from functools import cached_property
 
 from ciguard.canonical.code import Prints
+from ciguard.jinja.dependencies import Dependencies, Item
 from ciguard.model.project import Node, Project
 from ciguard.model.waivers import waived_rules
 from ciguard.selection import reasons
 from ciguard.selection.candidates import candidates, raw_differences
-from ciguard.selection.dependencies import Dependencies, Item
 from ciguard.selection.properties import enforces_contract, stored_descriptions
 from ciguard.selection.refs import REFABLE_KINDS
 from ciguard.selection.renames import Renames

@@ -6,11 +6,11 @@ depends on them.
 
 from collections.abc import Collection, Iterator, Mapping, Set
 
+from ciguard.jinja.dependencies import Item
 from ciguard.model.graph import with_ancestors
 from ciguard.model.project import Node, Project
 from ciguard.model.report import Unchecked
 from ciguard.selection.analysis import Analyzer
-from ciguard.selection.dependencies import Item
 from ciguard.selection.reasons import listing, phrase_for
 
 # `warn_error_options` names the result of a test by this event.

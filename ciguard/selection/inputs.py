@@ -13,10 +13,10 @@ from typing import Any
 
 from ciguard.canonical.jinja import canonical_template, canonical_value
 from ciguard.canonical.sql_tokens import dialect_of, ends_in_comment
+from ciguard.jinja.dependencies import Dependencies, Item
 from ciguard.model.digest import digest
 from ciguard.model.project import FileHash, Node
 from ciguard.selection.analysis import AbstractAnalyzer, Analysis
-from ciguard.selection.dependencies import Dependencies, Item
 from ciguard.selection.properties import METADATA, properties_read
 from ciguard.selection.resolution import Resolver
 from ciguard.selection.written_config import without_prose

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 
-from ciguard.canonical.jinja import without_comments
+from ciguard.jinja.parsing import without_comments
 from ciguard.model.graph import reachable
 from ciguard.model.project import Macro, Node
 from ciguard.selection.refs import REFABLE_KINDS, table_name

@@ -4,10 +4,10 @@ import re
 from fnmatch import fnmatchcase
 from typing import Any
 
+from ciguard.jinja.dependencies import Dependencies
+from ciguard.jinja.reads import ANY, reads_of
 from ciguard.model.project import Node, Project
 from ciguard.selection.analysis import Analysis
-from ciguard.selection.dependencies import Dependencies
-from ciguard.selection.reads import ANY, reads_of
 from ciguard.selection.written_config import LABELS
 
 METADATA = (

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
+from ciguard.jinja.dependencies import Item, Route
 from ciguard.model.project import Node, Project, Relation
-from ciguard.selection.dependencies import Item, Route
 
 _MAX_NAMES = 3
 # Only these values are shown, because others may be long or come from the environment.

@@ -1,23 +1,11 @@
 """Which nodes a `ref`, `source` or `function` call can mean."""
 
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from ciguard.model.project import Node, Ref
 
 REFABLE_KINDS = ("model", "seed", "snapshot")
-_CALL = re.compile(
-    r"""\b(ref|source)\(\s*["']([^"']+)["']\s*(?:,\s*["']([^"']+)["']\s*)?"""
-    r"""(?:,\s*v(?:ersion)?\s*=\s*["']?([\w.]+)["']?\s*)?\)"""
-)
-
-
-def refs_in(text: str) -> Iterator[Ref]:
-    """Yield the literal calls in a YAML value such as `ref('orders')`, or in Python."""
-    for function, first, second, version in _CALL.findall(text):
-        arguments = (first, second) if second else (first,)
-        yield Ref(function, arguments, version or None)
 
 
 def lookup_name(node: Node) -> tuple[str, str]:

@@ -9,9 +9,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
+from ciguard.jinja.reads import refs_in
 from ciguard.model.project import Node, Ref
 from ciguard.selection.analysis import AbstractAnalyzer
-from ciguard.selection.refs import RefIndex, lookup_name, refs_in, required_ids
+from ciguard.selection.refs import RefIndex, lookup_name, required_ids
 
 _OWN_PACKAGE_FIRST = "require_ref_searches_node_package_before_root"
 

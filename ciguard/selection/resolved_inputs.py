@@ -6,13 +6,13 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from ciguard.canonical.jinja import canonical_value
+from ciguard.jinja.dependencies import Dependencies, Item
+from ciguard.jinja.reads import ANY
 from ciguard.model.project import FileHash, Node, Project
 from ciguard.model.waivers import META_KEY
 from ciguard.selection.analysis import Analysis, Analyzer
-from ciguard.selection.dependencies import Dependencies, Item
 from ciguard.selection.inputs import Inputs, Values
 from ciguard.selection.properties import enforces_contract
-from ciguard.selection.reads import ANY
 from ciguard.selection.resolution import TargetResolver
 from ciguard.selection.written_config import (
     INERT_CONFIG,

@@ -9,10 +9,11 @@ from typing import Any
 from jinja2 import nodes
 
 from ciguard.canonical.code import split_config
-from ciguard.canonical.jinja import canonical_value, dump, has_jinja, strings_in
+from ciguard.canonical.jinja import canonical_value, dump
 from ciguard.canonical.python import python_config
+from ciguard.jinja.parsing import has_jinja, strings_in
+from ciguard.jinja.reads import ANY, Reads, reads_of_tree, reads_of_value
 from ciguard.model.project import Node, Project
-from ciguard.selection.reads import ANY, Reads, reads_of_tree, reads_of_value
 
 HOOKS = ("pre-hook", "post-hook")
 LABELS = ("tags", "meta", "docs", "group", "access")

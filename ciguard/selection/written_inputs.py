@@ -5,10 +5,10 @@ from functools import cached_property
 from typing import Any
 
 from ciguard.canonical.jinja import canonical_value
+from ciguard.jinja.dependencies import Item
 from ciguard.model.project import FileHash, Node, Project
 from ciguard.model.waivers import META_KEY
 from ciguard.selection.analysis import Analysis, WrittenAnalyzer
-from ciguard.selection.dependencies import Item
 from ciguard.selection.inputs import Inputs, Values
 from ciguard.selection.properties import enforces_contract, properties_in_names
 from ciguard.selection.resolution import WrittenResolver

@@ -5,9 +5,9 @@ import psycopg2
 import pytest
 
 from ciguard.dbt.core.subqueries import name_subqueries
+from ciguard.jinja.error_lines import failing_line, line_in_template, source_line
 from ciguard.model.run import FailedStatement
 from ciguard.model.sandbox import Sandbox
-from ciguard.redaction.locating import failing_line, line_in_template, source_line
 from ciguard.redaction.messages import (
     LEFT_OUT,
     outage_message,

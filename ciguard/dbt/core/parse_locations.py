@@ -3,10 +3,9 @@
 import re
 from pathlib import Path
 
-import jinja2
-
+from ciguard.jinja.error_lines import line_in_template
+from ciguard.jinja.parsing import parse
 from ciguard.model.project import Location
-from ciguard.redaction.locating import line_in_template
 from ciguard.workspace.git import Tree
 
 _BAD_VALUE = re.compile(r"depends on (doc) '([^']+)'|at path \['(\w+)'\]: '?([^' ]+)")
@@ -51,7 +50,7 @@ def _find_excerpt(text: str, tree: Tree, project_dir: Path) -> Location | None:
     files.sort(key=lambda file: not file.is_relative_to(project_dir))
     for file in files:
         content = file.read_text(encoding="utf-8", errors="replace")
-        if excerpt[1].strip() in content and not _is_valid_jinja(content):
+        if excerpt[1].strip() in content and parse(content) is None:
             return Location(file.relative_to(tree.root).as_posix(), line_in_template(text, content))
     return None
 
@@ -70,15 +69,6 @@ def _find_value(text: str, tree: Tree, project_dir: Path) -> Location | None:
             if found := written.search(content):
                 return Location(path, content.count("\n", 0, found.start()) + 1)
     return None
-
-
-def _is_valid_jinja(template: str) -> bool:
-    environment = jinja2.Environment(extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols"])
-    try:
-        environment.parse(template)
-    except jinja2.TemplateSyntaxError:
-        return False
-    return True
 
 
 def _find_file(name: str, tree: Tree, project_dir: Path) -> str | None:

@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
+from ciguard.jinja.reads import refs_in
 from ciguard.model.graph import reachable
 from ciguard.model.project import Macro, Node, Relation, TestDetails
 from ciguard.selection.lookups import Lookups
-from ciguard.selection.refs import RefIndex, lookup_name, refs_in
+from ciguard.selection.refs import RefIndex, lookup_name
 
 
 def link(

@@ -6,9 +6,9 @@ from fnmatch import fnmatchcase
 from functools import cache, cached_property
 from typing import Any
 
-from ciguard.canonical.jinja import without_comments
+from ciguard.jinja.parsing import without_comments
+from ciguard.jinja.reads import ANY, Reads
 from ciguard.model.project import Macro, Project
-from ciguard.selection.reads import ANY, Reads
 
 # These methods of the adapter run macros of other names.
 _ADAPTER_METHODS = {

@@ -10,10 +10,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ciguard.canonical.limits import check_code
+from ciguard.jinja.context import PackageContext
+from ciguard.jinja.limits import check_code
+from ciguard.jinja.reads import ANY, Reads, reads_of, reads_of_value
 from ciguard.model.project import Macro
-from ciguard.selection.context import PackageContext
-from ciguard.selection.reads import ANY, Reads, reads_of, reads_of_value
 
 # The uses of these names of dbt's context still matter once macros and vars have been followed.
 _TELLING_NAMES = frozenset(

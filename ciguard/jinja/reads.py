@@ -1,22 +1,25 @@
 """What one template reads from dbt's context, in every branch."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
 from jinja2 import nodes
 
-from ciguard.canonical.jinja import called_name, callee_name, has_jinja, parse, strings_in
+from ciguard.jinja.parsing import called_name, callee_name, has_jinja, parse, strings_in
 from ciguard.model.project import Ref
-from ciguard.selection.refs import refs_in
 
 # Within a name, this mark stands for a computed part. Alone, it stands for the whole object.
 ANY = "*"
 _GETTERS = ("get", "require", "has_var")
 _WHOLE = ("items", "values", "copy", *_GETTERS)
 _WORD_AND_ATTRIBUTE = re.compile(r"(\w+)(?=\.(\w+)|)")
+_REF_CALL = re.compile(
+    r"""\b(ref|source)\(\s*["']([^"']+)["']\s*(?:,\s*["']([^"']+)["']\s*)?"""
+    r"""(?:,\s*v(?:ersion)?\s*=\s*["']?([\w.]+)["']?\s*)?\)"""
+)
 # This attribute of `target` is the same on every target of a project.
 _FIXED_BY_ADAPTER = "type"
 
@@ -55,7 +58,7 @@ def reads_of(template: str) -> Reads:
 
 
 def reads_of_tree(statements: Iterable[nodes.Node]) -> Reads:
-    reader = _Reader()
+    reader = _TreeReader()
     reader.block(statements, frozenset())
     return reader.reads
 
@@ -81,6 +84,13 @@ def skim(text: str) -> Reads:
     if "dispatch" in reads.words:
         reads.dispatches.add((ANY, ANY))
     return reads
+
+
+def refs_in(text: str) -> Iterator[Ref]:
+    """Yield the literal calls in a YAML value such as `ref('orders')`, or in Python."""
+    for function, first, second, version in _REF_CALL.findall(text):
+        arguments = (first, second) if second else (first,)
+        yield Ref(function, arguments, version or None)
 
 
 def _name_pattern(node: nodes.Node | None) -> str:
@@ -131,7 +141,7 @@ def _bound_by(node: nodes.Node) -> frozenset[str]:
     return frozenset(name.name for name in node.find_all(nodes.Name))
 
 
-class _Reader:
+class _TreeReader:
     """Walks a syntax tree and records what it reads.
 
     In each method, `local` holds the names that surely do not come from dbt's context there.

@@ -1,0 +1,106 @@
+"""Jinja's syntax tree for dbt's templates."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import Any
+
+from jinja2 import Environment, TemplateSyntaxError, nodes
+from jinja2.ext import Extension
+from jinja2.parser import Parser
+
+# dbt hands a text that has none of these marks to the warehouse as it is.
+_TAG_MARK = re.compile(r"\{[{%#]|[#}%]\}")
+_COMMENT = re.compile(r"\{#.*?#\}", re.DOTALL)
+# Long chains of operators make a tree deep with no bracket, and the walks over it recurse.
+_MAX_TREE_DEPTH = 200
+
+
+class _DbtBlocks(Extension):
+    """Parses each block that dbt adds to Jinja as a macro."""
+
+    tags = {"test", "data_test", "materialization", "snapshot"}  # noqa: RUF012
+
+    def parse(self, parser: Parser) -> nodes.Node | list[nodes.Node]:
+        tag = next(parser.stream).value
+        block = nodes.Macro(parser.parse_assign_target(name_only=True).name, [], [], [])
+        if tag.endswith("test"):
+            parser.parse_signature(block)
+        while parser.stream.current.type not in ("block_end", "eof"):
+            block.name += f" {next(parser.stream).value}"
+        body = parser.parse_statements((f"name:end{tag}",), drop_needle=True)
+        if tag == "snapshot":
+            # A snapshot's body is a query like a model's, so it stays at the top level.
+            return [block, *body]
+        block.body = body
+        return block
+
+
+_ENVIRONMENT = Environment(extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols", _DbtBlocks])
+
+
+def has_jinja(text: str) -> bool:
+    return _TAG_MARK.search(text) is not None
+
+
+def without_comments(text: str) -> str:
+    """Strip Jinja's comments without parsing, for text that is only searched for names."""
+    return _COMMENT.sub("", text)
+
+
+@lru_cache(maxsize=512)
+def parse(text: str) -> tuple[nodes.Node, ...] | None:
+    """Give a template's statements, or None if it cannot be read and only its text can count."""
+    if not has_jinja(text):
+        return (nodes.Output([nodes.TemplateData(text)]),)
+    try:
+        template = _ENVIRONMENT.parse(text)
+    except (TemplateSyntaxError, RecursionError):
+        return None
+    if _is_too_deep(template):
+        return None
+    return tuple(template.body)
+
+
+def _is_too_deep(template: nodes.Template) -> bool:
+    level: list[nodes.Node] = [template]
+    for _ in range(_MAX_TREE_DEPTH):
+        children: list[nodes.Node] = []
+        for node in level:
+            children.extend(node.iter_child_nodes())
+        if not children:
+            return False
+        level = children
+    return True
+
+
+def descendants(statements: Iterable[nodes.Node]) -> Iterator[nodes.Node]:
+    """Yield these parts of a template and all that is inside them."""
+    for statement in statements:
+        yield statement
+        yield from statement.find_all(nodes.Node)
+
+
+def strings_in(value: Any) -> Iterator[str]:
+    """Yield every string in some nested data, the keys of mappings included."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict):
+        yield from strings_in([*value, *value.values()])
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from strings_in(item)
+
+
+def called_name(node: nodes.Node) -> str | None:
+    """Give `f` for the call `f(...)`, and None for anything else."""
+    if isinstance(node, nodes.Call) and isinstance(node.node, nodes.Name):
+        return node.node.name
+    return None
+
+
+def callee_name(call: nodes.Call) -> str | None:
+    """Give `f` for both `f(...)` and `owner.f(...)`."""
+    if isinstance(call.node, nodes.Getattr):
+        return call.node.attr
+    return called_name(call)
