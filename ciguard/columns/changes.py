@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence, Set
 from difflib import get_close_matches
 
-from ciguard.columns.drift import built_by_key
+from ciguard.columns.names import built_by_key
 from ciguard.columns.renames import NewNames, SideColumns, likely_renames
 from ciguard.columns.unnamed import is_unnamed
 from ciguard.model.facts import BuiltColumn, Facts, Origin

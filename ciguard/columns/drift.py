@@ -4,43 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ciguard.model.dialects import column_key
+from ciguard.columns.names import built_by_key, enclosing_names, find_column
 from ciguard.model.facts import BuiltColumn, Columns
 from ciguard.model.project import Column, Node
 
 # Types whose values have fields that the warehouse may not list.
 _NESTED_TYPE = re.compile(r"struct|record|json|variant|object|super|map|array|\[\]", re.IGNORECASE)
-
-
-def spellings(adapter: str, name: str, quoted: bool = False) -> tuple[str, str]:
-    """The keys of the built columns that a name in YAML can mean, the likelier first.
-
-    The exact spelling always counts: `Start (ET)` is rarely given `quote: true`.
-    """
-    return column_key(adapter, name, True), column_key(adapter, name, quoted)
-
-
-def listed_columns(adapter: str, node: Node) -> dict[str, Column]:
-    """A node's documented columns, by the key of each built column that they can mean."""
-    keyed = [(spellings(adapter, column.name, column.quoted), column) for column in node.columns]
-    listed = {}
-    for (_, folded), column in keyed:
-        listed[folded] = column
-    # An exact spelling overrides another column's folded one.
-    for (exact, _), column in keyed:
-        listed[exact] = column
-    return listed
-
-
-def built_by_key(adapter: str, built: Columns) -> dict[str, BuiltColumn]:
-    """Built columns, by the key under which the warehouse tells names apart."""
-    return {column_key(adapter, column.name, True): column for column in built}
-
-
-def enclosing_names(name: str) -> Iterator[str]:
-    """The names of the structs around a dotted name, innermost first: `a.b`, `a` for `a.b.c`."""
-    while name := name.rpartition(".")[0]:
-        yield name
 
 
 @dataclass(frozen=True)
@@ -57,7 +26,7 @@ class Drift:
     implied: list[BuiltColumn]
 
 
-def compare(adapter: str, node: Node, built: Columns) -> Drift:
+def drift_of(adapter: str, node: Node, built: Columns) -> Drift:
     """Matches the columns that a node's YAML lists with the built ones."""
     table = _BuiltTable(adapter, built)
     listed: dict[str, Column] = {}
@@ -90,15 +59,12 @@ class _BuiltTable:
         self._structs = {column.parent for column in built}
 
     def find(self, name: str, quoted: bool) -> BuiltColumn | None:
-        for key in spellings(self._adapter, name, quoted):
-            if key in self._by_key:
-                return self._by_key[key]
-        return None
+        return find_column(self._adapter, self._by_key, name, quoted)
 
     def struct_of(self, field: BuiltColumn) -> BuiltColumn | None:
         if not field.parent:
             return None
-        return self._by_key.get(column_key(self._adapter, field.parent, True))
+        return self.find(field.parent, quoted=True)
 
     def opaque_holder(self, column: Column) -> BuiltColumn | None:
         """The built column, such as a JSON one, in which a dotted name can be an unseen field."""

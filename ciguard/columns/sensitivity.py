@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ciguard.columns.drift import enclosing_names, spellings
+from ciguard.columns.names import enclosing_names, spellings
 from ciguard.model.dialects import column_key
 from ciguard.model.facts import Lineage, Origin
 from ciguard.model.graph import parents_first, with_descendants

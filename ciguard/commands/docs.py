@@ -8,7 +8,7 @@ from pathlib import Path
 from ciguard import gate as steps
 from ciguard.backend.dbt_backend import open_backend
 from ciguard.backend.protocol import Backend
-from ciguard.columns.drift import compare
+from ciguard.columns.drift import drift_of
 from ciguard.columns.tracing import carriers, exposed_nodes
 from ciguard.commands import Output
 from ciguard.gate import Gate, Task, find_change
@@ -130,7 +130,7 @@ def _inspect(gate: Gate, ids: set[str], mends_all: bool) -> Facts:
 
 def _has_stale_columns(project: Project, ids: set[str], facts: Facts) -> bool:
     for node_id in ids & facts.columns.keys():
-        if compare(project.adapter, project.nodes[node_id], facts.columns[node_id]).stale:
+        if drift_of(project.adapter, project.nodes[node_id], facts.columns[node_id]).stale:
             return True
     return False
 

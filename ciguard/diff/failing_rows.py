@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from ciguard.columns.names import built_names
 from ciguard.diff.dialects import dialect_of
-from ciguard.diff.layout import find_column, lay_out, top_level
+from ciguard.diff.layout import lay_out, top_level
 from ciguard.diff.pair import Pair, Query, Table
 from ciguard.diff.tally import integers
 from ciguard.diff.whole_rows import unmatched_rows
@@ -49,7 +50,7 @@ def _with_distinct_names(
     `aliases` is shared by both sides, and pairs up the second `id` of one with that of the other.
     """
     columns = top_level(table)
-    left_out = {find_column(adapter, name, [c.name for c in columns]) for name in ignored}
+    left_out = built_names(adapter, columns, ignored)
     dialect = dialect_of(adapter)
     seen: Counter[str] = Counter()
     names, compared = [], []

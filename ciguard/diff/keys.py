@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Iterator
 
-from ciguard.diff.options import ColumnFinder, requested_key
+from ciguard.columns.names import ColumnFinder
+from ciguard.diff.options import requested_key
 from ciguard.model.facts import Columns
 from ciguard.model.project import Node, Project
 

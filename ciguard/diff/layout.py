@@ -1,8 +1,8 @@
 """Which of a pair's columns are compared with which."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
+from ciguard.columns.names import built_names
 from ciguard.diff.dialects import dialect_of
 from ciguard.diff.dialects.standard import Dialect
 from ciguard.diff.pair import NotComparableError, Pair, Table
@@ -50,13 +50,6 @@ def top_level(table: Table) -> list[BuiltColumn]:
     return [column for column in table.columns if column.parent is None]
 
 
-def find_column(adapter: str, name: str, columns: Iterable[str]) -> str | None:
-    """The column that a name stands for, be it the warehouse's own or one that a user wrote."""
-    by_key = {column_key(adapter, column, quoted=True): column for column in columns}
-    exact = by_key.get(column_key(adapter, name, quoted=True))
-    return exact or by_key.get(column_key(adapter, name, quoted=False))
-
-
 def lay_out(pair: Pair) -> Layout:
     dialect = dialect_of(pair.adapter)
     base_columns, head_columns = top_level(pair.base), top_level(pair.head)
@@ -64,9 +57,8 @@ def lay_out(pair: Pair) -> Layout:
     if not matches:
         raise NotComparableError("it has no column in common with the base")
 
-    head_names = [column.name for column in head_columns]
-    ignored = {find_column(pair.adapter, column.name, head_names) for column in pair.ignored}
-    key_names = [find_column(pair.adapter, name, head_names) for name in pair.key or ()]
+    ignored = built_names(pair.adapter, head_columns, (column.name for column in pair.ignored))
+    key_names = built_names(pair.adapter, head_columns, pair.key or ())
     sensitive = _sensitive_names(pair)
     is_reshaped = not len(matches) == len(base_columns) == len(head_columns)
     columns = {}
@@ -96,7 +88,7 @@ def lay_out(pair: Pair) -> Layout:
         base=f"{pair.base.sql} as base",
         head=f"{pair.head.sql} as head",
         columns=tuple(columns.values()),
-        key=tuple(key) if len(key) == len(key_names) else (),
+        key=tuple(key) if len(key) == len(pair.key or ()) else (),
         is_reshaped=is_reshaped,
         is_reordered=is_reshaped and set(base_columns) == set(head_columns),
     )

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from ciguard.columns.drift import built_by_key, spellings
+from ciguard.columns.names import ColumnFinder
 from ciguard.model.diff import IgnoredColumn
 from ciguard.model.errors import CiguardError
 from ciguard.model.facts import Columns
@@ -58,26 +58,6 @@ def requested_ignores(node: Node, columns: Columns, adapter: str) -> tuple[Ignor
 def requested_key(node: Node, columns: Columns, adapter: str) -> tuple[str, ...]:
     """The built columns that the node's `meta` names as its key, if it names any."""
     return _built_names(node, "key", diff_options(node).key or (), columns, adapter)
-
-
-class ColumnFinder:
-    """Finds the built column that a person means by a name. A struct's field is no column."""
-
-    def __init__(self, columns: Columns, adapter: str) -> None:
-        self._adapter = adapter
-        self._by_key = built_by_key(adapter, tuple(item for item in columns if not item.parent))
-        self.names = [column.name for column in self._by_key.values()]
-
-    def find(self, written: str) -> str | None:
-        """The column's exact name, or None if the text names no column, or may name several."""
-        written = written.strip()
-        for key in spellings(self._adapter, written):
-            if key in self._by_key:
-                return self._by_key[key].name
-        alike = [name for name in self.names if name.casefold() == written.casefold()]
-        if len(alike) == 1:
-            return alike[0]
-        return None
 
 
 def _tolerance(node: Node, written: object) -> float | None:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Set
 from functools import cached_property
 
-from ciguard.columns.drift import compare
+from ciguard.columns.drift import drift_of
 from ciguard.columns.unnamed import has_unnamed
 from ciguard.model.digest import digest
 from ciguard.model.plan import Change
@@ -75,7 +75,7 @@ class Needs:
         names = set()
         for node, columns in sides:
             if columns and has_unnamed(columns):
-                names |= {column.name for column in compare(head.adapter, node, columns).stale}
+                names |= {column.name for column in drift_of(head.adapter, node, columns).stale}
         return names.difference(receipt.absent)
 
 

@@ -7,8 +7,9 @@ from functools import cached_property
 from typing import Any
 
 from ciguard.columns.changes import column_changes
-from ciguard.columns.drift import Drift, compare, listed_columns
+from ciguard.columns.drift import Drift, drift_of
 from ciguard.columns.masking import base_lineage
+from ciguard.columns.names import find_column, listed_columns
 from ciguard.columns.sensitivity import Flow
 from ciguard.columns.tracing import exposed_nodes
 from ciguard.model.facts import Columns, Facts, Lineage
@@ -133,12 +134,16 @@ class Subject:
     def drift(self) -> Drift:
         if self.columns is None:
             return Drift(listed={}, stale=[], unlisted=[], implied=[])
-        return compare(self.project.adapter, self.node, self.columns)
+        return drift_of(self.project.adapter, self.node, self.columns)
 
     @cached_property
-    def listed_columns(self) -> Mapping[str, Column]:
-        """The YAML's columns, by the key of each built column that they can mean."""
+    def _listed_columns(self) -> Mapping[str, Column]:
         return listed_columns(self.project.adapter, self.node)
+
+    def as_in_yaml(self, name: str, quoted: bool) -> str:
+        """A column's name as the YAML spells it, if it does. Waivers and lines go by that."""
+        column = find_column(self.project.adapter, self._listed_columns, name, quoted)
+        return column.name if column else name
 
     @property
     def compiled_sql(self) -> str | None:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from ciguard.columns.sensitivity import DERIVED_KINDS
-from ciguard.model.dialects import column_key
 from ciguard.model.graph import exposures_below
 from ciguard.model.report import Unchecked
 from ciguard.rules.column_origin import edit_location, edited_origin, rename_remark
@@ -32,7 +31,7 @@ def column_removed(model: Subject) -> Iterator[Problem]:
     exposures = exposures_below(model.project, model.node.id)
     column_users = ColumnUsers(context, node)
     for change in gone.values():
-        column = _as_in_yaml(model, change.column)
+        column = model.as_in_yaml(change.column, quoted=True)
         users = column_users.of(change.column)
         message = f"{node.name} no longer has the column `{column}`"
         if users:
@@ -68,7 +67,7 @@ def sensitive_unmarked(model: Subject) -> Iterator[Problem | Unchecked]:
     node, context = model.node, model.context
     key = context.settings.sensitive_key
     for name, trail in model.side.flow.unmarked.get(node.id, {}).items():
-        column = _as_in_yaml(model, name)
+        column = model.as_in_yaml(name, quoted=True)
         yield Problem(
             f"The column `{column}` of {node.name} comes from a sensitive one, and is not marked: "
             f"{trail}.",
@@ -98,9 +97,3 @@ def _why_in_doubt(model: Subject) -> str | None:
     if columns:
         return f"{listing(columns)} could not be traced in its SQL"
     return "this run has no lineage for it"
-
-
-def _as_in_yaml(model: Subject, name: str) -> str:
-    """A built column's name as the YAML spells it, or as it is if the YAML lacks the column."""
-    column = model.listed_columns.get(column_key(model.project.adapter, name, True))
-    return column.name if column else name

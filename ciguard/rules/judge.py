@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from ciguard.columns.drift import spellings
+from ciguard.columns.names import spellings
 from ciguard.model.errors import CiguardError
 from ciguard.model.facts import Facts, LintViolation
 from ciguard.model.plan import Change

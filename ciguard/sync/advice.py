@@ -4,8 +4,9 @@ from collections import ChainMap
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field, replace
 
-from ciguard.columns.drift import Drift, compare, listed_columns, spellings
+from ciguard.columns.drift import Drift, drift_of
 from ciguard.columns.lineage import derive, to_lineage
+from ciguard.columns.names import listed_columns, spellings
 from ciguard.columns.renames import renames_by_formula
 from ciguard.columns.sensitivity import Flow
 from ciguard.columns.values import Value
@@ -81,7 +82,7 @@ class _Adviser:
     def study(self, node: Node) -> None:
         facts, adapter = self._facts, self._project.adapter
         built = facts.columns[node.id]
-        advice = Advice(compare(adapter, node, built))
+        advice = Advice(drift_of(adapter, node, built))
         advice.types = {column.name: _type_as_written(column.type) for column in built}
         self.advice[node.id] = advice
         if node.language != "sql" or node.id not in facts.compiled:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from ciguard.columns.drift import compare
+from ciguard.columns.drift import drift_of
 from ciguard.model.errors import CiguardError
 from ciguard.model.facts import BuiltColumn
 from ciguard.model.project import Column, Node, Project, TestDetails
@@ -156,6 +156,6 @@ def test_columns_match_by_the_warehouses_rules(adapter, listed, built, stale, un
         )
 
     node = model("m", columns=tuple(map(Column, listed)))
-    drift = compare(adapter, node, tuple(map(column, built)))
+    drift = drift_of(adapter, node, tuple(map(column, built)))
     assert [column.name for column in drift.stale] == stale
     assert [column.name for column in drift.unlisted] == unlisted

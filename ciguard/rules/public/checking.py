@@ -7,7 +7,6 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ciguard.columns.drift import spellings
 from ciguard.columns.unnamed import has_unnamed
 from ciguard.model.errors import CiguardError
 from ciguard.model.project import Location, Node
@@ -104,7 +103,7 @@ class PublicCheck:
         return registry.Problem(
             problem.message,
             problem.fix or self.declaration.default_fix,
-            problem.column and _as_in_yaml(problem.column, subject),
+            problem.column and subject.as_in_yaml(problem.column, quoted=False),
             location=location,
             drift=node.id in views_of(subject.context, subject.side).with_columns_read,
         )
@@ -136,19 +135,6 @@ def convention(name: str) -> Callable[[Callable[..., Any]], Rule]:
         return replace(made, convention=True, kinds=made.kinds[:1], options=options)
 
     return declare
-
-
-def _as_in_yaml(name: str, subject: Subject) -> str:
-    """A column's name as the node's YAML spells it, since waivers and lines go by that."""
-    adapter = subject.project.adapter
-    listed = [column.name for column in subject.node.columns]
-    if name in listed:
-        return name
-    keys = set(spellings(adapter, name))
-    for written in listed:
-        if not keys.isdisjoint(spellings(adapter, written)):
-            return written
-    return name
 
 
 def _keys(problem: Problem, subject: Subject) -> set[str]:

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache, partial
 from typing import Any, cast
 
-from ciguard.columns.drift import compare, spellings
+from ciguard.columns.drift import drift_of
+from ciguard.columns.names import spellings
 from ciguard.columns.unnamed import is_unnamed
 from ciguard.model import project as inner
 from ciguard.model.dialects import column_key
@@ -139,7 +140,7 @@ class Views:
 
     def _built_columns(self, node: Node) -> Iterator[Column]:
         built = self._as_built(node)
-        entries = compare(self._project.adapter, node, built).listed
+        entries = drift_of(self._project.adapter, node, built).listed
         for column in built:
             if column.parent is None and not is_unnamed(column.name):
                 name = self._as_written(column.name)
