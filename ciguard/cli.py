@@ -260,7 +260,7 @@ def _doctor(invocation: Invocation) -> Output:
     from ciguard.commands.doctor import run
 
     with invocation.showing_progress() as progress:
-        return run(invocation.options, progress)
+        return run(invocation.options, invocation.secrets, progress)
 
 
 @_command(

@@ -24,7 +24,8 @@ from ciguard.model.report import Finding, Report, RunError
 from ciguard.model.settings import Options
 from ciguard.model.signals import interrupts, stop_on_signals
 from ciguard.redaction.printing import holding_back_prints
-from ciguard.redaction.scrubbing import scrub, scrub_report
+from ciguard.redaction.scrubbing import scrub_report
+from ciguard.redaction.secrets import Secrets
 
 if TYPE_CHECKING:
     from ciguard.workspace.workspace import Workspace
@@ -45,6 +46,7 @@ class Invocation:
 
     name: str
     options: Options
+    secrets: Secrets
     # The project's folder is noted once it is found, so that the report of an error has it.
     directory: str = ""
 
@@ -58,7 +60,7 @@ class Invocation:
         from ciguard.commands.opening import open_project
 
         with self.showing_progress() as progress:
-            workspace = open_project(self.options)
+            workspace = open_project(self.options, self.secrets)
             self.directory = workspace.directory
             return run(workspace, progress, *args, **kwargs)
 
@@ -71,7 +73,7 @@ class Invocation:
         with (
             interrupts.copy_of(2) as stderr,
             os.fdopen(stderr, "w", encoding="utf-8", errors="replace", closefd=False) as log,
-            open_progress(log, verbose, scrub) as progress,
+            open_progress(log, verbose, self.secrets.scrub) as progress,
             holding_back_prints(progress.say if verbose else None),
         ):
             yield progress
@@ -86,19 +88,21 @@ def execute(name: str, command: Command, arguments: dict[str, Any]) -> int:
     format = arguments.pop("format", "text")
     files = arguments.pop("report", ())
     options, flags = _split_arguments(arguments)
+    secrets = Secrets()
+    invocation = Invocation(name, options, secrets)
     try:
-        output = _attempt(command, Invocation(name, options), flags)
-        return _deliver(_without_secrets(output), format, files)
+        output = _attempt(command, invocation, flags)
+        return _deliver(_without_secrets(output, secrets), format, files)
     except KeyboardInterrupt as interrupt:
         # An interrupt carries a message where the clean-up had to leave something behind.
-        messages = [scrub(str(message)) for message in interrupt.args]
+        messages = [secrets.scrub(str(message)) for message in interrupt.args]
         print("Interrupted.", *messages, file=sys.stderr)
         return INTERRUPTED
     except BrokenPipeError:
         raise  # click ends quietly.
     except Exception as error:
-        report = Report(name, error=_crash(error, options.verbose))
-        return _show(scrub_report(report), format)
+        report = Report(name, error=_crash(error, invocation))
+        return _show(scrub_report(report, secrets), format)
 
 
 def usage_error(error: click.ClickException) -> int:
@@ -133,16 +137,16 @@ def _attempt(command: Command, invocation: Invocation, flags: dict[str, Any]) ->
     except CiguardError as error:
         problem = RunError(error.message, error.fix)
     except Exception as error:
-        problem = _crash(error, invocation.options.verbose)
+        problem = _crash(error, invocation)
     report = Report(invocation.name, invocation.directory, findings=findings, error=problem)
     return Output(report=report)
 
 
-def _without_secrets(output: Output) -> Output:
+def _without_secrets(output: Output, secrets: Secrets) -> Output:
     if output.report:
-        output = replace(output, report=scrub_report(output.report))
+        output = replace(output, report=scrub_report(output.report, secrets))
     if output.text and not output.is_verbatim:
-        output = replace(output, text=scrub(output.text))
+        output = replace(output, text=secrets.scrub(output.text))
     return output
 
 
@@ -170,10 +174,10 @@ def _parse_finding(error: ParseError) -> Finding:
     return replace(finding, path=error.location.path, line=error.location.line)
 
 
-def _crash(error: Exception, verbose: bool) -> RunError:
+def _crash(error: Exception, invocation: Invocation) -> RunError:
     """Describe an error that nothing expected. With --verbose, also print its traceback."""
-    if verbose:
-        print(scrub(traceback.format_exc()), file=sys.stderr)
+    if invocation.options.verbose:
+        print(invocation.secrets.scrub(traceback.format_exc()), file=sys.stderr)
     if isinstance(error, OSError):
         fix = "Check the permissions of the path that it names, and the free disk space and memory."
         return RunError(f"The system refused: {error}", fix)

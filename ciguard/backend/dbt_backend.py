@@ -23,7 +23,6 @@ from ciguard.model.facts import Caveats
 from ciguard.model.progress import Progress
 from ciguard.model.project import Project, Relation
 from ciguard.model.sandbox import Sandbox
-from ciguard.redaction.secrets import Secrets
 from ciguard.sandbox.kept import kept_sandbox
 from ciguard.warehouses.gateway import Gateway
 from ciguard.warehouses.opening import open_warehouse
@@ -33,7 +32,6 @@ from ciguard.workspace.workspace import Workspace
 
 class DbtBackend:
     def __init__(self, workspace: Workspace, runner: Runner, parser: Parser, offline: bool) -> None:
-        self.secrets = runner.secrets
         self.offline = offline
         self.runner = runner
         self.parser = parser
@@ -125,9 +123,9 @@ def open_backend(
         profile = find_profile(workspace)
         exits.enter_context(_env_file_loaded_once(workspace.project_dir))
         scratch = Path(exits.enter_context(tempfile.TemporaryDirectory(prefix="ciguard-")))
-        secrets = Secrets(list(profile.outputs.values()), workspace.options.vars)
+        workspace.secrets.learn(list(profile.outputs.values()), workspace.options.vars)
         runner = Runner(
-            workspace.options, secrets, progress, scratch.resolve(), workspace.project_dir
+            workspace.options, workspace.secrets, progress, scratch.resolve(), workspace.project_dir
         )
         parser = Parser(workspace, runner, profile, offline, exits)
         yield DbtBackend(workspace, runner, parser, offline)

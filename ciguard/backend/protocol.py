@@ -14,7 +14,6 @@ from ciguard.model.report import Unchecked
 from ciguard.model.run import Run
 from ciguard.model.sandbox import Sandbox
 from ciguard.redaction.explainer import Explainer
-from ciguard.redaction.secrets import Secrets
 from ciguard.sandbox.schemas import Schemas
 from ciguard.warehouses.protocol import Warehouse
 
@@ -162,7 +161,6 @@ class Connection(Protocol):
 class Backend(Protocol):
     """dbt, set up for one run."""
 
-    secrets: Secrets
     # An offline backend never connects, and does without a profile or its variables.
     offline: bool
 

@@ -70,7 +70,7 @@ def read_documentation(backend: DbtBackend, target: str) -> Documentation:
             missing.append(node.name)
         if node.kind == "model" and node.id not in compiled:
             uncompiled.append(node.name)
-    scrub = backend.secrets.scrub
+    scrub = backend.runner.secrets.scrub
     return Documentation(
         target=target,
         page=documentation_page(),

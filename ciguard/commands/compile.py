@@ -27,7 +27,7 @@ def run(workspace: Workspace, progress: Progress) -> Output:
                 node = project.nodes[node_id]
                 queries.append((node.name, _compile(reader, project, node)))
         values = [os.environ.get(name, "") for name in project.env_vars]
-        reads_secret = backend.secrets.among(values)
+        reads_secret = workspace.secrets.among(values)
     if len(ids) == 1:
         [(_, text)] = queries
     else:

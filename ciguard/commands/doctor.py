@@ -12,6 +12,7 @@ from ciguard.dbt.core.installation import require_adapter, start_dbt, untested_n
 from ciguard.dbt.core.profile import find_profile
 from ciguard.model.progress import Progress
 from ciguard.model.settings import Options
+from ciguard.redaction.secrets import Secrets
 from ciguard.workspace.git import open_repository
 from ciguard.workspace.packages import require_installed
 from ciguard.workspace.workspace import Workspace
@@ -22,12 +23,12 @@ LEAST_PRIVILEGE = (
 )
 
 
-def run(options: Options, progress: Progress) -> Output:
+def run(options: Options, secrets: Secrets, progress: Progress) -> Output:
     examination = Examination()
     with examination.of("dbt"):
         start_dbt()
         examination.ok("dbt", untested_notice() or f"dbt-core {metadata.version('dbt-core')}")
-    workspace = _examine_repository(examination, options)
+    workspace = _examine_repository(examination, options, secrets)
     if workspace:
         _examine_setup(examination, workspace)
     if workspace and examination.passed("dbt", "profile") and not examination.failed("adapter"):
@@ -37,7 +38,9 @@ def run(options: Options, progress: Progress) -> Output:
     return Output(examination.table())
 
 
-def _examine_repository(examination: Examination, options: Options) -> Workspace | None:
+def _examine_repository(
+    examination: Examination, options: Options, secrets: Secrets
+) -> Workspace | None:
     """Examine git, the project and the base. Return the workspace if it opens."""
     workspace = None
     with examination.of("git"):
@@ -48,7 +51,7 @@ def _examine_repository(examination: Examination, options: Options) -> Workspace
         examination.ok("git", f"{repository.version()}, in {repository.root}")
     if examination.passed("git"):
         with examination.of("project"):
-            workspace = open_project(options)
+            workspace = open_project(options, secrets)
             examination.ok("project", str(workspace.project_dir))
     if workspace:
         with examination.of("base"):

@@ -5,14 +5,15 @@ from pathlib import Path
 
 from ciguard.model.errors import CiguardError
 from ciguard.model.settings import Options, Settings
+from ciguard.redaction.secrets import Secrets
 from ciguard.workspace.git import open_repository
 from ciguard.workspace.plugin_files import find_plugins
 from ciguard.workspace.settings_file import read_settings
 from ciguard.workspace.workspace import Workspace, find_project, open_workspace
 
 
-def open_project(options: Options) -> Workspace:
-    workspace = open_workspace(options)
+def open_project(options: Options, secrets: Secrets) -> Workspace:
+    workspace = open_workspace(options, secrets)
     if not workspace.settings.rules and not workspace.settings.plugins:
         return workspace
 

@@ -158,7 +158,7 @@ class ChangeLinter:
     def _without_data(self, violations: list[LintViolation]) -> list[LintViolation]:
         """Cut sqlfluff's quotations of SQL into which a template may have put rows or a secret."""
         head = self.change.head
-        sources = SourceTexts(head, self.backend.secrets)
+        sources = SourceTexts(head, self.workspace.secrets)
 
         @cache
         def source_of(node_id: str) -> SourceText:

@@ -11,7 +11,6 @@ from ciguard.model.errors import CancelledError
 from ciguard.model.run import FailedStatement
 from ciguard.redaction.phrases import GAP, is_known, known_pieces
 from ciguard.redaction.pivots import PIVOT, ROWS_BECOME_SQL
-from ciguard.redaction.secrets import Secrets
 from ciguard.redaction.source_text import NO_SOURCE, WORD, SourceText, words_in
 
 LEFT_OUT = "What may be data is left out. --verbose shows it."
@@ -156,7 +155,7 @@ def _warehouse_error(
         # Older versions raise a Binder Error for a JSON path that comes from a row.
         text = _SINGLE_QUOTED.sub(lambda quoted: _if_known(quoted[0], source), text)
     # The warehouse may quote a piece of a secret, which nothing would recognise later.
-    if source.reads_rows or source.meets_pivot or Secrets.known().among([statement.sql]):
+    if source.reads_rows or source.meets_pivot or source.secrets.among([statement.sql]):
         return _without_generated_sql(text, source, statement.sql)
     return text
 

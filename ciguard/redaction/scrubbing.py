@@ -14,28 +14,24 @@ _IDENTIFIERS = frozenset(
 )
 
 
-def scrub(text: str) -> str:
-    return Secrets.known().scrub(text)
-
-
-def scrub_report(report: Report) -> Report:
+def scrub_report(report: Report, secrets: Secrets) -> Report:
     """Mask the secrets in a report's fields.
 
     It is done before rendering, since each format escapes, wraps and cuts text in its own way.
     """
-    scrubbed: Report = _scrubbed(report)
+    scrubbed: Report = _scrubbed(report, secrets)
     return scrubbed
 
 
-def _scrubbed(value: Any) -> Any:
+def _scrubbed(value: Any, secrets: Secrets) -> Any:
     if isinstance(value, str):
-        return scrub(value)
+        return secrets.scrub(value)
     if isinstance(value, tuple):
-        return tuple(map(_scrubbed, value))
+        return tuple(_scrubbed(item, secrets) for item in value)
     if is_dataclass(value) and not isinstance(value, type):
         scrubbed = {}
         for field in fields(value):
             if field.name not in _IDENTIFIERS:
-                scrubbed[field.name] = _scrubbed(getattr(value, field.name))
+                scrubbed[field.name] = _scrubbed(getattr(value, field.name), secrets)
         return replace(value, **scrubbed)
     return value

@@ -4,7 +4,7 @@ import html
 import os
 import re
 from collections.abc import Iterable
-from typing import Any, ClassVar
+from typing import Any
 
 from ciguard.redaction.credentials import secrets_in_profile
 
@@ -17,20 +17,17 @@ _BLANK = r"(?:\s|\\{1,2}[nrt]|%20|%0[AaDd]|\+)+"
 
 
 class Secrets:
-    _latest: "ClassVar[Secrets | None]" = None
-
-    @classmethod
-    def known(cls) -> "Secrets":
-        """Give the secrets of the environment, and of the profile if this run has read one."""
-        return cls._latest or cls()
+    """One for each run. It knows the environment's secrets, and the profile's once that is read."""
 
     def __init__(self, raw_profile: Any = None, dbt_vars: str | None = None) -> None:
+        self.learn(raw_profile, dbt_vars)
+
+    def learn(self, raw_profile: Any, dbt_vars: str | None) -> None:
         values = secrets_in_profile(raw_profile, dbt_vars)
         for name, value in os.environ.items():
             if name.startswith("DBT_ENV_SECRET"):
                 values.add(value)
         self._pattern = _pattern_for_all(values)
-        Secrets._latest = self
 
     def scrub(self, text: str) -> str:
         return self._pattern.sub(MASK, text)

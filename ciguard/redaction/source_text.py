@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -45,6 +45,7 @@ class SourceText:
     dbt_fragments: Set[str] = frozenset()
     # It makes or reads columns that may be named after rows.
     meets_pivot: bool = False
+    secrets: Secrets = field(default_factory=Secrets)
 
     @cached_property
     def words(self) -> Set[str]:
@@ -94,7 +95,9 @@ class SourceTexts:
         # Settings are rendered, so they may hold a secret. No piece of that must count as known.
         text = self._secrets.scrub(self._with_macros(texts))
         reads_rows = holds_rows or bool(READS_ROWS.search(text))
-        return SourceText(text, reads_rows, self._project_words, self._dbt_fragments)
+        return SourceText(
+            text, reads_rows, self._project_words, self._dbt_fragments, secrets=self._secrets
+        )
 
     def _running_with(self, node: Node) -> list[Node]:
         """Give the node, a unit test's model, and the parents that dbt renders into them."""

@@ -49,7 +49,7 @@ class ReportCache:
             return
         if self._sources == self._read_sources():
             # A cache is a file on disk, so it may hold no secret either.
-            content = json_report.render(scrub_report(report))
+            content = json_report.render(scrub_report(report, self._workspace.secrets))
             self._entry().write(content.encode(), variables)
 
     def _entry(self) -> CachedResult:

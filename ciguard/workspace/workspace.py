@@ -7,6 +7,7 @@ from pathlib import Path
 from ciguard.model.errors import CiguardError
 from ciguard.model.report import Report
 from ciguard.model.settings import Options, Settings
+from ciguard.redaction.secrets import Secrets
 from ciguard.workspace import package_files
 from ciguard.workspace.base import Base, find_base
 from ciguard.workspace.git import Changes, Repository, open_repository
@@ -25,6 +26,7 @@ class Workspace:
     project_dir: Path
     # This is the user's current folder, which need not be the project's.
     started_in: Path
+    secrets: Secrets
 
     @property
     def directory(self) -> str:
@@ -66,7 +68,7 @@ class Workspace:
         return Report(command, self.directory, self.base.ref, self.base.commit)
 
 
-def open_workspace(options: Options) -> Workspace:
+def open_workspace(options: Options, secrets: Secrets | None = None) -> Workspace:
     """Find the repository and the project, and read the project's settings."""
     if options.project_dir:
         project_dir = _named_project(options.project_dir)
@@ -76,7 +78,7 @@ def open_workspace(options: Options) -> Workspace:
         repository = open_repository(start)
         project_dir = find_project(repository, start)
     settings = read_settings(repository, project_dir, options.staged)
-    return Workspace(options, settings, repository, project_dir, Path.cwd())
+    return Workspace(options, settings, repository, project_dir, Path.cwd(), secrets or Secrets())
 
 
 def make_cache_dir(project_dir: Path) -> Path:

@@ -27,11 +27,6 @@ select length('{{ env_var("WAREHOUSE_PASSWORD") }}') as id
 """
 
 
-@pytest.fixture(autouse=True)
-def forget_secrets(monkeypatch):
-    monkeypatch.setattr(Secrets, "_latest", None)
-
-
 def test_secrets_come_from_the_profile_and_the_environment(monkeypatch):
     monkeypatch.setenv("DBT_ENV_SECRET_GIT", "from-the-environment")
     monkeypatch.setenv("PASS", "indirect-value")
