@@ -10,8 +10,8 @@ from ciguard.dbt.core.stand_in import placeholders_for
 from ciguard.model.errors import CiguardError, ParseError, UnreadableError
 from ciguard.model.project import Project, Relation
 from ciguard.selection.planner import make_plan
+from ciguard.workspace.export import export_commit
 from ciguard.workspace.exported_packages import provide_packages
-from ciguard.workspace.git import export_commit
 from ciguard.workspace.workspace import Workspace
 
 

@@ -27,7 +27,7 @@ from ciguard.rules.waivers import is_waived
 from ciguard.selection.planner import make_plan
 from ciguard.shortcuts.idle import active_paths
 from ciguard.sync import summary
-from ciguard.sync.adoption import with_adopted_entries
+from ciguard.sync.entry_places import with_adopted_entries
 from ciguard.sync.policy import Policy, among
 from ciguard.sync.updates import FileUpdate, updates
 from ciguard.workspace.files import write_atomically

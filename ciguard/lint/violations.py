@@ -7,7 +7,7 @@ from sqlfluff.core import Linter
 
 from ciguard.lint.confining import confine
 from ciguard.lint.diffing import lines_with_same_words, unchanged_lines
-from ciguard.lint.fixes import fixed_by_sqlfluff, is_formatting_rule
+from ciguard.lint.formatting import fixed_by_sqlfluff, is_formatting_rule
 from ciguard.lint.templating import SqlFile, plain_text
 from ciguard.model.facts import LintViolation
 from ciguard.model.report import Unchecked

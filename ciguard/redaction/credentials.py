@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote
 
-from ciguard.yaml.templates import render_setting, settings_jinja
+from ciguard.yaml.loading import render_setting, settings_jinja
 
 _SECRET_KEY = re.compile(r"pass|pwd|secret|token(?!_uri)|(^|_)key$|keyfile_json", re.IGNORECASE)
 _PUBLIC_KEY = re.compile(r"type|project_id|scope|provider|region|endpoint|name|.*_ur[il]")

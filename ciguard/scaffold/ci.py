@@ -8,6 +8,8 @@ from importlib.resources import files
 from typing import Literal
 
 from ciguard.dbt.core.installation import supported_dbt
+from ciguard.scaffold.writer import Writer
+from ciguard.workspace.workspace import Workspace
 
 Provider = Literal["github", "gitlab"]
 # The CI job runs one of these.
@@ -19,6 +21,11 @@ GITLAB_ROOT_FILE = ".gitlab-ci.yml"
 _FOLDERS = {"github": ".github/workflows", "gitlab": ".gitlab"}
 _GITLAB_PYTHON = (3, 12)
 _GITHUB_URL = re.compile(r"github\.com[/:]([\w.-]+/[\w.-]+?)(?:\.git)?/?$")
+_TRADE_OFF = """\
+  --ci check   builds and tests the change in CI and trusts no receipt, but needs warehouse
+               credentials there, and pays for a second build. Receipts stay out of git.
+  --ci verify  needs no credentials and builds nothing, but trusts the receipts of `ciguard test`,
+               which guard against forgetting, not against cheating."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,58 @@ class Remote:
 
     repository: str = SOURCE
     ref: str = "main"
+
+
+def write_job(
+    writer: Writer,
+    workspace: Workspace,
+    adapter: str,
+    command: JobCommand,
+    provider: Provider,
+) -> None:
+    texts = ci_files(provider, command, workspace.directory, adapter, _base_branch(workspace))
+    is_new = False
+    for path, text in texts.items():
+        if writer.create(writer.root / path, text):
+            is_new = True
+    if is_new:
+        writer.remarks.append(f"CI runs `ciguard {command}`. The choice:\n{_TRADE_OFF}")
+        writer.next_steps += next_steps()
+        if provider == "gitlab":
+            _include_in_gitlab(writer, workspace.directory)
+        if command == "check":
+            writer.next_steps.append(
+                "Give the CI job a profiles.yml and the variables that it reads."
+            )
+    else:
+        writer.remarks.append(
+            f"The CI job is as it was. To choose again, delete {', '.join(texts)}:\n{_TRADE_OFF}"
+        )
+
+
+def _base_branch(workspace: Workspace) -> str | None:
+    """The branch that the settings name, or else the remote's default one."""
+    remote = workspace.repository.remote() or "origin"
+    ref = workspace.settings.base or workspace.repository.default_branch(remote)
+    return ref.removeprefix(f"{remote}/") if ref else None
+
+
+def _include_in_gitlab(writer: Writer, directory: str) -> None:
+    if not writer.create(writer.root / GITLAB_ROOT_FILE, gitlab_root_file(directory)):
+        writer.next_steps.append(
+            f"Add the new file in .gitlab/ to the `include:` list of {GITLAB_ROOT_FILE}. Its "
+            "jobs run only in pipelines that have a job of yours, unless you do as its top says."
+        )
+
+
+def guess_provider(workspace: Workspace) -> Provider:
+    repository = workspace.repository
+    url = repository.remote_url()
+    if url and "gitlab" in url.lower():
+        return "gitlab"
+    if (repository.root / GITLAB_ROOT_FILE).exists():
+        return "gitlab"
+    return "github"
 
 
 def ci_files(

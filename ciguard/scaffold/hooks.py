@@ -7,7 +7,23 @@ from typing import Any
 
 import yaml
 
+from ciguard.scaffold.writer import Writer
+
 CONFIG_FILE = ".pre-commit-config.yaml"
+
+
+def write_hook(writer: Writer, directory: str) -> None:
+    """Add the commit hook to the pre-commit settings, or else ask the user to add it."""
+    path = writer.root / CONFIG_FILE
+    existing = ""
+    if path.exists():
+        existing = path.read_text("utf-8", "replace")
+    text = addition(existing, directory)
+    writer.extend(path, text or "")
+    if text is None:
+        item = textwrap.indent(hook_settings(directory).rstrip(), " " * 5)
+        writer.next_steps.append(f"Add this under `repos:` in {CONFIG_FILE}:\n{item}")
+    writer.next_steps.append("Turn the hook on in each clone: `pre-commit install`.")
 
 
 def hook_settings(directory: str) -> str:

@@ -1,9 +1,13 @@
 """The make targets that `init` writes."""
 
+import os
 import re
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
+
+from ciguard.scaffold.writer import Writer
+from ciguard.workspace import package_files
 
 INCLUDED_FILE = "ciguard.mk"
 # make looks for its file in this order.
@@ -33,6 +37,22 @@ TARGETS = (
     Target("site", "site", "Write dbt's documentation as one file"),
     Target("clean", "clean", "Drop your sandboxes"),
 )
+
+
+def write_targets(writer: Writer, project_dir: Path) -> None:
+    """Write the file of make targets, and include it in the Makefile."""
+    makefile = find_makefile(project_dir)
+    names = target_names(makefile)
+    packages_dir = Path(os.path.relpath(package_files.install_dir(project_dir), project_dir))
+    text = targets_file(names, packages_dir.as_posix())
+    is_new = writer.create(project_dir / INCLUDED_FILE, text)
+    writer.extend(makefile, include_line(makefile))
+    renamed = [f"`make {name}`" for usual, name in names.items() if name != usual]
+    if is_new and renamed:
+        writer.remarks.append(
+            f"{makefile.name} keeps its own targets. ciguard's of the same names are "
+            f"{', '.join(renamed)}."
+        )
 
 
 def find_makefile(project_dir: Path) -> Path:

@@ -8,7 +8,7 @@ from ciguard.model.facts import Facts
 from ciguard.model.project import Node, Project
 from ciguard.sync.advice import Advice, advise
 from ciguard.sync.entry_edits import EntryEditor, Proposal
-from ciguard.sync.entry_files import EntryFiles
+from ciguard.sync.entry_places import EntryFiles
 from ciguard.sync.policy import Policy
 from ciguard.yaml.editor import apply_edits
 from ciguard.yaml.edits import Append, KeyPath, YamlEdit

@@ -10,8 +10,7 @@ from typing import Any
 
 import yaml
 
-from ciguard.yaml.loading import load_yaml
-from ciguard.yaml.templates import render_setting
+from ciguard.yaml.loading import load_yaml, render_setting
 
 PROJECT_FILE = "dbt_project.yml"
 LOCK_FILE = "package-lock.yml"

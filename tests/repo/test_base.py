@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from ciguard.model.errors import CiguardError
-from ciguard.workspace.git import export_commit
+from ciguard.workspace.export import export_commit
 from tests.support import Repo
 
 ZEROS = "0" * 40

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from ciguard.model.errors import CiguardError
-from ciguard.workspace.git import export_commit, export_index
+from ciguard.workspace.export import export_commit, export_index
 from tests.repo.conftest import MODELS
 from tests.support import Repo, tiny_project
 
@@ -162,7 +162,7 @@ def test_what_main_brings_into_a_merge_in_progress_is_not_the_branchs_own(
 
 HOOK = """#!{python}
 import os, pathlib
-from ciguard.workspace.git import export_commit, export_index
+from ciguard.workspace.export import export_commit, export_index
 from ciguard.model.settings import Options
 from ciguard.workspace.workspace import open_workspace
 os.chdir("models")

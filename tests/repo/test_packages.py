@@ -5,8 +5,8 @@ import pytest
 
 from ciguard.model.errors import CiguardError, ParseError
 from ciguard.workspace import exported_packages
+from ciguard.workspace.export import export_commit
 from ciguard.workspace.exported_packages import provide_packages
-from ciguard.workspace.git import export_commit
 from ciguard.workspace.packages import require_installed
 from tests.support import tiny_project
 

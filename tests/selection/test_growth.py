@@ -9,8 +9,7 @@ import pytest
 
 from ciguard.columns.drift import Drift
 from ciguard.columns.renames import SideColumns, guess_by_name, likely_renames
-from ciguard.lint.common_runs import common_runs
-from ciguard.lint.diffing import lines_with_same_words
+from ciguard.lint.diffing import common_runs, lines_with_same_words
 from ciguard.model.facts import BuiltColumn, Facts
 from ciguard.model.project import Column, Node, TestDetails
 from ciguard.model.settings import Settings

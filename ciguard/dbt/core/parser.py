@@ -28,8 +28,9 @@ from ciguard.dbt.core.variables import named_in, watch_reads
 from ciguard.dbt.load.manifest import Installation, to_project
 from ciguard.model.errors import CiguardError, ParseError
 from ciguard.model.project import Location, Project
+from ciguard.workspace.export import export_commit, export_index
 from ciguard.workspace.exported_packages import provide_packages
-from ciguard.workspace.git import Tree, export_commit, export_index
+from ciguard.workspace.git import Tree
 from ciguard.workspace.workspace import Workspace
 
 _MATCHES_NOTHING = re.compile("does not match any|No nodes selected")

@@ -1,4 +1,4 @@
-"""Runs git in a repository, to ask about its commits, its index and its files."""
+"""The only module that runs git. Nothing here changes the user's index or working tree."""
 
 import glob
 import os

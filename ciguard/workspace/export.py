@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ciguard.model.errors import CiguardError
-from ciguard.workspace.git.repository import SCRATCH_CONFIG, Repository, Tree
+from ciguard.workspace.git import SCRATCH_CONFIG, Repository, Tree
 
 # An export is whole, and neither needs git-lfs nor lets it download.
 EXPORT_CONFIG = (
