@@ -112,7 +112,7 @@ class DbtSide:
         dbt_node = subset.find_node(self._parsed.manifest, node_id)
         keep_grants = self._gateway.guard.run_all_hooks
         node = self.project.nodes[node_id]
-        undone = list(disarmed_parts(node, dbt_node, keep_grants))
+        undone = list(disarmed_parts(node, dbt_node, self.project.adapter, keep_grants))
         is_stored = node.has_rows and node.materialized != "view"
         if is_stored and (catalog := outside_catalog(dbt_node, self._parsed.adapter)):
             reason = f"it was built as an ordinary table, and not in the catalog `{catalog}`"

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 from ciguard.diff.by_key import key_values, tally_by_key
 from ciguard.diff.column_totals import TINY, column_totals, tiny_changes
-from ciguard.diff.dialects import DIALECTS
 from ciguard.diff.layout import Layout, lay_out
 from ciguard.diff.pair import Comparison, NotComparableError, Pair, Query, Table
 from ciguard.diff.tally import Tally, integers
 from ciguard.diff.whole_rows import tally_whole_rows
 from ciguard.model.diff import ColumnDiff, Diff, DiffStatus, NullCounts, RowCounts
+from ciguard.model.traits import traits_of
 
 # The change of a sum over fewer rows would come close to telling a value.
 _MIN_SUMMED_ROWS = 10
@@ -30,7 +30,7 @@ class _Census:
 
 
 def can_compare(adapter: str) -> bool:
-    return adapter in DIALECTS
+    return traits_of(adapter).diff_dialect is not None
 
 
 def count_rows(node: str, table: Table, query: Query) -> Diff:

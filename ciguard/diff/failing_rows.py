@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from ciguard.columns.names import built_names
-from ciguard.diff.dialects import dialect_of
+from ciguard.diff.dialect import dialect_of
 from ciguard.diff.layout import lay_out, top_level
 from ciguard.diff.pair import Pair, Query, Table
 from ciguard.diff.tally import integers

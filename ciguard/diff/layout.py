@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from ciguard.columns.names import built_names
-from ciguard.diff.dialects import dialect_of
-from ciguard.diff.dialects.standard import Dialect
+from ciguard.diff.dialect import Dialect, dialect_of
 from ciguard.diff.pair import NotComparableError, Pair, Table
 from ciguard.diff.values import Values
 from ciguard.model.dialects import column_key

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from ciguard.diff.dialects.standard import Dialect
+from ciguard.diff.dialect import Dialect
 from ciguard.sql.column_types import ColumnType, read_type
 
 _MAX_DIGITS = 38

@@ -8,7 +8,7 @@ splits values that lie at a boundary.
 
 import math
 
-from ciguard.diff.dialects.standard import Dialect
+from ciguard.diff.dialect import Dialect
 from ciguard.diff.layout import Layout, SharedColumn
 from ciguard.diff.pair import Query
 from ciguard.diff.tally import Tally, integers

@@ -1,9 +1,10 @@
 """Tells what a report may say of the errors of one side's nodes."""
 
+from ciguard.model.driver_errors import causes
 from ciguard.model.errors import CancelledError, RefusedError
 from ciguard.model.project import Project
 from ciguard.model.run import FailedStatement, Incidents
-from ciguard.redaction.messages import causes, safe_message, tidy
+from ciguard.redaction.messages import safe_message, tidy
 from ciguard.redaction.secrets import Secrets
 from ciguard.redaction.source_text import SourceTexts
 

@@ -5,10 +5,11 @@ other error may quote a row anywhere, so only the pieces that are known to be sa
 """
 
 import re
-from collections.abc import Iterator
 
+from ciguard.model.driver_errors import driver_error, is_dbt_exception
 from ciguard.model.errors import CancelledError
 from ciguard.model.run import FailedStatement
+from ciguard.model.traits import traits_of
 from ciguard.redaction.phrases import GAP, is_known, known_pieces
 from ciguard.redaction.pivots import PIVOT, ROWS_BECOME_SQL
 from ciguard.redaction.source_text import NO_SOURCE, WORD, SourceText, words_in
@@ -30,22 +31,6 @@ _NOISE = re.compile(
 _TRACEBACK = re.compile(r"( *)Traceback \(most recent call last\):\n(?:\1 .*\n)*")
 _SANDBOX = re.compile(r"ciguard_[0-9a-z]+_[0-9a-f]{6}_", re.IGNORECASE)
 
-# This is how each warehouse starts an error that it finds while it reads a statement.
-_ABOUT_THE_TEXT = {
-    "duckdb": re.compile(r"(Parser|Binder|Catalog) Error: "),
-    "bigquery": re.compile(
-        r"(\d{3} ([A-Z]+ \S+: )?)?"
-        r"(Unrecognized name: |Syntax error: |Function not found: |No matching signature "
-        r"|Not found: (Table|Dataset) |(Field name|Name|Column name) \w+ (not found|is ambiguous"
-        r"|does not exist)|SELECT list expression references |Duplicate column names "
-        r"|Access Denied: (Table|Dataset|Project) \S+: "
-        r"(User does not have |Permission bigquery\.[\w.]+ denied on )"
-        r"|Cannot query over table \S+ without a filter over )"
-    ),
-}
-# These SQLSTATEs are about columns, types, signatures and rights. They may have no position.
-_POSTGRES_DEFINITIONS = re.compile(r"4270[123]|4280[349]|42830|42P(07|1[03678])|42501|2BP01")
-_POSTGRES_BAD_VALUE = "22"
 # These errors quote only the statement, and none of the columns that it meets.
 _ABOUT_SYNTAX = re.compile(r"Parser Error: |syntax error", re.IGNORECASE)
 # These errors of dbt's list columns and types, and nothing else.
@@ -54,8 +39,6 @@ _ABOUT_COLUMNS = (
     "The source and target schemas on this incremental model are out of sync!",
 )
 _SIZE_OF_TYPE = re.compile(r"(?<=[A-Za-z])\(\d{1,5}(, ?\d{1,2})?\)")
-# These adapters send all through the guard, so an error without a failed statement is dbt's own.
-_FULLY_WATCHED = ("duckdb", "postgres", "bigquery")
 # A long quotation is cut, and then has no closing mark.
 _FROM_FIRST_QUOTE = re.compile(r"""(?<!\w)['"`].*""", re.DOTALL)
 _SINGLE_QUOTED = re.compile(r"(?<!\w)'.*'", re.DOTALL)
@@ -109,25 +92,6 @@ def outage_message(error: BaseException, adapter: str) -> str:
     return tidy(str(error))
 
 
-def causes(error: BaseException | None) -> Iterator[BaseException]:
-    """Yield an error and all that led to it. dbt raises its own while it handles the driver's."""
-    while error:
-        yield error
-        error = error.__cause__ or error.__context__
-
-
-def driver_error(error: BaseException) -> BaseException:
-    """Give the driver's error that dbt wrapped in its own, or the error itself if there is none."""
-    for cause in causes(error):
-        if not _is_dbt_exception(cause):
-            return cause
-    return error
-
-
-def _is_dbt_exception(error: BaseException) -> bool:
-    return type(error).__module__.startswith("dbt")
-
-
 def _arose_without_rows(
     message: str, source: SourceText, adapter: str, statement: FailedStatement | None
 ) -> bool:
@@ -135,7 +99,7 @@ def _arose_without_rows(
     if source.reads_rows or source.meets_pivot or statement:
         return False
     if message.startswith("Runtime Error"):
-        return adapter in _FULLY_WATCHED
+        return traits_of(adapter).is_fully_watched
     return message.startswith(("Compilation Error", "Parsing Error"))
 
 
@@ -149,10 +113,10 @@ def _warehouse_error(
     meets_pivot = source.meets_pivot or PIVOT.search(statement.sql)
     may_name_values = meets_pivot and not _ABOUT_SYNTAX.match(text)
     made_from_rows = may_name_values or ROWS_BECOME_SQL.search(statement.sql)
-    if made_from_rows or not _is_about_the_text(statement, adapter):
+    quotes = traits_of(adapter).error_quotes(cause, _without_noise(statement.message))
+    if made_from_rows or quotes == "rows":
         return _with_class(known_pieces(text, source), text, cause)
-    if adapter == "duckdb" and "\nLINE " not in statement.message:
-        # Older versions raise a Binder Error for a JSON path that comes from a row.
+    if quotes == "rows-in-quotes":
         text = _SINGLE_QUOTED.sub(lambda quoted: _if_known(quoted[0], source), text)
     # The warehouse may quote a piece of a secret, which nothing would recognise later.
     if source.reads_rows or source.meets_pivot or source.secrets.among([statement.sql]):
@@ -169,22 +133,9 @@ def _known_columns(text: str, source: SourceText) -> str:
     return "\n".join(lines)
 
 
-def _is_about_the_text(statement: FailedStatement, adapter: str) -> bool:
-    """Tell whether the warehouse refused the statement's text, before it read any row."""
-    details = getattr(driver_error(statement.error), "diag", None)
-    if adapter == "postgres" and details:
-        code = details.sqlstate or ""
-        # A context means a function, which may have got a row. A bad literal may be a seed's.
-        if details.context or code.startswith(_POSTGRES_BAD_VALUE):
-            return False
-        return bool(details.statement_position or _POSTGRES_DEFINITIONS.fullmatch(code))
-    start = _ABOUT_THE_TEXT.get(adapter)
-    return bool(start and start.match(_without_noise(statement.message)))
-
-
 def _with_class(safe: str, text: str, error: BaseException) -> str:
     """Put the driver's class before a message with gaps, to say what kind of error it is."""
-    if safe == text or re.match(r"[\w ]+ Error:", safe) or _is_dbt_exception(error):
+    if safe == text or re.match(r"[\w ]+ Error:", safe) or is_dbt_exception(error):
         return safe
     code = getattr(error, "pgcode", None)
     if code:

@@ -2,14 +2,16 @@
 
 The query keeps its lines, and its columns keep their names and types. Where that is in doubt the
 clock stays as it is, which can only show as a difference.
+
+In a warehouse's `clocks`, a spelling is `name`, `name()`, `name(n)` with a precision, or `name(`
+with any arguments, which stay. The warehouse converts the instant, in the session's time zone.
 """
 
 from collections.abc import Iterator
-from datetime import datetime
-from itertools import pairwise
+from datetime import datetime, timezone
+from pkgutil import resolve_name
 
-from ciguard.model.dialects import sqlglot_dialect
-from ciguard.sql.clock_functions import CLOCKS, filled_in
+from ciguard.model.traits import Traits, traits_of
 from ciguard.sql.tokens import Cursor, Splice, spliced, split, words
 
 _QUERIES = words("( select with from values pivot unpivot insert update delete merge")
@@ -27,17 +29,18 @@ _BEFORE_TABLE = words("from join lateral ,")
 
 def pin_clock(sql: str, adapter: str, instant: datetime) -> str:
     """Pin the clock in the queries of a text, and leave its definitions alone."""
+    traits = traits_of(adapter)
     lowered = sql.lower()
-    if not any(spelling.partition("(")[0] in lowered for spelling in CLOCKS.get(adapter, ())):
+    if not any(spelling.partition("(")[0] in lowered for spelling in traits.clocks):
         return sql
     edits = []
-    for statement in split(sql, sqlglot_dialect(adapter)):
+    for statement in split(sql, traits.sqlglot):
         if not _is_query(statement):
             continue
-        pins = list(_pins(sql, statement, adapter, instant))
-        if pins and adapter == "duckdb":
-            edits += _for_duckdb(sql, statement, pins)
-        elif pins and not _would_rename(sql, statement, pins, adapter):
+        pins = list(_pins(sql, statement, traits, instant))
+        if pins and traits.clock_parser:
+            edits += resolve_name(traits.clock_parser)(sql, statement, pins)
+        elif pins and not _would_rename(sql, statement, pins, traits):
             edits += pins
     return spliced(sql, edits)
 
@@ -50,9 +53,9 @@ def _is_query(statement: Cursor) -> bool:
     return statement.peek() in _QUERIES
 
 
-def _pins(sql: str, statement: Cursor, adapter: str, instant: datetime) -> Iterator[Splice]:
+def _pins(sql: str, statement: Cursor, traits: Traits, instant: datetime) -> Iterator[Splice]:
     """Yield an edit for each reading of the clock, from the cursor on."""
-    clocks = CLOCKS[adapter]
+    clocks = traits.clocks
     for position in range(statement.position, len(statement.tokens)):
         at = statement.at(position)
         name, precision = at.peek(), ""
@@ -66,17 +69,17 @@ def _pins(sql: str, statement: Cursor, adapter: str, instant: datetime) -> Itera
             spelling, length = f"{name}(", 2
         if spelling not in clocks or at.peek(-1) == "." or at.peek(length) == ".":
             continue
-        # DuckDB's own parser is asked later.
-        if adapter != "duckdb" and (_is_table(at) or (length == 1 and _is_name(at, adapter))):
+        is_no_value = _is_table(at) or (length == 1 and _is_name(at, traits))
+        if is_no_value and not traits.clock_parser:
             continue
         span = statement.span(position, position + length - 1)
         line_ends = "\n" * sql[span].count("\n")
-        yield Splice(span, filled_in(clocks[spelling], instant, name, precision) + line_ends)
+        yield Splice(span, _filled_in(clocks[spelling], instant, name, precision) + line_ends)
 
 
-def _is_name(word: Cursor, adapter: str) -> bool:
+def _is_name(word: Cursor, traits: Traits) -> bool:
     """Whether a bare word may name something. On some warehouses a column hides the clock."""
-    if adapter in ("postgres", "redshift", "snowflake"):
+    if not traits.columns_hide_clocks:
         is_path = word.peek(-1) == ":"
         return is_path or word.peek(-1) not in _BEFORE_VALUE
     for position, token in enumerate(word.tokens):
@@ -114,7 +117,7 @@ def _starts_clause(at: Cursor) -> bool:
     return at.peek() in _CLAUSES and before not in (".", "as") and not is_operator
 
 
-def _named_items(statement: Cursor) -> Iterator[slice]:
+def named_items(statement: Cursor) -> Iterator[slice]:
     """Yield the entries of each select list whose names something can read."""
     for position in range(len(statement.tokens)):
         at = statement.at(position)
@@ -144,11 +147,11 @@ def _gives_names(select: Cursor) -> bool:
     return not is_compared and select.peek(-1) not in ("union", "all", "distinct")
 
 
-def _within(span: slice, edits: list[Splice]) -> list[Splice]:
+def within(span: slice, edits: list[Splice]) -> list[Splice]:
     return [edit for edit in edits if span.start <= edit.span.start < span.stop]
 
 
-def _would_rename(sql: str, statement: Cursor, pins: list[Splice], adapter: str) -> bool:
+def _would_rename(sql: str, statement: Cursor, pins: list[Splice], traits: Traits) -> bool:
     """Whether a column without an alias reads the clock, where its text gives it its name.
 
     Then the whole query stays as it is, since its `group by` may repeat that column.
@@ -156,10 +159,10 @@ def _would_rename(sql: str, statement: Cursor, pins: list[Splice], adapter: str)
     from sqlglot import exp, parse_one
     from sqlglot.errors import SqlglotError
 
-    if adapter in ("postgres", "bigquery"):
+    if not traits.names_columns_by_text:
         return False
-    for span in _named_items(statement):
-        if not _within(span, pins):
+    for span in named_items(statement):
+        if not within(span, pins):
             continue
         try:
             item = parse_one(f"select {sql[span]}", statement.dialect).expressions[0]
@@ -170,59 +173,10 @@ def _would_rename(sql: str, statement: Cursor, pins: list[Splice], adapter: str)
     return False
 
 
-def _for_duckdb(sql: str, statement: Cursor, pins: list[Splice]) -> list[Splice]:
-    """Keep the edits that DuckDB's parser takes for values, and add the columns' own names."""
-    import duckdb
-
-    # Older versions have no `cast_to_type`.
-    if [int(part) for part in duckdb.__version__.split(".")[:2]] < [1, 3]:
-        return []
-
-    def parses(edits: list[Splice]) -> bool:
-        try:
-            parser.extract_statements(_edited(sql, statement.span(), edits))
-        except duckdb.Error:
-            return False
-        return True
-
-    with duckdb.connect(config={"threads": 1}) as parser:
-        if not parses([]):
-            return []
-        if not parses(pins):
-            pins = [pin for pin in pins if parses([pin])]
-    edits = pins
-    # An entry in a subquery comes before the entry around it.
-    for span in reversed(list(_named_items(statement))):
-        if not _within(span, pins) or _is_many_columns(sql[span]):
-            continue
-        pinned = _edited(sql, span, edits)
-        try:
-            name = duckdb.SQLExpression(sql[span]).get_name()
-            if name == duckdb.SQLExpression(pinned).get_name():
-                continue
-        except duckdb.Error:
-            return []
-        quoted = name.replace('"', '""')
-        named = f'{pinned} as "{quoted}"'
-        if name.isidentifier():
-            # An alias would hide the bare word's own meaning. A struct's field does not, but it
-            # cannot be grouped by.
-            if "group" in statement.remaining():
-                return []
-            named = f'unnest({{"{quoted}": {pinned}}})'
-        if "\n" in name:
-            return []
-        edits = [edit for edit in edits if edit not in _within(span, edits)]
-        edits.append(Splice(span, named))
-    return edits
-
-
-def _edited(sql: str, span: slice, edits: list[Splice]) -> str:
-    """Give a part of the text, with the edits that lie in it."""
-    return spliced(sql[: span.stop], _within(span, edits))[span.start :]
-
-
-def _is_many_columns(item: str) -> bool:
-    """Whether it is a `* replace (...)` or has a `columns(...)`, which take the columns' names."""
-    tokens = [token.lower() for token in next(split(item, "duckdb")).tokens]
-    return not {("*", "replace"), ("columns", "(")}.isdisjoint(pairwise(tokens))
+def _filled_in(expression: str, instant: datetime, name: str, precision: str) -> str:
+    return expression.format(
+        utc=instant.astimezone(timezone.utc).isoformat(" "),
+        milliseconds=int(instant.timestamp() * 1000),
+        name=name,
+        precision=precision,
+    )

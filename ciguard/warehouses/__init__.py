@@ -1,6 +1,7 @@
-"""The two ways in which ciguard reaches each kind of warehouse.
+"""One home for each kind of warehouse, and the classes from which they all start.
 
-A Gateway is dbt's adapter behind the guard: it opens connections, cancels statements and notices
-outages. A Warehouse makes and drops schemas and lists relations and columns, through its Gateway.
-`opening` chooses the pair for an adapter.
+A home is a folder with its adapter's name. Its `TRAITS` are what is known without a connection, and
+name its classes. A Gateway is dbt's adapter behind the guard: it opens connections, cancels
+statements and notices outages. A Warehouse makes and drops schemas and lists relations and columns,
+through its Gateway.
 """

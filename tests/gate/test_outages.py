@@ -5,12 +5,10 @@ import psycopg2
 import pytest
 from dbt.exceptions import DbtRuntimeError
 
-from ciguard.warehouses.outages import (
-    any_outage,
-    duckdb_outage,
-    exhausted_resource,
-    postgres_outage,
-)
+from ciguard.warehouses.duckdb.gateway import duckdb_outage
+from ciguard.warehouses.outages import any_outage, exhausted_resource
+from ciguard.warehouses.postgres.gateway import postgres_outage
+from ciguard.warehouses.snowflake.gateway import snowflake_outage
 from tests.gate.projects import on_postgres, unchecked
 from tests.support import tiny_project
 
@@ -123,7 +121,8 @@ def test_postgres(postgres):
     ],
 )
 def test_snowflake_and_databricks(message, outage):
-    assert any_outage(Exception(message)) == outage
+    outage_of = snowflake_outage if message[0].isdigit() else any_outage
+    assert outage_of(Exception(message)) == outage
 
 
 @pytest.mark.parametrize(
@@ -138,4 +137,5 @@ def test_snowflake_and_databricks(message, outage):
     ],
 )
 def test_quoted_words_are_no_outage_elsewhere(message):
-    assert {any_outage(Exception(message.format(words))) for words in ALARMING} == {None}
+    for outage_of in (any_outage, snowflake_outage):
+        assert {outage_of(Exception(message.format(words))) for words in ALARMING} == {None}

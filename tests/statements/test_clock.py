@@ -7,9 +7,8 @@ import duckdb
 import pytest
 import sqlglot
 
-from ciguard.diff.dialects import DIALECTS
+from ciguard.model.traits import homes, traits_of
 from ciguard.sql.clock import pin_clock
-from ciguard.sql.clock_functions import CLOCKS
 
 # In Tokyo it is the next day already.
 INSTANT = datetime(2020, 2, 29, 20, 30, 40, 123456, timezone.utc)
@@ -61,7 +60,8 @@ def database(request):
 def test_each_function_keeps_its_type_and_the_sessions_time_zone(database):
     adapter, run = database
     type_of = "typeof" if adapter == "duckdb" else "pg_typeof"
-    for spelling in CLOCKS[adapter]:
+    assert traits_of(adapter).clocks
+    for spelling in traits_of(adapter).clocks:
         call = spelling.replace("(n)", "(3)")
         _, [(own_type,)] = run(f"select {type_of}({call})::text")
         sql = f"select {type_of}({call})::text, ({call})::text"
@@ -122,9 +122,10 @@ def test_what_is_refused_or_no_clock_or_would_be_renamed_stays(adapter, sql):
     assert pin_clock(sql, adapter, INSTANT) == sql
 
 
-@pytest.mark.parametrize("adapter", DIALECTS)
+@pytest.mark.parametrize("adapter", [name for name in homes() if traits_of(name).diff_dialect])
 def test_every_warehouse_that_is_compared_is_pinned(adapter):
-    for spelling in CLOCKS[adapter]:
+    assert traits_of(adapter).clocks
+    for spelling in traits_of(adapter).clocks:
         call = spelling.replace("(n)", "(3)")
         if call.endswith("("):
             call += "'Asia/Tokyo')"

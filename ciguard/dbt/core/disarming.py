@@ -5,9 +5,9 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from ciguard.dbt.core.invocation import started_at
-from ciguard.dbt.core.schedules import remove_schedule
 from ciguard.model.project import Node
 from ciguard.model.report import Unchecked
+from ciguard.model.traits import traits_of
 
 MICROBATCH_WINDOW = 3
 BUILT_AS_DELTA = "it was built as a Delta table, since its own format needs a location"
@@ -24,14 +24,14 @@ def disarm(node: Any, adapter: str, keep_grants: bool) -> None:
     config = node.config
     if getattr(config, "grants", None) and not keep_grants:
         config.grants = {}
+    # dbt keeps an adapter's own settings here.
     settings = getattr(config, "_extra", {})
-    if adapter == "databricks" and _is_external_only(node):
+    traits = traits_of(adapter)
+    if traits.is_external_only(getattr(node, "database", None), settings):
         settings["file_format"] = "delta"
     for key in _OUTSIDE_CONFIG:
         settings.pop(key, None)
-    if adapter in ("databricks", "spark") and isinstance(settings.get("options"), dict):
-        settings["options"].pop("path", None)
-    remove_schedule(node, adapter)
+    traits.disarm(getattr(config, "materialized", None), settings)
     if getattr(config, "materialized", None) == "external":
         config.materialized = "table"
     # A foreign key puts a trigger on the table that it refers to.
@@ -47,7 +47,9 @@ def disarm(node: Any, adapter: str, keep_grants: bool) -> None:
         _bound_batches(config)
 
 
-def disarmed_parts(node: Node, dbt_node: Any, keep_grants: bool) -> Iterator[Unchecked]:
+def disarmed_parts(
+    node: Node, dbt_node: Any, adapter: str, keep_grants: bool
+) -> Iterator[Unchecked]:
     """Yield what `disarm` takes away from a node, which the run then does not check."""
     if node.is_test or node.is_ephemeral:
         return
@@ -62,24 +64,11 @@ def disarmed_parts(node: Node, dbt_node: Any, keep_grants: bool) -> Iterator[Unc
         yield Unchecked(node.id, "grants", "its policy tags were left out")
     if node.materialized == "external":
         yield Unchecked(node.id, "export", "it was built as a table, and its file was not written")
-    if _is_external_only(dbt_node):
+    if traits_of(adapter).is_external_only(dbt_node.database, node.config):
         yield Unchecked(node.id, "format", BUILT_AS_DELTA)
     if _is_microbatch(dbt_node):
         reason = f"only its last {MICROBATCH_WINDOW} batches were built and tested"
         yield Unchecked(node.id, "batches", reason)
-
-
-def needs_location(catalog: str | None, table_format: str | None, file_format: str | None) -> bool:
-    """Whether such a table is in a Unity catalog, which cannot keep it as a managed one."""
-    is_manageable = table_format == "iceberg" or file_format in (None, "delta", "iceberg")
-    return catalog not in (None, "hive_metastore") and not is_manageable
-
-
-def _is_external_only(node: Any) -> bool:
-    settings = getattr(node.config, "_extra", {})
-    if not settings.get("location_root"):
-        return False
-    return needs_location(node.database, settings.get("table_format"), settings.get("file_format"))
 
 
 def _has_foreign_key(node: Node) -> bool:

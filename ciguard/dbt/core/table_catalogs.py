@@ -5,9 +5,8 @@ from typing import Any
 
 from ciguard.dbt.core import patches
 from ciguard.dbt.core.adapters import running_adapter
+from ciguard.model.traits import traits_of
 
-# Here a catalog puts the table in a bucket or another service, which no sandbox contains.
-_STORED_OUTSIDE = ("bigquery", "snowflake")
 # The second is an older spelling.
 _CONFIG_KEYS = ("catalog_name", "catalog")
 
@@ -33,7 +32,8 @@ def outside_catalog(node: Any, adapter: Any) -> str | None:
 
     A name that the adapter does not know gives None, so that the build fails as dbt's would.
     """
-    if adapter.type() not in _STORED_OUTSIDE or not hasattr(adapter, "get_catalog_integration"):
+    can_be_outside = traits_of(adapter.type()).has_outside_catalogs
+    if not can_be_outside or not hasattr(adapter, "get_catalog_integration"):
         return None
     from dbt.adapters.catalogs import DbtCatalogIntegrationNotFoundError
 

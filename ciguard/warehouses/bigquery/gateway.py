@@ -13,8 +13,8 @@ from google.auth.exceptions import GoogleAuthError
 
 from ciguard.dbt.core import patches
 from ciguard.guard.statements import Objection
+from ciguard.model.driver_errors import causes
 from ciguard.model.errors import ColumnDeniedError, OutageError
-from ciguard.redaction.messages import causes
 from ciguard.warehouses.bigquery.costs import Meter, reason
 from ciguard.warehouses.gateway import Gateway
 from ciguard.warehouses.outages import OutageKind

@@ -5,8 +5,12 @@ from contextlib import contextmanager
 from typing import Any
 
 from ciguard.dbt.core import patches
-from ciguard.dbt.core.disarming import BUILT_AS_DELTA, needs_location
+from ciguard.dbt.core.disarming import BUILT_AS_DELTA
+from ciguard.warehouses.databricks import needs_location
 from ciguard.warehouses.gateway import Gateway
+from ciguard.warehouses.outages import OutageKind, any_outage
+
+_TRANSPORT_ERRORS = ("databricks.RequestError", "databricks.InvalidServerResponseError")
 
 
 class DatabricksGateway(Gateway):
@@ -14,6 +18,9 @@ class DatabricksGateway(Gateway):
     def opened(self) -> Iterator[None]:
         with super().opened(), patches.CATALOG_RELATION.around(self._managed):
             yield
+
+    def outage_kind(self, error: BaseException) -> OutageKind | None:
+        return any_outage(error, _TRANSPORT_ERRORS)
 
     def _managed(self, build_relation: Callable[[Any, Any], Any], adapter: Any, model: Any) -> Any:
         """Have a sandbox's table managed. Under the catalog's root, its path is production's."""

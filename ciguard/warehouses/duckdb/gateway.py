@@ -12,15 +12,19 @@ from typing import Any
 
 from ciguard.dbt.core import patches
 from ciguard.guard.running_adapter import literal
+from ciguard.model.driver_errors import driver_error
 from ciguard.model.errors import CiguardError, OutageError
 from ciguard.warehouses.duckdb.enforcer import DuckDBEnforcer
 from ciguard.warehouses.duckdb.python_session import confined_python_models
 from ciguard.warehouses.gateway import Gateway
-from ciguard.warehouses.outages import OutageKind, duckdb_outage
+from ciguard.warehouses.outages import DISK_FULL, OutageKind
 
 # Older adapters keep a snapshot's changes in a lasting table of the default schema.
 _SNAPSHOT_STAGING = re.compile(r'\b(create)(?=\s+table\s+"?\w+__dbt_tmp\d+"?\s)')
 _LOCKED = re.compile(r"Could not set lock on file|File is already open in")
+_READ_ONLY = re.compile(
+    r"Invalid Input Error: Cannot execute statement of type .* is attached in read-only mode"
+)
 
 
 class DuckDBGateway(Gateway):
@@ -158,3 +162,15 @@ class DuckDBGateway(Gateway):
 
     def _file(self, path: str) -> Path:
         return (self.workspace.project_dir / path).resolve()
+
+
+def duckdb_outage(error: BaseException) -> OutageKind | None:
+    cause = driver_error(error)
+    kind = type(cause).__name__
+    if kind in ("FatalException", "ConnectionException"):
+        return "lost"
+    if kind in ("IOException", "TransactionException") and DISK_FULL.search(str(cause)):
+        return "lost"
+    if kind == "InvalidInputException" and _READ_ONLY.match(str(cause)):
+        return "denied"
+    return None

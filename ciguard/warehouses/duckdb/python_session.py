@@ -19,7 +19,7 @@ from ciguard.guard.interception import Interception
 from ciguard.guard.statements import Objection, judge_sql
 from ciguard.guard.statements.commands import has_effects
 from ciguard.guard.statements.keywords import TRANSACTION_CONTROL
-from ciguard.redaction.messages import causes
+from ciguard.model.driver_errors import causes
 from ciguard.sql.tokens import split, words
 from ciguard.warehouses.duckdb.enforcer import DuckDBEnforcer
 

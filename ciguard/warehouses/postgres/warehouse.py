@@ -1,14 +1,66 @@
-"""The Warehouse for Postgres."""
+"""The Warehouse for Postgres and Redshift, where a view holds on to what it reads."""
 
+import hashlib
+from collections.abc import Collection
+
+from ciguard.model.driver_errors import sqlstate
 from ciguard.model.facts import BuiltColumn, Columns
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import Sandbox
-from ciguard.warehouses.outages import sqlstate
+from ciguard.warehouses.generic import GenericWarehouse
 from ciguard.warehouses.postgres.gateway import PostgresGateway
-from ciguard.warehouses.postgres.server import SharedServer
+from ciguard.warehouses.protocol import BindingView
 
+_VIEWS_ON_OTHER_SCHEMAS = """
+    select distinct view_schema.nspname, view_class.relname, view_class.relkind::text
+    from pg_depend
+    join pg_rewrite on pg_rewrite.oid = pg_depend.objid
+    join pg_class view_class on view_class.oid = pg_rewrite.ev_class
+    join pg_namespace view_schema on view_schema.oid = view_class.relnamespace
+    join pg_class read_class on read_class.oid = pg_depend.refobjid
+    join pg_namespace read_schema on read_schema.oid = read_class.relnamespace
+    where view_schema.nspname in ({schemas}) and read_schema.nspname not in ({schemas})
+"""
 _LOCK_TIMEOUT = "3s"
 _LOCK_NOT_AVAILABLE = "55P03"
+
+
+class SharedServer(GenericWarehouse):
+    drop_seconds = 120
+
+    def binding_views(self, schemas: Collection[str]) -> list[BindingView]:
+        if not schemas:
+            return []
+        names = ", ".join(f"'{schema}'" for schema in schemas)
+        with self.gateway.housekeeping("free the sandbox's views from production"):
+            rows = self.gateway.rows(_VIEWS_ON_OTHER_SCHEMAS.format(schemas=names))
+        views = []
+        for schema, name, kind in sorted(rows):
+            relation = Relation(self.database, schema, name)
+            views.append(BindingView(relation, is_materialized=kind != "v"))
+        return views
+
+    def detach(self, view: BindingView) -> None:
+        """Copy a view's rows and point the view at them, so that the views on top stay."""
+        if view.is_materialized:
+            return
+        name = view.relation.identifier
+        name_hash = hashlib.md5(name.encode(), usedforsecurity=False).hexdigest()[:12]
+        original = self.dbt_relation(view.relation)
+        table = original.incorporate(path={"identifier": f"ciguard_copy_{name_hash}"})
+        execute = self.gateway.execute
+        with self.gateway.housekeeping("copy a view's rows"):
+            with self.dropping(f"the old copy of {name}"):
+                execute(f"drop table if exists {table}")
+            execute(f"create table {table} as select * from {original}")
+            with self.dropping(f"the old form of {name}"):
+                execute(f"create or replace view {original} as select * from {table}")
+
+    def drop_view(self, view: BindingView) -> None:
+        kind = "materialized view" if view.is_materialized else "view"
+        relation = view.relation
+        with self.dropping(f"the view {relation.schema}.{relation.identifier}"):
+            self.gateway.execute(f"drop {kind} if exists {self.dbt_relation(relation)} cascade")
 
 
 class Postgres(SharedServer):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
-from ciguard.warehouses.postgres.server_gateway import SharedServerGateway
+from ciguard.warehouses.postgres.gateway import SharedServerGateway
 
 
 class RedshiftGateway(SharedServerGateway):

@@ -1,5 +1,6 @@
 """The Gateway for Snowflake, which logs in no more often than the run has threads."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -7,10 +8,28 @@ from typing import Any
 
 from ciguard.dbt.core import patches
 from ciguard.guard.guard import Guard
+from ciguard.model.driver_errors import server_message
 from ciguard.warehouses.gateway import Gateway
+from ciguard.warehouses.outages import OutageKind, any_outage, outage_by_sqlstate
 from ciguard.warehouses.snowflake.enforcer import SnowflakeEnforcer
 from ciguard.warehouses.snowflake.sessions import Session, Sessions
 from ciguard.workspace.workspace import Workspace
+
+_CODE = re.compile(r"(-?\d{5,6})(?: \((\w{5})\))?: ")
+# No active warehouse, and a resource monitor whose quota is used up.
+_NO_COMPUTE = ("000606", "090073")
+# The connector's numbers for a failed request, and the service's for a login or a session.
+_LOST = ("25000", "390")
+_TRANSPORT_ERRORS = (
+    "snowflake.OperationalError",
+    "snowflake.HttpError",
+    "snowflake.InternalServerError",
+    "snowflake.ServiceUnavailableError",
+    "snowflake.GatewayTimeoutError",
+    "snowflake.BadGatewayError",
+    "snowflake.RequestTimeoutError",
+    "snowflake.TokenExpiredError",
+)
 
 
 class SnowflakeGateway(Gateway):
@@ -60,6 +79,9 @@ class SnowflakeGateway(Gateway):
         if session := self._in_use.get(id(connection)):
             session.note(sql, has_failed)
 
+    def outage_kind(self, error: BaseException) -> OutageKind | None:
+        return snowflake_outage(error)
+
     def _execute_model(self, execute: Any, runner: Any, model: Any, manifest: Any) -> Any:
         self.enforcer.dynamic_tables.disarm(self.interception.overlay, model)
         return execute(runner, model, manifest)
@@ -75,3 +97,15 @@ class SnowflakeGateway(Gateway):
             connections.close(connection)
         else:
             release(connections)
+
+
+def snowflake_outage(error: BaseException) -> OutageKind | None:
+    code = _CODE.match(server_message(error))
+    if code is None:
+        return any_outage(error, _TRANSPORT_ERRORS)
+    number, state = code.groups(default="")
+    if number in _NO_COMPUTE:
+        return "no-compute"
+    if number.startswith(_LOST):
+        return "lost"
+    return outage_by_sqlstate(state)

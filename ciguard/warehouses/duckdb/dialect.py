@@ -1,10 +1,10 @@
 """DuckDB's SQL for a comparison."""
 
-from ciguard.diff.dialects.standard import Condition, Dialect
+from ciguard.diff.dialect import Condition, Dialect
 from ciguard.sql.column_types import ColumnType
 
 
-class DuckDB(Dialect):
+class DuckDBDialect(Dialect):
     name = "duckdb"
     double_type = "double"
 

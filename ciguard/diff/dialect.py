@@ -2,9 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from pkgutil import resolve_name
 
 from sqlglot import exp
 
+from ciguard.diff.pair import NotComparableError
+from ciguard.model.traits import traits_of
 from ciguard.sql.column_types import ColumnType
 
 # Given the SQL of two values, it returns a condition.
@@ -90,3 +93,11 @@ class Dialect(ABC):
     def with_column_names(self, table: str, names: Sequence[str]) -> str:
         """A table whose columns are named by position, since its own names may be repeated."""
         return f"(select * from {table} as numbered ({', '.join(names)}))"
+
+
+def dialect_of(adapter: str) -> Dialect:
+    name = traits_of(adapter).diff_dialect
+    if name is None:
+        raise NotComparableError(f"ciguard cannot compare data on {adapter}")
+    dialect: Dialect = resolve_name(name)()
+    return dialect

@@ -1,6 +1,6 @@
 """Snowflake's SQL for a comparison."""
 
-from ciguard.diff.dialects.standard import Dialect
+from ciguard.diff.dialect import Dialect
 from ciguard.sql.column_types import ColumnType
 
 _SEMI_STRUCTURED = ("variant", "object", "array")
@@ -16,7 +16,7 @@ _FORMATS = {
 }
 
 
-class Snowflake(Dialect):
+class SnowflakeDialect(Dialect):
     name = "snowflake"
     instant_type = "timestamp_ltz"
 

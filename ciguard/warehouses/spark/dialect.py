@@ -1,6 +1,6 @@
 """The SQL of Spark and Databricks for a comparison."""
 
-from ciguard.diff.dialects.standard import Condition, Dialect
+from ciguard.diff.dialect import Condition, Dialect
 from ciguard.sql.column_types import ColumnType
 
 # By default, JSON keeps only the milliseconds of a timestamp.
@@ -10,7 +10,7 @@ _JSON_OPTIONS = (
 )
 
 
-class Spark(Dialect):
+class SparkDialect(Dialect):
     name = "spark"
     double_type = "double"
     text_type = "string"

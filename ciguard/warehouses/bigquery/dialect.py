@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from ciguard.diff.dialects.standard import Condition, Dialect
+from ciguard.diff.dialect import Condition, Dialect
 from ciguard.sql.column_types import ColumnType
 
 
-class BigQuery(Dialect):
+class BigQueryDialect(Dialect):
     name = "bigquery"
     double_type = "float64"
     text_type = "string"

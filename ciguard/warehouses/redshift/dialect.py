@@ -1,6 +1,6 @@
 """Redshift's SQL for a comparison."""
 
-from ciguard.diff.dialects.standard import Dialect
+from ciguard.diff.dialect import Dialect
 from ciguard.sql.column_types import ColumnType
 
 # These types have no cast to text, or one that loses values.
@@ -14,7 +14,7 @@ _TO_TEXT = {
 }
 
 
-class Redshift(Dialect):
+class RedshiftDialect(Dialect):
     name = "redshift"
     text_type = "varchar(65535)"
     max_entries = 1600

@@ -1,10 +1,10 @@
 """Postgres's SQL for a comparison."""
 
-from ciguard.diff.dialects.standard import Condition, Dialect
+from ciguard.diff.dialect import Condition, Dialect
 from ciguard.sql.column_types import ColumnType
 
 
-class Postgres(Dialect):
+class PostgresDialect(Dialect):
     name = "postgres"
     text_type = "text"
     max_entries = 1600
