@@ -397,6 +397,7 @@ def test_only_the_files_that_read_the_clock_are_parsed_again(repo, full_parses):
         "fetched": "context.get('run_' ~ 'started_at') | string",
         "indexed": "modules['datetime']['datetime']['utcnow']() | string",
         "in_macro": "moment()",
+        "dated": "modules.datetime.datetime.today().isoformat()",
     }
     for name, clock in clocks.items():
         put(repo, f"models/{name}.sql", f"{{{{ config(tags=[{clock}]) }}}} select 1")
@@ -449,6 +450,14 @@ def renew_cache(**options):
 def test_the_command_says_when_the_clock_leaves_no_cache(repo):
     repo.append("dbt_project.yml", f'seeds: {{+tags: "{{{{ {NOW} }}}}"}}\n')
     assert "no cache is kept" in renew_cache()
+
+
+def test_a_macro_that_is_named_like_the_clock_leaves_the_cache(repo):
+    put(repo, "macros/now.sql", "{% macro now() %}current_timestamp{% endmacro %}")
+    recent = "{% test recent(model) %}select {{ shop.now() }}, {{ now() }}{% endtest %}"
+    put(repo, "macros/recent.sql", recent)
+    put(repo, "models/sources.yml", source_entry(tables=[{"name": "rates", "tests": ["recent"]}]))
+    assert "no cache is kept" not in renew_cache()
 
 
 def test_the_main_branchs_cache_is_only_its_latest_full_parse(repo, full_parses):

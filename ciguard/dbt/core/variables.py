@@ -4,13 +4,15 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import date
+from itertools import pairwise
 from typing import Any
 
 from ciguard.dbt.core import patches
 from ciguard.dbt.env_vars import env_var_calls
 
-# Every way from a template to the time leads through one of these names.
-_CLOCK = frozenset({"run_started_at", "now", "utcnow", "today"})
+# Every way from a template to the time leads through `run_started_at` or one of these.
+_CLOCK_METHODS = ("now", "utcnow", "today")
 
 
 @dataclass
@@ -56,12 +58,11 @@ def watch_clock() -> Iterator[set[str | None]]:
 
     def watched(look_up: Any) -> Any:
         def watching(*arguments: Any, **keywords: Any) -> Any:
-            for argument in arguments:
-                if type(argument) is str and argument in _CLOCK:
-                    file = _file_being_parsed()
-                    # The project's hooks are kept as templates, and rendered when they run.
-                    if file is None or file.parse_file_type != "hook":
-                        file_ids.add(file and file.file_id)
+            if _reads_clock(arguments):
+                file = _file_being_parsed()
+                # The project's hooks are kept as templates, and rendered when they run.
+                if file is None or file.parse_file_type != "hook":
+                    file_ids.add(file and file.file_id)
             return look_up(*arguments, **keywords)
 
         return watching
@@ -73,6 +74,18 @@ def watch_clock() -> Iterator[set[str | None]]:
         patches.JINJA_CALL.wrapped(watched),
     ):
         yield file_ids
+
+
+def _reads_clock(arguments: tuple[Any, ...]) -> bool:
+    """A macro may have a method's name, as `dbt_date.now` does, and write nothing but SQL."""
+    for owner, name in pairwise(arguments):
+        if type(name) is not str:
+            continue
+        if name == "run_started_at":
+            return True
+        if name in _CLOCK_METHODS:
+            return issubclass(owner if isinstance(owner, type) else type(owner), date)
+    return False
 
 
 def _file_being_parsed() -> Any:
