@@ -13,8 +13,8 @@ from ciguard.dbt.core.parser import Parser
 from ciguard.dbt.core.runner import Runner
 from ciguard.model.errors import CiguardError, ParseError, UnreadableError
 from ciguard.model.facts import Facts
+from ciguard.model.gaps import Why
 from ciguard.model.project import Relation
-from ciguard.model.report import Unchecked
 from ciguard.redaction.messages import tidy
 from ciguard.sandbox.schemas import Schemas
 from ciguard.warehouses.gateway import Gateway
@@ -88,7 +88,7 @@ class DbtConnection:
         facts = Facts(bytes_billed=self._gateway.bytes_billed())
         facts.notices += self._gateway.cost_notices()
         for node_id, reason in self._gateway.unestimated().items():
-            facts.unchecked.append(Unchecked(node_id, "cost", reason))
+            facts.unchecked.append(Why.NOT_ESTIMATED.gap(node_id, error=reason))
         return facts
 
     def _credentials(self, target: str) -> Any:

@@ -21,11 +21,17 @@ from ciguard.dbt.core.subqueries import subqueries_named
 from ciguard.dbt.core.table_catalogs import leave_catalog, outside_catalog
 from ciguard.guard.overlay.sequences import copy_sequence
 from ciguard.guard.search_path import can_search_sandbox
-from ciguard.model.errors import NEEDS_WAREHOUSE, CiguardError, OutageError, RenderError
+from ciguard.model.driver_errors import causes
+from ciguard.model.errors import (
+    CiguardError,
+    OfflineError,
+    OutageError,
+    RenderError,
+)
 from ciguard.model.facts import Columns, CompiledModel
+from ciguard.model.gaps import Gap, Why
 from ciguard.model.progress import Progress
 from ciguard.model.project import Node, Relation
-from ciguard.model.report import Unchecked
 from ciguard.model.run import Incidents, Outcome, Run
 from ciguard.redaction.explainer import Explainer
 from ciguard.sandbox.schemas import Schemas
@@ -108,15 +114,14 @@ class DbtSide:
     def has_end_hooks(self) -> bool:
         return bool(self._project_hooks("on-run-end"))
 
-    def left_undone(self, node_id: str) -> list[Unchecked]:
+    def left_undone(self, node_id: str) -> list[Gap]:
         dbt_node = subset.find_node(self._parsed.manifest, node_id)
         keep_grants = self._gateway.guard.run_all_hooks
         node = self.project.nodes[node_id]
         undone = list(disarmed_parts(node, dbt_node, self.project.adapter, keep_grants))
         is_stored = node.has_rows and node.materialized != "view"
         if is_stored and (catalog := outside_catalog(dbt_node, self._parsed.adapter)):
-            reason = f"it was built as an ordinary table, and not in the catalog `{catalog}`"
-            undone.append(Unchecked(node_id, "catalog", reason))
+            undone.append(Why.OUTSIDE_CATALOG.gap(node_id, catalog=catalog))
         return undone
 
     def own_sql(self, node_id: str) -> str:
@@ -308,8 +313,8 @@ class DbtSide:
         except OutageError:
             raise
         except Exception as error:
-            if NEEDS_WAREHOUSE in str(error):
-                raise RenderError(NEEDS_WAREHOUSE) from error
+            if any(isinstance(cause, OfflineError) for cause in causes(error)):
+                raise OfflineError from error
             # It is not in dbt's log, since no command of dbt's is running.
             self._runner.show_if_verbose(str(error))
             incidents = gateway.guard.take_incidents()

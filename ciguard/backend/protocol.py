@@ -8,9 +8,9 @@ from typing import Any, Literal, Protocol, TypeVar
 
 from ciguard.model.errors import RenderError
 from ciguard.model.facts import Caveats, Columns, CompiledModel, Facts
+from ciguard.model.gaps import Gap
 from ciguard.model.progress import Progress
 from ciguard.model.project import Project, Relation
-from ciguard.model.report import Unchecked
 from ciguard.model.run import Run
 from ciguard.model.sandbox import Sandbox
 from ciguard.redaction.explainer import Explainer
@@ -85,7 +85,7 @@ class Side(Protocol):
 
     def has_end_hooks(self) -> bool: ...
 
-    def left_undone(self, node_id: str) -> list[Unchecked]:
+    def left_undone(self, node_id: str) -> list[Gap]:
         """What a build leaves out of the node, because it would reach outside the sandbox."""
 
     def own_sql(self, node_id: str) -> str:

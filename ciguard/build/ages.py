@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Set
 from itertools import product
 
 from ciguard.backend.protocol import Side
+from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import reachable, with_ancestors
 from ciguard.model.project import Project
 from ciguard.model.sandbox import Sandbox
@@ -11,7 +12,7 @@ from ciguard.model.sandbox import Sandbox
 
 def mixed_ages(
     head: Side, base: Side, node_id: str, base_ids: Mapping[str, str], is_old: Callable[[str], bool]
-) -> str | None:
+) -> Gap | None:
     """Say why a difference may not be the change's own, if there is such a reason.
 
     That takes a change that swaps one input for another with the same origin, where one of the two
@@ -26,10 +27,7 @@ def mixed_ages(
         origins = with_ancestors(head.project, [new]) & with_ancestors(base.project, [old])
         if any(_reads_outside(head.project, origin) for origin in origins):
             new_name, old_name = head.project.nodes[new].name, base.project.nodes[old].name
-            return (
-                f"the head reads {new_name} and the base {old_name}, "
-                "which may hold the same data as of different times"
-            )
+            return Why.MIXED_AGES.gap(name=new_name, other=old_name)
     return None
 
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from ciguard.backend.protocol import Connection
 from ciguard.model.diff import DiffCost
+from ciguard.model.gaps import Gap, Why
 from ciguard.model.settings import Settings
 from ciguard.model.sizes import TIB
 
@@ -24,16 +25,16 @@ class Allowance:
     def has_room(self, count: int) -> bool:
         return self._compared + count <= self._limit
 
-    def admit(self, reserved: int = 0) -> str | None:
+    def admit(self, reserved: int = 0) -> Gap | None:
         """Count a node against the limit, or say why there is no room beside those `reserved`."""
         if refusal := self.out_of_time():
             return refusal
         if not self.has_room(reserved + 1):
-            return f"`diff.limit` in ciguard.yml is {self._limit}, and was reached"
+            return Why.DIFF_LIMIT.gap(count=self._limit)
         self._compared += 1
         return None
 
-    def out_of_time(self) -> str | None:
+    def out_of_time(self) -> Gap | None:
         return self._out_of_time if self._seconds >= self._timeout else None
 
     @contextmanager
@@ -42,7 +43,7 @@ class Allowance:
         started = time.monotonic()
         seconds_left = max(self._timeout - self._seconds, at_least)
         try:
-            with self._connection.rationed(seconds_left, self._out_of_time):
+            with self._connection.rationed(seconds_left, self._out_of_time.reason):
                 yield
         finally:
             self._seconds += time.monotonic() - started
@@ -58,5 +59,5 @@ class Allowance:
         return [DiffCost(self.builds, self._seconds, billed, cost)]
 
     @property
-    def _out_of_time(self) -> str:
-        return f"`diff.timeout` in ciguard.yml is {self._timeout:g} s, and has run out"
+    def _out_of_time(self) -> Gap:
+        return Why.DIFF_TIMEOUT.gap(count=f"{self._timeout:g}")

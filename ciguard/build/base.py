@@ -9,6 +9,7 @@ from ciguard.build.placement import BasePlacement
 from ciguard.build.production import Production
 from ciguard.model.errors import RenderError
 from ciguard.model.facts import CompiledModel, Facts
+from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import ancestors_first, in_order, reachable, with_ancestors
 from ciguard.model.plan import Plan
 from ciguard.model.project import Relation
@@ -16,19 +17,18 @@ from ciguard.model.run import Run
 from ciguard.model.views import same_as_view
 
 
-def why_failed(side: Side, run: Run, whose: str, among: Set[str] | None = None) -> str | None:
-    """Say what failed first in a run, or first of these nodes. `whose` leads the node's name."""
+def why_failed(side: Side, run: Run, attempt: str, among: Set[str] | None = None) -> Gap | None:
+    """Say what failed first in a run, or first of these nodes. `attempt` leads the node's name."""
     if run.hook_error:
-        return f"an on-run-start hook failed before {whose} it"
+        return Why.ATTEMPT_HOOK_FAILED.gap(attempt=attempt)
     for node_id in in_order(side.project, run.outcomes):
         node = side.project.nodes[node_id]
         if run.passed(node_id) or (among is not None and node_id not in among):
             continue
         if refused := run.incidents.refused.get(node_id):
-            return f"{whose} {node.name} was stopped: it {refused.what}"
+            return Why.ATTEMPT_STOPPED.gap(attempt=attempt, name=node.name, what=refused.what)
         cause, _ = blame.cause_and_location(side, node, run)
-        first_line = cause.partition("\n")[0]
-        return f"{whose} {node.name} failed: {first_line}"
+        return Why.ATTEMPT_FAILED.gap(attempt=attempt, name=node.name, error=blame.clause(cause))
     return None
 
 
@@ -65,7 +65,7 @@ class BaseBuild:
         unshared: Set[str],
         known: Facts,
         other_copies: Mapping[str, Relation],
-    ) -> dict[str, str]:
+    ) -> dict[str, Gap]:
         """Build these nodes as they really are, or a test's parents. Give why any of them failed.
 
         `wanted` has the base's id of each. It reads the head's copy of each parent that is not
@@ -85,15 +85,15 @@ class BaseBuild:
             if problem := why_failed(self.side, run, "the base's build of", needed):
                 problems[node_id] = problem
             elif self._reads_the_heads_files(needed):
-                problems[node_id] = "it names a file by its absolute path, where the head's is"
+                problems[node_id] = Why.ABSOLUTE_PATH.gap()
             elif old.is_test:
                 continue
             elif node_id not in self._learned.base_columns:
-                problems[node_id] = "the base's columns could not be read"
+                problems[node_id] = Why.NO_BASE_COLUMNS.gap()
             elif not old.is_ephemeral:
                 self.side.read_at(base_id, self.side.sandbox_place(base_id))
             elif self.form_for_rows == "stored":
-                problems[node_id] = "it was ephemeral, and would read the head's files or functions"
+                problems[node_id] = Why.WAS_EPHEMERAL.gap()
         return problems
 
     def read_columns(self, ids: Collection[str], known: Facts) -> Facts:

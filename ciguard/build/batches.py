@@ -3,6 +3,7 @@
 import re
 from collections.abc import Set
 
+from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import reachable, with_ancestors
 from ciguard.model.project import Node, Project
 from ciguard.selection.reasons import listing
@@ -27,7 +28,7 @@ _AGGREGATES = re.compile(r"\b(?:count\w*|sum|avg|min|max|median|\w+_agg|listagg)
 _EXCLUDES = re.compile(r"\bnot\s+(?:exists|in\s*\(\s*select)\b|\b(?:except|minus|anti|limit)\b")
 
 
-def window_may_explain(project: Project, test: Node, built_here: Set[str]) -> str | None:
+def window_may_explain(project: Project, test: Node, built_here: Set[str]) -> Gap | None:
     """Why a data test's failure may be due to the missing batches, or None if it cannot be.
 
     `built_here` has the nodes that are read in the sandbox.
@@ -54,7 +55,7 @@ def window_may_explain(project: Project, test: Node, built_here: Set[str]) -> st
         if not any(_may_alter_rows(project, project.nodes[key], only_nulls) for key in readers):
             return None
     models = [project.nodes[key].name for key in partial if _is_microbatch(project.nodes[key])]
-    return f"only the last batches of {listing(models)} were built, which may explain it"
+    return Why.BATCHES_MAY_EXPLAIN.gap(test.id, names=listing(models))
 
 
 def _partial_ancestors(project: Project, test: Node, built_here: Set[str]) -> set[str]:

@@ -9,6 +9,7 @@ from ciguard.build.causes import other_side
 from ciguard.build.failure_location import file_text, locate_failure
 from ciguard.build.remedies import compile_command, likely_remedy
 from ciguard.jinja.error_lines import line_naming
+from ciguard.model.gaps import Why
 from ciguard.model.graph import inlined_parents
 from ciguard.model.project import Location, Node, Project
 from ciguard.model.report import Finding, Severity
@@ -102,8 +103,27 @@ def with_new_rows(finding: Finding, new: int, total: int) -> Finding:
 
 def with_unknown_base(finding: Finding, reason: str) -> Finding:
     """The finding of a test whose failure may be an old one."""
-    clause = reason.partition("\n")[0].removesuffix(".")
-    return replace(finding, fix=f"{finding.fix} Whether main fails alike is not known: {clause}.")
+    fix = f"{finding.fix} Whether main fails alike is not known: {clause(reason)}."
+    return replace(finding, fix=fix)
+
+
+def clause(error: object) -> str:
+    """An error as a part of another sentence. A warehouse's may run over many lines."""
+    return str(error).partition("\n")[0].removesuffix(".")
+
+
+def what_went_wrong(side: Side, node: Node, run: Run) -> str:
+    """What `node_failure` gives as the cause."""
+    outcome = run.outcomes[node.id]
+    if refused := run.incidents.refused.get(node.id):
+        return f"it {tidy(refused.what)}."
+    if node.kind == "test" and outcome.status != "error":
+        return f"{_what_was_found(side.project, node, outcome.rows)}."
+    if node.kind == "unit_test" and outcome.status != "error":
+        return _difference(side, node, outcome)
+    cause, _ = cause_and_location(side, node, run)
+    misreported = _misreported(node, cause)
+    return misreported[0] if misreported else cause
 
 
 def cause_and_location(side: Side, node: Node, run: Run) -> tuple[str, Location]:
@@ -126,21 +146,30 @@ def hidden_ref(cause: str) -> tuple[str, str] | None:
     )
 
 
+def _misreported(node: Node, cause: str) -> tuple[str, str] | None:
+    """The true cause and its fix, where the error's own words would mislead."""
+    if node.kind == "seed" and "StopIteration" in cause:
+        return "its file is empty.", "Give it a header row, or delete it."
+    if "\ufeff" in cause:
+        return (
+            "its file starts with a byte order mark, which dbt sends to the warehouse.",
+            'Save the file as "UTF-8" and not as "UTF-8 with BOM".',
+        )
+    return hidden_ref(cause)
+
+
 def _does_not_build(side: Side, node: Node, cause: str, location: Location, run: Run) -> Finding:
     fix = likely_remedy(node, cause, has_sql=bool(side.own_sql(node.id)))
-    if hidden := hidden_ref(cause):
-        cause, fix = hidden
-    elif node.kind == "seed" and "StopIteration" in cause:
-        cause, fix = "its file is empty.", "Give it a header row, or delete it."
-    elif "\ufeff" in cause:
-        cause = "its file starts with a byte order mark, which dbt sends to the warehouse."
-        fix = 'Save the file as "UTF-8" and not as "UTF-8 with BOM".'
+    if misreported := _misreported(node, cause):
+        cause, fix = misreported
     elif _NO_RELATION.search(cause) and _reads_a_source(side, node):
         fix = (
             f"Correct the name, or give the target `{side.project.target}` that table. "
             "With `defer` in ciguard.yml, sources are read from production."
         )
-    elif "does not exist" in cause and run.incidents.skipped_hooks:
+    elif "does not exist" in cause and Why.HOOK_SKIPPED in {
+        gap.why for gap in run.incidents.unchecked
+    }:
         fix += " If a skipped hook makes what is missing, run that hook on the target once."
     message = f"{node.name} does not build: {cause}"
     return Finding(
@@ -252,8 +281,7 @@ def _refusal(side: Side, node: Node, refused: RefusedStatement) -> Finding:
     message = f"{node.name} sends a statement that {what}{through}. {outcome}"
     fix = "Write only to {{ this }}, or move the statement into a hook, which ciguard skips."
     # The line is one that names the macro, what was to be written, or a way to send a statement.
-    written = what.rpartition(" ")[2]
-    names = (refused.macro, written, "run_query", "set_sql_header", "sql_header")
+    names = (refused.macro, refused.target, "run_query", "set_sql_header", "sql_header")
     quoted_names = " ".join(f"'{name}'" for name in names if name)
     line = line_naming(quoted_names, file_text(side, node))
     return Finding(refused.rule, "error", message, fix, node.id, path=node.path, line=line)

@@ -24,11 +24,11 @@ from ciguard.build.waves import Waves
 from ciguard.diff.failing_rows import NewRows
 from ciguard.model.errors import OutageError, UnreadableError
 from ciguard.model.facts import Facts
+from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import in_order
 from ciguard.model.plan import Change
 from ciguard.model.progress import Progress
 from ciguard.model.project import Node
-from ciguard.model.report import Unchecked
 from ciguard.model.settings import Options, Settings, compares_data, may_spare
 from ciguard.sandbox.kept import Ledger
 from ciguard.sandbox.schemas import Schemas
@@ -142,7 +142,7 @@ class Builder:
                 ids.append(node_id)
         unbuilt = why_not_built(project, in_order(project, [*known.parents, *ids]), known.results)
         for node_id in self.shaped_by_rows([*built, *known.parents]):
-            unbuilt[node_id] = f"they depend on rows, and {empty.NO_ROWS}"
+            unbuilt[node_id] = Why.COLUMNS_WITHOUT_ROWS.gap(node_id)
         unread = [node_id for node_id in ids if node_id not in known.columns]
         unread = [node_id for node_id in unread if node_id not in known.spared]
         return read_columns(self.head, unread, unbuilt, known.results)
@@ -261,7 +261,7 @@ class Builder:
         # The kept sandbox may leave nothing to build, and then the unit tests get the hooks.
         self.head.add_hooks(with_end=runs_all_hooks)
         if not runs_all_hooks and self.head.has_end_hooks():
-            learned.unchecked.append(Unchecked(None, "hook", "on-run-end hooks were skipped"))
+            learned.unchecked.append(Why.END_HOOKS_SKIPPED.gap())
 
     def _rerun_on_base(self, tests: Collection[Node], known: Facts) -> Mapping[str, NewRows | str]:
         is_wanted = tests and self.change.base and self.settings.enforce != "all"
@@ -269,9 +269,9 @@ class Builder:
             return {}
         return rerun_on_base(self._counterparts, tests, known)
 
-    def _obstacle(self, known: Facts) -> str | None:
+    def _obstacle(self, known: Facts) -> Gap | None:
         if self.options.empty:
-            return empty.NO_ROWS
+            return Why.EMPTY_RUN.gap()
         return obstacle(self.change, self.settings, self.changed_paths(), known)
 
     def _reconfigures_hooks(self) -> bool:

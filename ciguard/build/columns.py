@@ -8,20 +8,21 @@ from ciguard.backend.protocol import Side
 from ciguard.build import blame
 from ciguard.model.errors import RenderError
 from ciguard.model.facts import Facts
-from ciguard.model.report import Result, Unchecked
+from ciguard.model.gaps import Gap, Why
+from ciguard.model.report import Result
 from ciguard.model.run import Run
 
 
 def read_columns(
-    side: Side, ids: Collection[str], unbuilt: Mapping[str, str], results: Mapping[str, Result]
+    side: Side, ids: Collection[str], unbuilt: Mapping[str, Gap], results: Mapping[str, Result]
 ) -> Facts:
     """`unbuilt` says why a node has no columns to read."""
     learned = Facts()
     results = ChainMap(learned.results, dict(results))
     with side.one_connection():
         for node_id in ids:
-            if reason := unbuilt.get(node_id) or _read(side, node_id, results, learned):
-                learned.unchecked.append(Unchecked(node_id, "columns", reason))
+            if gap := unbuilt.get(node_id) or _read(side, node_id, results, learned):
+                learned.unchecked.append(gap)
     return learned
 
 
@@ -40,7 +41,7 @@ def read_parents_columns(side: Side, ids: Collection[str], known: Facts) -> Fact
     return learned
 
 
-def _read(side: Side, node_id: str, results: Mapping[str, Result], learned: Facts) -> str | None:
+def _read(side: Side, node_id: str, results: Mapping[str, Result], learned: Facts) -> Gap | None:
     """Why its columns could not be read, if they could not."""
     node = side.project.nodes[node_id]
     if node.kind == "function":
@@ -56,8 +57,8 @@ def _read(side: Side, node_id: str, results: Mapping[str, Result], learned: Fact
             learned.results[node_id] = "fail"
             failure = blame.build_failure(side, node, str(error), error.statement, Run())
             learned.failures.append(failure)
-        return f"they could not be read: {error}"
+        return Why.COLUMNS_UNREADABLE.gap(node_id, error=error)
     if not columns:
-        return "its materialization left no table or view"
+        return Why.NO_RELATION.gap(node_id)
     learned.columns[node_id] = columns
     return None

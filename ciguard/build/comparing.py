@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from ciguard.backend.protocol import Side
+from ciguard.build.blame import clause
 from ciguard.build.columns import read_columns
 from ciguard.build.counterparts import Counterparts
 from ciguard.build.pairs import Candidate, candidate, renamed_columns, words_of
@@ -18,11 +19,11 @@ from ciguard.diff.pair import Comparison, NotComparableError, Pair, Query, Table
 from ciguard.model.diff import Diff
 from ciguard.model.errors import RenderError
 from ciguard.model.facts import Facts, Likeness
+from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import in_order, inlined_parents, table_parents, with_descendants
 from ciguard.model.plan import Change
 from ciguard.model.progress import Progress
 from ciguard.model.project import Node
-from ciguard.model.report import Unchecked
 from ciguard.model.settings import Settings
 
 
@@ -58,7 +59,7 @@ class Comparer:
                 if any(part.id in plan.requeried for part in (node, *inlined_parents(head, node))):
                     self._edited.add(node.id)
 
-    def compare_built(self, facts: Facts, obstacle: str | None) -> None:
+    def compare_built(self, facts: Facts, obstacle: Gap | None) -> None:
         """Settle all that has been built, a level at a time, nearest to the change first."""
         while level := self._next_level(facts, obstacle):
             if not self._has_begun:
@@ -69,14 +70,14 @@ class Comparer:
             facts.add(Facts(columns=described.columns, compiled=described.compiled))
             for node_id in level:
                 if node_id not in facts.columns:
-                    self._leave_out(node_id, "its columns could not be read", facts)
+                    self._leave_out(node_id, Why.NO_COLUMNS.gap(), facts)
             level = [node_id for node_id in level if node_id in facts.columns]
             base_ids = self.change.plan.base_ids
             with self.allowance.spending():
                 self._count([node_id for node_id in level if node_id not in base_ids], facts)
                 self._compare([node_id for node_id in level if node_id in base_ids], facts)
 
-    def compare_the_rest(self, facts: Facts, obstacle: str | None) -> None:
+    def compare_the_rest(self, facts: Facts, obstacle: Gap | None) -> None:
         """Give what is left of the limit to the nodes that were put off."""
         self._is_last_round = True
         self.likenesses.put_off.clear()
@@ -91,7 +92,7 @@ class Comparer:
             if is_open and project.nodes[node_id].has_rows:
                 self._leave_out(node_id, reason, facts)
 
-    def _next_level(self, facts: Facts, obstacle: str | None) -> list[str]:
+    def _next_level(self, facts: Facts, obstacle: Gap | None) -> list[str]:
         """Settle what needs no comparison, and give the nodes that are ready for one."""
         level: list[str] = []
         for node in (self.change.head.nodes[node_id] for node_id in self.likenesses.affected):
@@ -101,7 +102,7 @@ class Comparer:
             if self.likenesses.of(node.id) or inherited is None or not is_built:
                 continue
             if inherited == "unknown" and not self.change.plan.nodes[node.id].changed:
-                self._leave_out(node.id, obstacle or "a parent's data was not compared", facts)
+                self._leave_out(node.id, obstacle or Why.PARENT_NOT_COMPARED.gap(), facts)
             elif reason := obstacle or self._opted_out(node):
                 self._leave_out(node.id, reason, facts)
             elif self._can_wait(node):
@@ -125,7 +126,7 @@ class Comparer:
         parents = set(table_parents(self.change.head, node)) - self._alike
         return all(self.likenesses.of(parent) != "different" for parent in parents)
 
-    def _admit(self, node: Node, admitted: Collection[str]) -> str | None:
+    def _admit(self, node: Node, admitted: Collection[str]) -> Gap | None:
         """Why the limits have no room for a node. The edited ones have theirs reserved."""
         if node.id not in self._comparable:
             return self.allowance.out_of_time()
@@ -134,16 +135,16 @@ class Comparer:
         waiting = self._edited.difference(admitted)
         return self.allowance.admit(sum(self.likenesses.of(edited) is None for edited in waiting))
 
-    def _opted_out(self, node: Node) -> str | None:
+    def _opted_out(self, node: Node) -> Gap | None:
         """Below a node that opts out, a comparison would need that node's base version too."""
         if not diff_options(node).enabled:
             for below in with_descendants(self.change.head, [node.id]):
                 self._opted_out_above.setdefault(below, node.name)
-            return "its meta says `diff: false`"
+            return Why.OPTED_OUT.gap()
         if node.is_semantic:
-            return "it defines measures, and has no rows to compare"
+            return Why.SEMANTIC.gap()
         if name := self._opted_out_above.get(node.id):
-            return f"it is built from {name}, whose meta says `diff: false`"
+            return Why.OPTED_OUT_ABOVE.gap(name=name)
         return None
 
     def _count(self, ids: Collection[str], facts: Facts) -> None:
@@ -154,7 +155,7 @@ class Comparer:
             jobs[node_id] = partial(count_rows, node_id, table)
         for node_id, answer in head.run_jobs(jobs).items():
             if isinstance(answer, RenderError):
-                self._leave_out(node_id, f"its rows could not be counted: {answer}", facts)
+                self._leave_out(node_id, Why.COUNT_FAILED.gap(error=clause(answer)), facts)
             else:
                 facts.diffs[node_id] = answer
                 self.likenesses.settle({node_id: "different"})
@@ -173,10 +174,10 @@ class Comparer:
         compared = {}
         for node_id, answer in prepared.head.run_jobs(jobs).items():
             if isinstance(answer, RenderError):
-                self._leave_out(node_id, f"the comparison failed: {answer}", facts)
+                self._leave_out(node_id, Why.COMPARISON_FAILED.gap(error=clause(answer)), facts)
             elif isinstance(answer, NotComparableError):
                 # Both sides have the node, so its children can be compared.
-                self._leave_out(node_id, str(answer), facts, "different")
+                self._leave_out(node_id, answer.gap, facts, "different")
             else:
                 compared[node_id] = answer
         observed = self._second_builds.observe(prepared.head, compared, facts)
@@ -196,7 +197,7 @@ class Comparer:
                         self.counterparts, head, node, facts, self.settings, renamed
                     )
                 except RenderError as error:
-                    self._leave_out(node_id, f"its SQL could not be read: {error}", facts)
+                    self._leave_out(node_id, Why.SQL_UNREADABLE.gap(error=clause(error)), facts)
         return candidates
 
     def _conclude(self, head: Side, found: Candidate, observed: Observed, facts: Facts) -> None:
@@ -249,7 +250,7 @@ class Comparer:
             )
         return None
 
-    def _doubt_about_sameness(self, node: Node) -> str | None:
+    def _doubt_about_sameness(self, node: Node) -> Gap | None:
         """Why equal rows here do not mean that production's will be equal."""
         head, base = self.change.head, self.counterparts.base.side.project
         plan = self.change.plan
@@ -259,23 +260,21 @@ class Comparer:
                 continue
             old = base.nodes[plan.base_ids[part.id]]
             if edits_incremental_branch(head, base, part, old):
-                return "the edit bears on its incremental runs, and only first builds are compared"
+                return Why.EDIT_IS_INCREMENTAL.gap()
             if edits_target_branch(head, base, part, old):
-                return f"the edit lies in a branch on `target`, and only {head.target} is compared"
+                return Why.EDIT_IS_FOR_TARGET.gap(target=head.target)
         if is_protected(node) and Relations(self.change).predecessor(node) is None:
-            return "it moves to a new table, which starts without its history"
+            return Why.HISTORY_LEFT.gap()
         if node.keeps_rows and node.config.get("incremental_strategy") == "microbatch":
-            return "its last batches are the same on both sides, but no others were built"
+            return Why.SAME_BATCHES.gap()
         if any(self.likenesses.of(parent) == "unknown" for parent in node.parents):
-            return "its rows are the same here, but a parent's data was not compared"
+            return Why.SAME_BELOW_UNKNOWN.gap()
         return None
 
     def _leave_out(
-        self, node_id: str, reason: str, facts: Facts, likeness: Likeness = "unknown"
+        self, node_id: str, gap: Gap, facts: Facts, likeness: Likeness = "unknown"
     ) -> None:
-        # The reason completes other sentences, and a warehouse's error may run over lines.
-        clause = reason.partition("\n")[0].removesuffix(".")
-        facts.unchecked.append(Unchecked(node_id, "data", clause))
+        facts.unchecked.append(gap.at(node_id, "data"))
         self.likenesses.settle({node_id: likeness})
 
 

@@ -11,6 +11,7 @@ from ciguard.build.base import BaseBuild, why_failed
 from ciguard.build.likeness import Likenesses
 from ciguard.build.placement import HeadPlacement
 from ciguard.model.facts import Facts
+from ciguard.model.gaps import Gap
 from ciguard.model.graph import ancestors_first
 from ciguard.model.plan import Change
 from ciguard.model.project import Relation
@@ -22,7 +23,7 @@ class Prepared:
     # The side on which to read the head's version of the nodes.
     head: Side
     # Why a node cannot be had on both sides, by its id.
-    problems: Mapping[str, str]
+    problems: Mapping[str, Gap]
 
 
 @dataclass
@@ -93,7 +94,7 @@ class Counterparts:
         self._built_again |= {node_id: run.passed(node_id) for node_id in due}
         return side, {node_id for node_id, passed in self._built_again.items() if passed}
 
-    def mixed_ages(self, head: Side, node_id: str) -> str | None:
+    def mixed_ages(self, head: Side, node_id: str) -> Gap | None:
         base = self.base.side
 
         def is_old(parent_id: str) -> bool:
@@ -104,7 +105,7 @@ class Counterparts:
 
         return mixed_ages(head, base, node_id, self.change.plan.base_ids, is_old)
 
-    def _fresh_head(self, ids: Collection[str]) -> tuple[Side, dict[str, str]]:
+    def _fresh_head(self, ids: Collection[str]) -> tuple[Side, dict[str, Gap]]:
         """A table that `test` kept from an earlier run stems from older inputs than the base's.
 
         Such a table, and all that was built on it, is built once more in an area of its own.

@@ -4,12 +4,10 @@ from collections.abc import Collection, Set
 
 from ciguard.model.errors import CiguardError
 from ciguard.model.facts import Facts
+from ciguard.model.gaps import Why
 from ciguard.model.graph import reachable
 from ciguard.model.plan import Change
 from ciguard.model.project import Project
-from ciguard.model.report import Unchecked
-
-NO_ROWS = "--empty reads none"
 
 
 def without_data_tests(project: Project, ids: Collection[str]) -> Facts:
@@ -20,7 +18,7 @@ def without_data_tests(project: Project, ids: Collection[str]) -> Facts:
     for node_id in ids:
         if project.nodes[node_id].kind == "test":
             facts.results[node_id] = "skipped"
-            facts.unchecked.append(Unchecked(node_id, "tests", "--empty reads no data"))
+            facts.unchecked.append(Why.TEST_WITHOUT_ROWS.gap(node_id))
     return facts
 
 
@@ -41,5 +39,5 @@ def excuse_failures(ids: Set[str], facts: Facts) -> None:
         if node_id in ids and failure.rule in ("build-failed", "test-failed"):
             facts.failures.remove(failure)
             facts.results[node_id] = "skipped"
-            reason = f"it depends on rows, and {NO_ROWS}. Without them, {failure.message}"
-            facts.unchecked.append(Unchecked(node_id, "tests" if failure.test else "build", reason))
+            gap = Why.FAILS_WITHOUT_ROWS.gap(error=failure.message)
+            facts.unchecked.append(gap.at(node_id, "tests" if failure.test else "build"))

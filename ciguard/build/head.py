@@ -12,14 +12,13 @@ from ciguard.build.results import facts_of
 from ciguard.build.waves import Wave, blocked_by_failures
 from ciguard.diff.failing_rows import NewRows
 from ciguard.model.facts import Facts
+from ciguard.model.gaps import Why
 from ciguard.model.plan import Change
 from ciguard.model.progress import Progress
 from ciguard.model.project import Node
-from ciguard.model.report import Result, Unchecked
+from ciguard.model.report import Result
 from ciguard.model.run import Run
 from ciguard.sandbox.kept import Ledger
-
-_MAY_BE_WORSE = "it fails on main too, and its rows do not show whether it has got worse"
 
 
 @dataclass
@@ -106,10 +105,10 @@ class HeadBuild:
         unexplained = []
         for failure in failures:
             test = project.nodes[failure.test or ""]
-            if reason := window_may_explain(project, test, in_sandbox):
+            if gap := window_may_explain(project, test, in_sandbox):
                 facts.failures.remove(failure)
                 facts.results[test.id] = "skipped"
-                facts.unchecked.append(Unchecked(test.id, "batches", reason))
+                facts.unchecked.append(gap)
             else:
                 unexplained.append(test)
         return unexplained
@@ -132,7 +131,7 @@ class HeadBuild:
                 facts.results[test_id] = "pass"
                 facts.old_failures[test_id] = rows.head
                 if rows.may_be_worse:
-                    facts.unchecked.append(Unchecked(test_id, "worsening", _MAY_BE_WORSE))
+                    facts.unchecked.append(Why.MAY_BE_WORSE.gap(test_id))
 
     def _is_in_sandbox(self, node_id: str) -> bool:
         place = self.side.place(node_id)

@@ -4,6 +4,7 @@ from collections.abc import Set
 
 from ciguard.diff.comparison import can_compare
 from ciguard.model.facts import Facts
+from ciguard.model.gaps import Gap, Why
 from ciguard.model.plan import Change
 from ciguard.model.settings import Settings
 
@@ -22,25 +23,22 @@ def reads_any(change: Change, paths: Set[str]) -> bool:
 
 def obstacle(
     change: Change, settings: Settings, changed_paths: Set[str], known: Facts
-) -> str | None:
+) -> Gap | None:
     """Say why no node of the base can be held against the head's, if that is so."""
     head, base = change.head, change.base
     assert base is not None
     if not can_compare(head.adapter):
-        return f"ciguard cannot compare rows on {head.adapter}"
+        return Why.NO_DIALECT.gap(adapter=head.adapter)
     # One process runs both sides, and Python loads a module only once.
     if head.plugin_files != base.plugin_files:
-        return "the change edits a plugin, and the base cannot be built with its own"
+        return Why.PLUGIN_EDITED.gap()
     models = {node.path for node in head.nodes.values()}
     modules = {path for path in changed_paths if path.endswith(".py")} - models
     if reads_any(change, modules):
-        return "the change edits a Python module, and the base cannot be built with its own"
+        return Why.MODULE_EDITED.gap()
     if change.plan.prepares_differently:
         if settings.hooks == "all":
-            return (
-                "the change edits `on-run-start`, which under `hooks: all` runs for the head alone"
-            )
-        for entry in known.unchecked:
-            if entry.node is None and entry.check == "hook" and "on-run-start" in entry.reason:
-                return "the change edits `on-run-start`, and a statement of it was skipped"
+            return Why.START_FOR_HEAD_ALONE.gap()
+        if any(gap.why is Why.START_HOOK_SKIPPED for gap in known.unchecked):
+            return Why.START_EDITED.gap()
     return None

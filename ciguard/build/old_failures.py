@@ -61,12 +61,12 @@ def rerun_on_base(
     if not base_ids:
         return {}
     if refusal := counterparts.allowance.out_of_time():
-        return dict.fromkeys(base_ids, refusal)
+        return dict.fromkeys(base_ids, refusal.reason)
     found: dict[str, NewRows | str] = {}
     with counterparts.allowance.spending():
         prepared = counterparts.prepare(base_ids, known)
         for test_id, problem in prepared.problems.items():
-            found[test_id] = problem
+            found[test_id] = problem.reason
             del base_ids[test_id]
         base = counterparts.base.side
         run = base.build(base_ids.values())
@@ -78,7 +78,7 @@ def rerun_on_base(
                 except RenderError as error:
                     found[test_id] = str(error)
             elif failure := why_failed(base, run, "the base's run of", {base_id}):
-                found[test_id] = failure
+                found[test_id] = failure.reason
         answers = prepared.head.run_jobs(jobs)
     for test_id, answer in answers.items():
         if isinstance(answer, RenderError):

@@ -9,9 +9,9 @@ from collections.abc import Callable, Collection, Mapping, Set
 
 from ciguard.backend.protocol import Side
 from ciguard.build.production import Production
+from ciguard.model.gaps import Gap, Why
 from ciguard.model.plan import Plan
 from ciguard.model.project import Relation
-from ciguard.model.report import Unchecked
 from ciguard.sandbox.kept import Ledger
 from ciguard.selection.parents import needed_parents, sources_read
 
@@ -98,7 +98,7 @@ class HeadPlacement(Placement):
         self._ledger = ledger
         self._affected = plan.left_out.union(plan.to_build)
         self._changed_sources = {node_id for step in plan.nodes.values() for node_id in step.via}
-        self._unchecked: list[Unchecked] = []
+        self._unchecked: list[Gap] = []
         # What this run builds. It grows as the search finds parents that are nowhere to be read.
         self._rebuilt: set[str] = set()
         # A unit test runs in its model's schema, so that model must not be read in production.
@@ -132,7 +132,7 @@ class HeadPlacement(Placement):
         """From now on, treat these nodes as unchanged: they would give what they give on main."""
         self._spared.update(spared)
 
-    def take_unchecked(self) -> list[Unchecked]:
+    def take_unchecked(self) -> list[Gap]:
         """Where production's copy was passed over, since the last call."""
         unchecked, self._unchecked = self._unchecked, []
         return unchecked
@@ -161,8 +161,7 @@ class HeadPlacement(Placement):
 
     def _is_current(self, node_id: str, production: Production) -> bool:
         if difference := production.outdated(node_id):
-            reason = f"{difference}, so this parent was built and not read there"
-            self._unchecked.append(Unchecked(node_id, "production", reason))
+            self._unchecked.append(Why.PRODUCTION_OUTDATED.gap(node_id, difference=difference))
         return difference is None
 
     def _source_place(self, source_id: str, production: Production) -> Relation | None:
@@ -174,8 +173,7 @@ class HeadPlacement(Placement):
         if place != self._side.relation(source_id) and (
             problem := production.unreadable(source_id)
         ):
-            reason = f"production's table cannot be read ({problem}), so the target's own was"
-            self._unchecked.append(Unchecked(source_id, "production", reason))
+            self._unchecked.append(Why.PRODUCTION_UNREADABLE.gap(source_id, error=problem))
             return None
         return place
 

@@ -10,6 +10,7 @@ from ciguard.model.errors import (
     NEEDS_WAREHOUSE,
     CiguardError,
     DeniedError,
+    OfflineError,
     OutageError,
     RenderError,
     UnreadableError,
@@ -72,8 +73,8 @@ class Reader:
         except OutageError as error:
             self._note(error)
             raise RenderError(f"{NEEDS_WAREHOUSE}. {error.message}") from error
-        except RenderError as error:
-            if self._down and str(error) == NEEDS_WAREHOUSE:
+        except OfflineError as error:
+            if self._down:
                 raise RenderError(f"{NEEDS_WAREHOUSE}. {self._down.message}") from error
             raise
 

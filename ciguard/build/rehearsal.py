@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 
 from ciguard.backend.protocol import Side
-from ciguard.build import blame, empty
+from ciguard.build import blame
 from ciguard.build.builder import Builder
 from ciguard.build.rehearsal_of_tests import rehearse_new_tests
 from ciguard.build.rehearsal_runs import Failure, Outcome, SecondRun
@@ -17,10 +17,11 @@ from ciguard.deploy.needs import Break, NodeDeploy
 from ciguard.model.deploy import Cure
 from ciguard.model.errors import RenderError
 from ciguard.model.facts import Facts
+from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import in_order, reachable, with_ancestors, with_descendants
 from ciguard.model.plan import Change
 from ciguard.model.project import Node
-from ciguard.model.report import Finding, Unchecked
+from ciguard.model.report import Finding
 
 
 def unrehearsed(change: Change, built: Collection[str], facts: Facts) -> list[str]:
@@ -47,13 +48,13 @@ def rehearse(builder: Builder, built: Collection[str], known: Facts) -> Facts:
         node = builder.change.head.nodes[node_id]
         if not builder.settings.rehearse:
             learned.rehearsed.add(node_id)
-            rehearsal.skip(node_id, "`rehearse` is off in ciguard.yml")
+            rehearsal.skip(node_id, Why.REHEARSE_OFF.gap())
         elif node_id in without_rows:
-            rehearsal.skip(node_id, f"it depends on rows, and {empty.NO_ROWS}")
+            rehearsal.skip(node_id, Why.REHEARSAL_WITHOUT_ROWS.gap())
         elif node.kind == "model" and node.language != "sql":
             # Its incremental run may put a table outside the sandbox, which the guard refuses.
             learned.rehearsed.add(node_id)
-            rehearsal.skip(node_id, "it is a Python model")
+            rehearsal.skip(node_id, Why.PYTHON_MODEL.gap())
         else:
             ids.append(node_id)
     if ids:
@@ -116,8 +117,7 @@ class _Rehearsal:
                 found.append((broken, break_finding(node, broken)))
         is_listed = any(gap.node == node.id for gap in self.learned.unchecked)
         if not (found or is_listed) and self._has_uncompared_rows(node):
-            reason = "its data was not compared, so its old rows may keep an old meaning"
-            self.learned.unchecked.append(Unchecked(node.id, "deploy", reason))
+            self.learned.unchecked.append(Why.OLD_MEANING.gap(node.id))
         self.learned.failures += [finding for _, finding in found]
         breaks = tuple(broken for broken, _ in found)
         entry = NodeDeploy(breaks, is_unlike_fresh=node.id in self._unlike_fresh)
@@ -129,8 +129,8 @@ class _Rehearsal:
         comparer = self._builder.comparer
         return self._in_place.may_differ(node) and not (comparer and node.id in comparer.pairs)
 
-    def skip(self, node_id: str, reason: str) -> None:
-        self.learned.unchecked.append(Unchecked(node_id, "incremental", reason))
+    def skip(self, node_id: str, gap: Gap) -> None:
+        self.learned.unchecked.append(gap.at(node_id))
 
     @cached_property
     def _head(self) -> Stage:
@@ -218,7 +218,7 @@ class _Rehearsal:
         for node_id, old_id in suspects.items():
             failures = outcomes[old_id].failures
             if obstacle := outcomes[old_id].obstacle:
-                self.skip(node_id, f"the base's own second run is unknown, as {obstacle}")
+                self.skip(node_id, Why.NO_BASE_RERUN.gap(obstacle=obstacle.reason))
             on_base[node_id] = {
                 failed_id
                 for failed_id in failing[node_id]
@@ -239,9 +239,7 @@ class _Rehearsal:
                         blame.node_failure(failure.side, node, failure.run)
                     )
                 else:
-                    self.skip(
-                        node.id, f"{failed.name} was not run on its result: it {refused.what}"
-                    )
+                    self.skip(node.id, Why.READER_REFUSED.gap(name=failed.name, what=refused.what))
             elif failed_id not in on_base or (failed is node and cure):
                 found.append(_explained(node, failed, failure, cure))
             elif failed is node:
@@ -262,7 +260,7 @@ def _explained(
     side, run = failure
     if failed is not node:
         broken = Break("test fails" if failed.is_test else "child fails", cure, detail=failed.name)
-        _, _, cause = blame.node_failure(side, failed, run).message.partition(": ")
+        cause = blame.what_went_wrong(side, failed, run)
         return broken, break_finding(node, broken, cause)
     cause, location = blame.cause_and_location(side, node, run)
     line = location.line if location.path == node.path else None

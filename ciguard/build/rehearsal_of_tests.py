@@ -13,7 +13,7 @@ from ciguard.deploy.in_place import InPlace
 from ciguard.deploy.needs import Break
 from ciguard.deploy.weakening import is_stricter
 from ciguard.model.facts import Facts
-from ciguard.model.report import Unchecked
+from ciguard.model.gaps import Why
 
 
 def rehearse_new_tests(builder: Builder, built: Collection[str], known: Facts) -> Facts:
@@ -31,11 +31,11 @@ def rehearse_new_tests(builder: Builder, built: Collection[str], known: Facts) -
     second_run = SecondRun(stage, stage, "again", runnable, lambda side, node_id: set())
     for node_id, outcome in second_run.run({node_id: node_id for node_id in new_tests}).items():
         if outcome.obstacle or node_id in outcome.failures:
-            reason = outcome.obstacle or "its second run fails, so its new tests saw only its first"
-            learned.unchecked.append(Unchecked(node_id, "incremental", reason))
+            gap = outcome.obstacle or Why.RERUN_FAILS.gap()
+            learned.unchecked.append(gap.at(node_id))
         for test_id in sorted(new_tests[node_id] & outcome.failures.keys()):
             side, run = outcome.failures[test_id]
-            _, _, cause = blame.node_failure(side, nodes[test_id], run).message.partition(": ")
+            cause = blame.what_went_wrong(side, nodes[test_id], run)
             broken = Break("test fails", None, detail=nodes[test_id].name)
             finding = break_finding(nodes[node_id], broken, cause)
             learned.failures.append(replace(finding, test=test_id))

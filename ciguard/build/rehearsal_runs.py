@@ -8,14 +8,13 @@ from typing import NamedTuple
 from ciguard.backend.protocol import Side
 from ciguard.build.rehearsal_stage import Stage
 from ciguard.deploy.relations import bound_views
+from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import in_order, reachable, with_ancestors
 from ciguard.model.project import Project, Relation
 from ciguard.model.run import Run
 
 # Of a node that has passed on a side, this gives the descendants that must be built on its result.
 Followers = Callable[[Side, str], Set[str]]
-
-_OVER_BUDGET = "too little of `budget` was left to finish it"
 
 
 class Failure(NamedTuple):
@@ -28,7 +27,7 @@ class Outcome:
     """What became of one node's second run."""
 
     # This is set if the run, or a part of it, could not take place.
-    obstacle: str | None = None
+    obstacle: Gap | None = None
     # The node itself, or its tests and descendants, by id.
     failures: dict[str, Failure] = field(default_factory=dict)
 
@@ -82,9 +81,9 @@ class SecondRun:
     def _leave_relations(self, first_ids: Mapping[str, str]) -> list[str]:
         """Make the first run, and give the nodes that have a relation to run over."""
         wanted = set(first_ids.values())
-        why_none = "a table to run it over could not be built"
+        why_none = Why.NO_FIRST_RUN
         if self._first is not self._second:
-            why_none = "the base's version does not build, so its old table is unknown"
+            why_none = Why.NO_OLD_TABLE
             # Production has these views from its last run, and only the change can run into them.
             for first_id in first_ids.values():
                 wanted.update(bound_views(self._first.project, first_id))
@@ -95,9 +94,9 @@ class SecondRun:
             if run.passed(first_id):
                 ready.append(node_id)
             elif _is_over_budget(run, first_id):
-                self._outcomes[node_id].obstacle = _OVER_BUDGET
+                self._outcomes[node_id].obstacle = Why.OVER_BUDGET.gap()
             else:
-                self._outcomes[node_id].obstacle = why_none
+                self._outcomes[node_id].obstacle = why_none.gap()
         return ready
 
     def _run_level(self, level: list[str]) -> dict[str, Set[str]]:
@@ -115,7 +114,7 @@ class SecondRun:
             elif node_id in failures:
                 self._blame(node_id, node_id, failures[node_id])
             else:
-                self._outcomes[node_id].obstacle = "a parent could not be built for it"
+                self._outcomes[node_id].obstacle = Why.NO_PARENT.gap()
         return followers
 
     def _run_readers(self, readers: Mapping[str, Set[str]]) -> None:
@@ -146,7 +145,7 @@ class SecondRun:
     def _blame(self, node_id: str, failed_id: str, failure: Failure) -> None:
         """The change has been built in full, so it is not to blame for what a rehearsal costs."""
         if _is_over_budget(failure.run, failed_id):
-            self._outcomes[node_id].obstacle = _OVER_BUDGET
+            self._outcomes[node_id].obstacle = Why.OVER_BUDGET.gap()
         else:
             self._outcomes[node_id].failures[failed_id] = failure
 

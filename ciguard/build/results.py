@@ -1,16 +1,27 @@
 """Turns what dbt did into facts."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
 
 from ciguard.backend.protocol import Side
 from ciguard.build import blame
 from ciguard.guard.statements import judge_sql
 from ciguard.model.facts import Facts
+from ciguard.model.gaps import Gap, Why
 from ciguard.model.project import Node, Project
-from ciguard.model.report import Result, Unchecked
+from ciguard.model.report import Result
 from ciguard.model.run import Run
 from ciguard.model.sandbox import Sandbox
 from ciguard.redaction.messages import tidy
+
+
+class _Block(NamedTuple):
+    """What keeps the children of a node from running."""
+
+    why: Why
+    # The node at the root of it, and what that is to the children.
+    name: str
+    kinship: str = "parent"
 
 
 def facts_of(side: Side, run: Run) -> Facts:
@@ -24,43 +35,42 @@ def facts_of(side: Side, run: Run) -> Facts:
         if outcome.result == "fail" and (package := _package_to_blame(side.project, node, run)):
             facts.results[node_id] = "skipped"
             what = tidy(run.incidents.refused[node_id].what)
-            reason = f"the package {package} sends a statement that {what}"
-            facts.unchecked.append(Unchecked(node_id, "tests" if node.is_test else "build", reason))
+            gap = Why.PACKAGE_WRITES.gap(package=package, what=what)
+            facts.unchecked.append(gap.at(node_id, "tests" if node.is_test else "build"))
         elif outcome.result == "fail" or outcome.status == "warn":
             facts.failures.append(blame.node_failure(side, node, run))
         elif outcome.result == "pass":
             facts.unchecked += side.left_undone(node_id)
         elif node.is_empty:
-            facts.unchecked.append(Unchecked(node_id, "build", outcome.message))
+            facts.unchecked.append(Why.EMPTY_FILE.gap(node_id))
     facts.unchecked += _skipped_statements(side.project, run)
     return facts
 
 
 def why_not_built(
     project: Project, ids: Collection[str], results: Mapping[str, Result]
-) -> dict[str, str]:
-    """For each of these nodes, parents first, that did not pass: the root cause in words."""
-    # What keeps the children of a node from running.
-    blocks: dict[str, str] = {}
-    reasons = {}
+) -> dict[str, Gap]:
+    """For each of these nodes, parents first, that did not pass: the root cause."""
+    blocks: dict[str, _Block] = {}
+    gaps = {}
     for node_id in ids:
         node, result = project.nodes[node_id], results.get(node_id)
         if result in ("pass", "spared"):
             if any(results.get(test.id) == "fail" for test in project.tests_of(node_id)):
-                blocks[node_id] = f"a test of its parent {node.name} failed"
+                blocks[node_id] = _Block(Why.TEST_ABOVE_FAILED, node.name)
         elif result == "fail":
-            reasons[node_id] = "it did not build"
-            blocks[node_id] = f"its parent {node.name} failed"
+            gaps[node_id] = Why.FAILED.gap(node_id)
+            blocks[node_id] = _Block(Why.ABOVE_FAILED, node.name)
         elif block := _block_above(project, node, blocks):
-            reasons[node_id] = block
-            blocks[node_id] = block.replace("its parent ", "its ancestor ", 1)
+            gaps[node_id] = block.why.gap(node_id, state=block.kinship, name=block.name)
+            blocks[node_id] = block._replace(kinship="ancestor")
         else:
-            reasons[node_id] = "it was not built"
-            blocks[node_id] = f"its parent {node.name} was not built"
-    return reasons
+            gaps[node_id] = Why.NOT_BUILT.gap(node_id)
+            blocks[node_id] = _Block(Why.ABOVE_NOT_BUILT, node.name)
+    return gaps
 
 
-def _block_above(project: Project, node: Node, blocks: Mapping[str, str]) -> str | None:
+def _block_above(project: Project, node: Node, blocks: Mapping[str, _Block]) -> _Block | None:
     """A source may stand between the node and the parent that blocks it."""
     for parent in node.parents:
         for above in (parent, *project.nodes[parent].parents):
@@ -69,17 +79,16 @@ def _block_above(project: Project, node: Node, blocks: Mapping[str, str]) -> str
     return None
 
 
-def _skipped_statements(project: Project, run: Run) -> list[Unchecked]:
-    unchecked = []
-    for connection, what in dict.fromkeys(run.incidents.skipped_hooks):
-        owner = connection if connection in project.nodes else None
-        hook = "a hook" if owner else "an on-run-start hook"
-        reason = f"a statement of {hook} was skipped, because it {tidy(what)}"
-        unchecked.append(Unchecked(owner, "hook", reason))
-    for connection, check, reason in dict.fromkeys(run.incidents.unchecked):
-        owner = connection if connection in project.nodes else None
-        unchecked.append(Unchecked(owner, check, tidy(reason)))
-    return unchecked
+def _skipped_statements(project: Project, run: Run) -> Iterator[Gap]:
+    """A connection that is no node's runs the hooks of the project."""
+    for noted in dict.fromkeys(run.incidents.unchecked):
+        details = {name: tidy(text) for name, text in noted.details}
+        if noted.node in project.nodes:
+            yield noted.why.gap(noted.node, **details)
+        elif noted.why is Why.HOOK_SKIPPED:
+            yield Why.START_HOOK_SKIPPED.gap(None, **details)
+        else:
+            yield noted.why.gap(None, **details)
 
 
 def _package_to_blame(project: Project, node: Node, run: Run) -> str | None:

@@ -17,13 +17,13 @@ from ciguard.diff.variation import Steady, compare_steady
 from ciguard.model.diff import Diff
 from ciguard.model.errors import RenderError
 from ciguard.model.facts import Facts
+from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import inlined_parents, reachable, table_parents
 from ciguard.model.project import Node
 from ciguard.selection.reasons import listing
 
 # Where no verdict hangs on it, a second build may take this long.
 _CHEAP_SECONDS = 60
-_MOVING_COLUMNS = "its columns only moved, and they move between two builds of the same code too"
 _NOT_BUILT_AGAIN = "A second build, which would show what varies by itself, could not be had."
 
 
@@ -31,7 +31,7 @@ _NOT_BUILT_AGAIN = "A second build, which would show what varies by itself, coul
 class Observed:
     comparison: Comparison
     # Why the node cannot be called identical, even if all that holds still is equal.
-    doubt: str | None = None
+    doubt: Gap | None = None
 
 
 @dataclass
@@ -73,7 +73,7 @@ class SecondBuilds:
                 observed[node_id] = self._judge(head, nodes[node_id], answer, facts)
             elif isinstance(answer, NotComparableError):
                 self.varying.add(node_id)
-                doubt = f"it varies between two builds, {self._cause(head, nodes[node_id])}"
+                doubt = Why.VARIES.gap(cause=self._cause(head, nodes[node_id]))
                 observed[node_id] = Observed(_as_identical(first), doubt)
             elif first.diff.status == "differs":
                 observed[node_id] = Observed(_with_hint(first, _NOT_BUILT_AGAIN))
@@ -106,23 +106,24 @@ class SecondBuilds:
             return Observed(comparison)
         self.varying.add(node.id)
         if steady.has_other_shape and comparison.is_reordered:
-            return Observed(_as_identical(comparison), _MOVING_COLUMNS)
+            return Observed(_as_identical(comparison), Why.COLUMNS_MOVE.gap())
         cause = self._cause(head, node, steady.rows)
         doubt = None
         if steady.rows:
             rows = steady.rows.rows
             count = rows.differing if steady.rows.key else max(rows.added or 0, rows.removed or 0)
             found = "1 row" if count == 1 else f"{count:,} rows"
-            doubt = f"two builds of it differ in {found}, {cause}"
+            doubt = Why.ROWS_VARY.gap(count=found, cause=cause)
             fate = "Those were set aside." if steady.rows.key else "Those count here too."
-            comparison = _with_hint(comparison, f"T{doubt[1:]}. {fate}")
+            hint = f"Two builds of it differ in {found}, {cause}. {fate}"
+            comparison = _with_hint(comparison, hint)
         excused: Set[str] = set()
         if steady.columns:
             alike = steady.columns - steady.otherwise_spread
             excused = unedited_columns(self.counterparts, head, node, alike, facts)
         if edited := steady.columns - excused:
             names = listing(f"`{name}`" for name in edited)
-            doubt = f"two builds of it differ in {names}, {cause}, and the change may bear on that"
+            doubt = Why.COLUMNS_VARY.gap(columns=names, cause=cause)
             ignored = [column for column in comparison.diff.ignored if column.name not in edited]
             comparison = replace(comparison, diff=replace(comparison.diff, ignored=tuple(ignored)))
         elif comparison.diff.status == "differs":

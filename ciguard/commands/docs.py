@@ -17,7 +17,7 @@ from ciguard.model.facts import Facts
 from ciguard.model.plan import Change
 from ciguard.model.progress import Progress
 from ciguard.model.project import Node, Project
-from ciguard.model.report import Report
+from ciguard.model.report import Report, Unchecked
 from ciguard.model.settings import Settings
 from ciguard.reports.escaping import for_log
 from ciguard.rules.catalog import RULES
@@ -64,7 +64,7 @@ def run(workspace: Workspace, progress: Progress, check: bool, prune: bool, type
         workspace.blank_report("docs"),
         target=change.head.target,
         findings=(*facts.failures, *summary.findings(found, is_written=not check)),
-        unchecked=(*affected.plan.unchecked, *facts.unchecked),
+        unchecked=Unchecked.each_once((*affected.plan.unchecked, *facts.unchecked)),
         notices=notices,
     )
     lines = list(_lines(change.head, found, facts, report, check))

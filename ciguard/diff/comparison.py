@@ -14,6 +14,7 @@ from ciguard.diff.pair import Comparison, NotComparableError, Pair, Query, Table
 from ciguard.diff.tally import Tally, integers
 from ciguard.diff.whole_rows import tally_whole_rows
 from ciguard.model.diff import ColumnDiff, Diff, DiffStatus, NullCounts, RowCounts
+from ciguard.model.gaps import Why
 from ciguard.model.traits import traits_of
 
 # The change of a sum over fewer rows would come close to telling a value.
@@ -44,9 +45,9 @@ def compare(pair: Pair, query: Query, with_totals: bool = True) -> Comparison:
     layout = lay_out(pair)
     base, head = _take_census(layout, query)
     if not base.rows and not head.rows:
-        raise NotComparableError("it has no rows on either side")
+        raise NotComparableError(Why.NO_ROWS.gap())
     if not layout.columns and base.rows == head.rows:
-        raise NotComparableError("all of the columns that both sides have are left out")
+        raise NotComparableError(Why.ALL_IGNORED.gap())
 
     hints = []
     key_problem = _key_problem(layout, base, head) if pair.key else None
@@ -56,7 +57,7 @@ def compare(pair: Pair, query: Query, with_totals: bool = True) -> Comparison:
     tally = _tally(layout, base, head, bool(layout.key) and not key_problem, query)
     # A view is run anew by each statement, perhaps over a source that is being loaded.
     if base.rows + tally.added - tally.removed != head.rows:
-        raise NotComparableError("its rows changed while they were being compared")
+        raise NotComparableError(Why.ROWS_MOVED.gap())
     if tally.differs and tally.changed is None and layout.columns and not tally.columns:
         hints.append("Each column holds the same values as before, but in other rows.")
     is_reordered = layout.is_reordered and not tally.differs

@@ -7,6 +7,7 @@ from pkgutil import resolve_name
 from sqlglot import exp
 
 from ciguard.diff.pair import NotComparableError
+from ciguard.model.gaps import Why
 from ciguard.model.traits import traits_of
 from ciguard.sql.column_types import ColumnType
 
@@ -98,6 +99,6 @@ class Dialect(ABC):
 def dialect_of(adapter: str) -> Dialect:
     name = traits_of(adapter).diff_dialect
     if name is None:
-        raise NotComparableError(f"ciguard cannot compare data on {adapter}")
+        raise NotComparableError(Why.NO_DIALECT.gap(adapter=adapter))
     dialect: Dialect = resolve_name(name)()
     return dialect

@@ -8,6 +8,7 @@ from ciguard.diff.pair import NotComparableError, Pair, Table
 from ciguard.diff.values import Values
 from ciguard.model.dialects import column_key
 from ciguard.model.facts import BuiltColumn
+from ciguard.model.gaps import Why
 from ciguard.sql.column_types import ColumnType, read_type
 
 
@@ -54,7 +55,7 @@ def lay_out(pair: Pair) -> Layout:
     base_columns, head_columns = top_level(pair.base), top_level(pair.head)
     matches = _matches(pair)
     if not matches:
-        raise NotComparableError("it has no column in common with the base")
+        raise NotComparableError(Why.NO_SHARED_COLUMN.gap())
 
     ignored = built_names(pair.adapter, head_columns, (column.name for column in pair.ignored))
     key_names = built_names(pair.adapter, head_columns, pair.key or ())

@@ -6,6 +6,7 @@ from typing import Any
 
 from ciguard.model.diff import Diff, IgnoredColumn
 from ciguard.model.facts import Columns
+from ciguard.model.gaps import Gap
 from ciguard.model.settings import DiffSettings
 
 # Sends one query through the guard, and returns its rows. A failure is a RenderError.
@@ -49,4 +50,8 @@ class Comparison:
 
 
 class NotComparableError(Exception):
-    """Two relations cannot be compared. The text completes "it was not compared, because ..."."""
+    """Two relations cannot be compared."""
+
+    def __init__(self, gap: Gap) -> None:
+        super().__init__(gap.reason)
+        self.gap = gap

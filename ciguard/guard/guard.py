@@ -11,6 +11,7 @@ from ciguard.guard.authorship import is_written_by
 from ciguard.guard.statements import Objection, judge_sql
 from ciguard.model.dialects import sqlglot_dialect
 from ciguard.model.errors import RefusedError
+from ciguard.model.gaps import Gap, Why
 from ciguard.model.run import FailedStatement, Incidents, RefusedStatement
 from ciguard.model.sandbox import Sandbox
 
@@ -112,8 +113,7 @@ class Guard:
         caller = find_caller()
         if caller.in_hook:
             if objection.is_late:
-                reason = f"a hook's statement was rolled back, but it {objection.what} for good"
-                self.note_unchecked(connection, "hook", reason)
+                self.note(Why.HOOK_ROLLED_BACK.gap(connection, what=objection.what))
             else:
                 self.note_skipped(connection, objection.what)
             return False
@@ -139,6 +139,7 @@ class Guard:
             package=third_party_package,
             macro=outermost_own_macro,
             is_late=objection.is_late,
+            target=objection.target,
         )
 
     def refuse(self, refused: RefusedStatement, connection: str) -> NoReturn:
@@ -149,14 +150,11 @@ class Guard:
         fail_node(message, RefusedError(message))
 
     def note_skipped(self, connection: str, what: str) -> None:
-        if find_caller().in_hook:
-            self.incidents.skipped_hooks.append((connection, what))
-        else:
-            reason = f"a statement was skipped, because it {what}"
-            self.note_unchecked(connection, "statement", reason)
+        why = Why.HOOK_SKIPPED if find_caller().in_hook else Why.STATEMENT_SKIPPED
+        self.note(why.gap(connection, what=what))
 
-    def note_unchecked(self, connection: str, check: str, reason: str) -> None:
-        self.incidents.unchecked.append((connection, check, reason))
+    def note(self, gap: Gap) -> None:
+        self.incidents.unchecked.append(gap)
 
     def note_failure(self, sql: str, connection: str, error: BaseException) -> None:
         self.incidents.failed.setdefault(connection, FailedStatement(sql, error))

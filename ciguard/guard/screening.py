@@ -18,6 +18,7 @@ from ciguard.guard.statements.effects import Touch, Write
 from ciguard.guard.statements.mentions import Mention, mentions, named
 from ciguard.guard.statements.pieces import Piece, pieces_of
 from ciguard.model.dialects import sqlglot_dialect
+from ciguard.model.gaps import Why
 from ciguard.model.sandbox import Sandbox
 from ciguard.sql.tokens import Name, Splice, spliced
 
@@ -95,8 +96,7 @@ class Screening:
             self._guard.note_skipped(self._connection, f"needs {needed}, which was left as it is")
             return None
         if schema := rewriting.unseen_listing():
-            reason = f"it lists {schema} in a way that does not show what this run built"
-            self._guard.note_unchecked(self._connection, "lookup", reason)
+            self._guard.note(Why.UNSEEN_LISTING.gap(self._connection, schema=schema))
 
         return self._first_allowed(rewriting, definition)
 
@@ -175,10 +175,7 @@ class Screening:
         is_new = self._overlay.key(first.real, first.is_routine) not in self._overlay.made
         if is_plain and is_outside and is_new:
             name = Name(definition.names[0].parts)
-            reason = (
-                f"a hook creates {name}, which was made in the sandbox and may exist outside it"
-            )
-            self._guard.note_unchecked(self._connection, "hook", reason)
+            self._guard.note(Why.HOOK_CREATES.gap(self._connection, relation=name))
         if definition.is_drop and "cascade" in rewriting.piece.first.remaining():
             self._overlay.has_cascaded = True
         for made in adoption.made:

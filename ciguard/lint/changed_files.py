@@ -9,10 +9,10 @@ from ciguard.canonical.code import Prints
 from ciguard.lint import RenderFor
 from ciguard.lint.sqlfmt import uses_sqlfmt
 from ciguard.model.facts import Facts, LintViolation
+from ciguard.model.gaps import Why
 from ciguard.model.plan import Change
 from ciguard.model.progress import Progress
 from ciguard.model.project import Node
-from ciguard.model.report import Unchecked
 from ciguard.redaction.messages import without_quoted_data
 from ciguard.redaction.source_text import SourceText, SourceTexts
 from ciguard.selection.analysis import Analyzer
@@ -181,5 +181,4 @@ class ChangeLinter:
             if is_unparsed and self._analyzer.analysis(node).body.taken_from("env_var"):
                 excused.add(node.id)
         learned.lint = [violation for violation in learned.lint if violation.node not in excused]
-        reason = "its SQL does not parse with placeholders for the variables that are not set"
-        learned.unchecked += [Unchecked(node_id, "lint", reason) for node_id in sorted(excused)]
+        learned.unchecked += [Why.PLACEHOLDERS.gap(node_id) for node_id in sorted(excused)]

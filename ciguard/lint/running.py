@@ -19,8 +19,8 @@ from ciguard.lint import RenderFor
 from ciguard.lint.templating import render_nodes
 from ciguard.lint.violations import find_violations
 from ciguard.model.facts import LintViolation
+from ciguard.model.gaps import Gap
 from ciguard.model.project import Node
-from ciguard.model.report import Unchecked
 
 _FILES_WORTH_A_PROCESS = 20
 
@@ -35,7 +35,7 @@ def lint_nodes(
     project_dir: Path,
     adapter: str,
     base_text: Callable[[Node], str | None],
-) -> tuple[list[LintViolation], list[Unchecked]]:
+) -> tuple[list[LintViolation], list[Gap]]:
     """Lint the SQL files of these nodes. Nodes without one of the user's own are passed over."""
     sql_files, unchecked = render_nodes(nodes, render_for, root, project_dir, adapter)
     violations: list[LintViolation] = []

@@ -17,8 +17,8 @@ from sqlfluff.core.templaters import JinjaTemplater, TemplatedFile
 from ciguard.lint import RenderFor
 from ciguard.lint.config import LintSettings, Styles
 from ciguard.model.errors import RenderError
+from ciguard.model.gaps import Gap, Why
 from ciguard.model.project import Node
-from ciguard.model.report import Unchecked
 
 _JINJA_TAG = re.compile(r"\{[{%#]")
 _SNAPSHOT_TAG = re.compile(r"(\{%[-+]?)\s*(?:snapshot\s+\w+|(end)snapshot)\s*([-+]?%\})")
@@ -37,7 +37,7 @@ class SqlFile:
 
 def render_nodes(
     nodes: Iterable[Node], render_for: RenderFor, root: Path, project_dir: Path, adapter: str
-) -> tuple[list[SqlFile], list[Unchecked]]:
+) -> tuple[list[SqlFile], list[Gap]]:
     """Render the user's own SQL files of these nodes, and list those that do not render."""
     styles = Styles(root, project_dir, adapter)
     sql_files, unchecked = [], []
@@ -47,9 +47,9 @@ def render_nodes(
         try:
             sql_files.append(_render(node, (root / node.path).read_bytes(), styles, render_for))
         except (RenderError, SQLFluffSkipFile) as error:
-            unchecked.append(Unchecked(node.id, "lint", str(error)))
+            unchecked.append(Why.UNRENDERED.gap(node.id, error=error))
         except (TemplateError, SQLTemplaterError, UnicodeDecodeError) as error:
-            unchecked.append(Unchecked(node.id, "lint", f"sqlfluff cannot read it: {error}"))
+            unchecked.append(Why.UNREADABLE_TEMPLATE.gap(node.id, error=error))
     return sql_files, unchecked + _unknown_rules(sql_files)
 
 
@@ -129,14 +129,11 @@ class _DbtTemplater(JinjaTemplater):
             raise SQLFluffSkipFile(f"sqlfluff cannot follow its Jinja: {error}") from error
 
 
-def _unknown_rules(sql_files: Iterable[SqlFile]) -> list[Unchecked]:
+def _unknown_rules(sql_files: Iterable[SqlFile]) -> list[Gap]:
     """List each rule that checks nothing, since it is misspelt or its plugin is not installed."""
     unknown = set()
     for sql_file in sql_files:
         for name in sql_file.settings.config.get("rule_allowlist"):
             if not fnmatch.filter(sql_file.settings.rules.reference_map, name):
                 unknown.add(name)
-    return [
-        Unchecked(None, "lint", f"the sqlfluff settings ask for the unknown rule {name}")
-        for name in sorted(unknown)
-    ]
+    return [Why.UNKNOWN_LINT_RULE.gap(name=name) for name in sorted(unknown)]

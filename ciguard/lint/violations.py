@@ -10,18 +10,18 @@ from ciguard.lint.diffing import lines_with_same_words, unchanged_lines
 from ciguard.lint.formatting import fixed_by_sqlfluff, is_formatting_rule
 from ciguard.lint.templating import SqlFile, plain_text
 from ciguard.model.facts import LintViolation
-from ciguard.model.report import Unchecked
+from ciguard.model.gaps import Gap, Why
 
 
 def find_violations(
     sql_file: SqlFile, base_text: str | None
-) -> tuple[list[LintViolation], list[Unchecked]]:
+) -> tuple[list[LintViolation], list[Gap]]:
     """Lint one file. A violation is old if the base's text of the file has its line too."""
     settings = sql_file.settings
     try:
         linted = Linter.lint_rendered(sql_file.rendered, settings.rules)
     except RecursionError:
-        return [], [Unchecked(sql_file.node.id, "lint", "its SQL nests too deeply for sqlfluff")]
+        return [], [Why.TOO_NESTED.gap(sql_file.node.id)]
     errors = linted.get_violations(
         filter_warning=False, warn_unused_ignores=settings.config.get("warn_unused_ignores")
     )

@@ -66,3 +66,10 @@ class RenderError(Exception):
         super().__init__(message)
         # This is set where a query of the template failed.
         self.statement = statement
+
+
+class OfflineError(RenderError):
+    """A template queries the warehouse, and this run does not connect to it."""
+
+    def __init__(self) -> None:
+        super().__init__(NEEDS_WAREHOUSE)

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ciguard.model.diff import Diff, DiffCost
+from ciguard.model.gaps import Gap
 from ciguard.model.project import Relation
-from ciguard.model.report import Finding, Result, Unchecked
+from ciguard.model.report import Finding, Result
 
 # How a node of the head is known to relate to the base's, which decides what its children need:
 #   exact      it has exactly the same rows, so its children may be spared
@@ -118,7 +119,7 @@ class Facts:
     lint: list[LintViolation] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)
     bytes_billed: dict[str, int] = field(default_factory=dict)
-    unchecked: list[Unchecked] = field(default_factory=list)
+    unchecked: list[Gap] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
 
     def add(self, learned: "Facts") -> None:

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from ciguard.model.gaps import Gap
 from ciguard.model.project import Project
-from ciguard.model.report import Action, Removed, Unchecked
+from ciguard.model.report import Action, Removed
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Plan:
     removed: tuple[Removed, ...] = ()
     # Ids of the exposures downstream of what is built or removed.
     exposures: tuple[str, ...] = ()
-    unchecked: tuple[Unchecked, ...] = ()
+    unchecked: tuple[Gap, ...] = ()
 
     @property
     def to_build(self) -> list[str]:

@@ -1,11 +1,12 @@
 """What a run has to say, as plain data. Every output format is a view of one Report."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
 from ciguard.model.deploy import Cure, Deploy
 from ciguard.model.diff import Diff, DiffCost
+from ciguard.model.gaps import Gap
 
 Severity = Literal["error", "warning"]
 Action = Literal["build", "parent", "review"]
@@ -30,12 +31,16 @@ class Finding:
 
 @dataclass(frozen=True)
 class Unchecked:
-    """Something that was not checked, and so has not passed."""
+    """A gap in words."""
 
     node: str | None
     # One word: build, tests, columns, lint, hook, grants, lineage, incremental, target, cost...
     check: str
     reason: str
+
+    @classmethod
+    def each_once(cls, gaps: Iterable[Gap]) -> tuple["Unchecked", ...]:
+        return tuple(dict.fromkeys(cls(gap.node, gap.check, gap.reason) for gap in gaps))
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ciguard.model.gaps import Gap
 from ciguard.model.report import Result
 
 _RESULTS: Mapping[str, Result] = {
@@ -27,6 +28,8 @@ class RefusedStatement:
     macro: str | None = None
     # True when it was sent after all, and a part of it could not be undone.
     is_late: bool = False
+    # The name of what it would have written, if it has one.
+    target: str | None = None
 
 
 @dataclass(frozen=True)
@@ -45,10 +48,8 @@ class Incidents:
 
     refused: dict[str, RefusedStatement] = field(default_factory=dict)
     failed: dict[str, FailedStatement] = field(default_factory=dict)
-    # The connection, and what the statement would have done.
-    skipped_hooks: list[tuple[str, str]] = field(default_factory=list)
-    # The connection, the name of a check, and why that was not made.
-    unchecked: list[tuple[str, str, str]] = field(default_factory=list)
+    # Each has its connection in the place of a node.
+    unchecked: list[Gap] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,11 @@ from ciguard.deploy.needs import Break, Harm, NodeDeploy
 from ciguard.deploy.relations import STORED_QUERIES, is_protected
 from ciguard.model.deploy import Cure
 from ciguard.model.facts import Facts
+from ciguard.model.gaps import Why
 from ciguard.model.graph import with_ancestors
 from ciguard.model.project import Node
-from ciguard.model.report import Unchecked
 from ciguard.receipts.coverage import Coverage
 from ciguard.receipts.receipt import Receipt
-
-_OLDER = "its receipt is from an older ciguard, which did not record what production needs"
-_OTHER_BASE = "it was tested against another base"
 
 
 def replay_deploy(node: Node, receipt: Receipt, has_same_base: bool) -> Facts:
@@ -26,8 +23,8 @@ def replay_deploy(node: Node, receipt: Receipt, has_same_base: bool) -> Facts:
     if has_same_base:
         facts.failures += [break_finding(node, broken) for broken in _remarked(node, receipt)]
     if node.keeps_rows or node.materialized in ("seed", "function", *STORED_QUERIES):
-        reason = _OLDER if has_same_base else _OTHER_BASE
-        facts.unchecked.append(Unchecked(node.id, "deploy", reason))
+        why = Why.DEPLOY_NOT_RECORDED if has_same_base else Why.DEPLOY_OF_OTHER_BASE
+        facts.unchecked.append(why.gap(node.id))
     return facts
 
 

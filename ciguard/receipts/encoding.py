@@ -6,11 +6,25 @@ from typing import Any
 
 from ciguard.model.diff import Diff
 from ciguard.model.facts import BuiltColumn, Columns, Lineage, Origin
+from ciguard.model.gaps import Gap, Why
 from ciguard.model.restoring import restore
 from ciguard.receipts.receipt import Receipt, Remark, Shape
 
 # This stands for the base's columns or lineage where they equal the head's.
 _SAME = "same"
+# Formats 1 and 2 have only the name of each check that a run left out, and this for the project.
+_PROJECT_HOOKS = "project hooks"
+_WHAT_THE_RUN_DID = {
+    "batches": "built only its last batches",
+    "columns": "could not read them",
+    "constraints": "left out its foreign keys",
+    "data": "could not compare it",
+    "export": "did not write its file",
+    "grants": "skipped its grants",
+    "hook": "skipped a hook",
+    "incremental": "could not rehearse it",
+    _PROJECT_HOOKS: "skipped a hook of the project",
+}
 
 
 def encode_receipt(receipt: Receipt) -> dict[str, Any]:
@@ -22,6 +36,7 @@ def encode_receipt(receipt: Receipt) -> dict[str, Any]:
     for part in fields["base"]:
         if getattr(receipt.base, part) == getattr(receipt.head, part):
             fields["base"][part] = _SAME
+    fields["gaps"] = [_encode_gap(gap, receipt.node) for gap in receipt.gaps]
     for remark in fields["remarks"]:
         for name in [name for name, value in remark.items() if value is None]:
             del remark[name]
@@ -41,16 +56,40 @@ def decode_receipt(encoded: Mapping[str, Any], branch: str | None) -> Receipt:
         if value == _SAME:
             base[part] = head[part]
     fields = dict(encoded)
+    gaps = [_decode_gap(gap, encoded["node"]) for gap in encoded.get("gaps", ())]
+    gaps += [_gap_of_check(check, encoded["node"]) for check in fields.pop("unchecked", ())]
     fields.update(
         branch=branch,
         head=_decode_shape(head),
         base=_decode_shape(base),
         remarks=tuple(Remark(**remark) for remark in encoded.get("remarks", ())),
         absent=tuple(encoded.get("absent", ())),
-        unchecked=tuple(encoded.get("unchecked", ())),
+        gaps=tuple(gaps),
         diff=restore(Diff, encoded.get("diff")),
     )
     return Receipt(**fields)
+
+
+def _encode_gap(gap: Gap, node_id: str) -> dict[str, str | None]:
+    encoded: dict[str, str | None] = {"why": gap.why.name.lower(), "check": gap.check}
+    if gap.node != node_id:
+        encoded["node"] = gap.node
+    return encoded | dict(gap.details)
+
+
+def _decode_gap(encoded: Mapping[str, Any], node_id: str) -> Gap:
+    details = dict(encoded)
+    code, check, node = details.pop("why"), details.pop("check"), details.pop("node", node_id)
+    why = Why.__members__.get(code.upper())
+    # A later version may have more codes, or other details for one.
+    if why is None or not why.required_details <= details.keys():
+        return _gap_of_check(check, node)
+    return why.gap(**details).at(node, check)
+
+
+def _gap_of_check(check: str, node_id: str | None) -> Gap:
+    gap = Why.NO_REASON_RECORDED.gap(cause=_WHAT_THE_RUN_DID.get(check, "left this out"))
+    return gap.at(None, "hook") if check == _PROJECT_HOOKS else gap.at(node_id, check)
 
 
 def _encode_shape(shape: Shape) -> dict[str, Any]:

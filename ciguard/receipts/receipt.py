@@ -6,10 +6,8 @@ from typing import Any
 
 from ciguard.model.diff import Diff
 from ciguard.model.facts import Columns, Likeness, Lineage
+from ciguard.model.gaps import Gap
 from ciguard.model.report import Severity
-
-# A receipt has this among its `unchecked` if a hook of the whole project was skipped.
-PROJECT_HOOKS = "project hooks"
 
 
 @dataclass(frozen=True)
@@ -22,8 +20,6 @@ class Remark:
     test: str | None = None
     # How many rows a test found, if it found no other rows than on the base.
     old_rows: int | None = None
-    # It is true if those rows do not show whether the fault has grown.
-    may_be_worse: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -59,8 +55,8 @@ class Receipt:
     # Where it has unnamed columns: the names in the YAML that the run knew to be none of them.
     absent: tuple[str, ...] = ()
     remarks: tuple[Remark, ...] = ()
-    # The checks that the run left out, by name. The reasons may quote SQL, or a secret in it.
-    unchecked: tuple[str, ...] = ()
+    # What the run left out for the node, for its tests or of the whole project's hooks.
+    gaps: tuple[Gap, ...] = ()
     # The receipt holds only while each of these nodes has this key on the base.
     base_alone: Mapping[str, str] = field(default_factory=dict)
     # The node was not built, since its parents came out as on the base.

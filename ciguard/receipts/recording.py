@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from ciguard.columns.unnamed import is_unnamed, without_values
 from ciguard.model.facts import Columns, Facts, Lineage
+from ciguard.model.gaps import KEPT_DETAILS, Gap, Why
 from ciguard.model.project import Node
 from ciguard.receipts.coverage import Needs
-from ciguard.receipts.receipt import PROJECT_HOOKS, Receipt, Remark, Shape
+from ciguard.receipts.receipt import Receipt, Remark, Shape
 
 # A node has passed if it did so in this run, if a receipt says that it did, or if it was spared.
 _PASSED = frozenset({"pass", "recorded", "spared"})
@@ -43,10 +44,8 @@ def earned(
 
 def cut_off(receipt: Receipt) -> Receipt:
     """Reduce a receipt to what is true of a run that stopped before it had read the columns."""
-    unchecked = tuple(check for check in receipt.unchecked if check != "columns")
-    return replace(
-        receipt, finished=False, head=Shape(), base=Shape(), diff=None, unchecked=unchecked
-    )
+    gaps = tuple(gap for gap in receipt.gaps if gap.check != "columns")
+    return replace(receipt, finished=False, head=Shape(), base=Shape(), diff=None, gaps=gaps)
 
 
 def _shape(columns: Columns | None, lineage: Lineage | None) -> Shape:
@@ -60,6 +59,11 @@ def _shape(columns: Columns | None, lineage: Lineage | None) -> Shape:
     return Shape(columns, kept)
 
 
+def _without_private_details(gap: Gap) -> Gap:
+    kept = tuple((name, text) for name, text in gap.details if name in KEPT_DETAILS)
+    return replace(gap, details=kept)
+
+
 class _Issuer:
     """Makes the receipts of single nodes from the facts of one run."""
 
@@ -70,19 +74,17 @@ class _Issuer:
         self._all_passed = _PASSED.issuperset(facts.results.values())
         # A remark is kept under the test that warned, or else under its node.
         self._remarks: dict[str | None, list[Remark]] = defaultdict(list)
-        worsening = {gap.node for gap in facts.unchecked if gap.check == "worsening"}
         for finding in facts.failures:
             old_rows = facts.old_failures.get(finding.test or "")
             remark = Remark(finding.rule, finding.severity, finding.column, finding.test, old_rows)
-            if finding.test in worsening:
-                remark = replace(remark, may_be_worse=True)
             if finding.test:
                 self._remarks[finding.test].append(remark)
             else:
                 self._remarks[finding.node].append(remark)
-        self._unchecked: dict[str | None, set[str]] = defaultdict(set)
-        for unchecked in facts.unchecked:
-            self._unchecked[unchecked.node].add(unchecked.check)
+        self._gaps: dict[str | None, list[Gap]] = defaultdict(list)
+        for gap in facts.unchecked:
+            if gap.node or gap.check == "hook":
+                self._gaps[gap.node].append(_without_private_details(gap))
 
     def has_earned(self, node: Node) -> bool:
         if node.id not in self._needs.built:
@@ -95,8 +97,9 @@ class _Issuer:
     def _has_passed(self, node_id: str) -> bool:
         """No run can do better for a test that a microbatch model's window keeps from passing."""
         result = self._facts.results.get(node_id)
-        is_test = self._needs.change.head.nodes[node_id].is_test
-        return result in _PASSED or (is_test and "batches" in self._unchecked[node_id])
+        return result in _PASSED or any(
+            gap.why is Why.BATCHES_MAY_EXPLAIN for gap in self._gaps[node_id]
+        )
 
     def receipt(self, node: Node) -> Receipt:
         needs, facts = self._needs, self._facts
@@ -108,14 +111,12 @@ class _Issuer:
         remarks = list(self._remarks[node.id])
         for test_id in test_ids:
             remarks += self._remarks[test_id]
-        unchecked = set(self._unchecked[node.id])
+        gaps = list(self._gaps[None])
         base_alone = {}
         for node_id in (node.id, *test_ids):
-            unchecked |= self._unchecked[node_id] & {"batches"}
+            gaps += self._gaps[node_id]
             if node_id in facts.spared or node_id in facts.old_failures:
                 base_alone[node_id] = needs.base_keys[node_id]
-        if "hook" in self._unchecked[None]:
-            unchecked.add(PROJECT_HOOKS)
         receipt = Receipt(
             node=node.id,
             key=needs.keys[node.id],
@@ -128,7 +129,7 @@ class _Issuer:
             base_key=base_key,
             base=_shape(facts.base_columns.get(node.id), facts.base_lineage.get(node.id)),
             remarks=tuple(remarks),
-            unchecked=tuple(sorted(unchecked)),
+            gaps=tuple(sorted(set(gaps), key=repr)),
             base_alone=base_alone,
             spared=node.id in facts.spared,
             diff=facts.diffs.get(node.id),

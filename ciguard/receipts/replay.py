@@ -3,26 +3,14 @@
 from collections.abc import Iterator, Set
 
 from ciguard.model.facts import Facts
+from ciguard.model.gaps import Gap, Why
 from ciguard.model.project import Node, Project
-from ciguard.model.report import Finding, Unchecked
+from ciguard.model.report import Finding
 from ciguard.model.settings import compares_data
 from ciguard.receipts.coverage import Coverage
 from ciguard.receipts.deploy import replay_deploy
-from ciguard.receipts.receipt import PROJECT_HOOKS, Receipt
+from ciguard.receipts.receipt import Receipt
 
-_LEFT_OUT = {
-    "batches": "the recorded run built only its last batches",
-    "columns": "the recorded run could not read them",
-    "constraints": "the recorded run left out its foreign keys",
-    "data": "the recorded run could not compare it",
-    "export": "the recorded run did not write its file",
-    "grants": "the recorded run skipped its grants",
-    "hook": "the recorded run skipped a hook",
-    "incremental": "the recorded run could not rehearse it",
-    "worsening": "it fails on main too, and its rows do not show whether it has got worse",
-}
-_OTHER_BASE = "it was tested against another base, so `ciguard test` will compare it with this one"
-_NOT_COMPARED = "no recorded run has compared it with this base. `ciguard diff` does"
 _DETAILS = "`ciguard check {}` runs it again and shows the details."
 
 
@@ -33,7 +21,7 @@ def replay(coverage: Coverage, due: Set[str] = frozenset()) -> Facts:
     facts = Facts()
     for node_id in needs.empty:
         facts.results[node_id] = "skipped"
-        facts.unchecked.append(Unchecked(node_id, "build", "its file is empty"))
+        facts.unchecked.append(Why.EMPTY_FILE.gap(node_id))
 
     for node_id, receipt in coverage.held.items():
         if node_id in due:
@@ -46,13 +34,10 @@ def replay(coverage: Coverage, due: Set[str] = frozenset()) -> Facts:
         facts.results[node_id] = "recorded"
         if node.is_test:
             facts.failures += _test_warnings(head, node, receipt)
-            if any(remark.may_be_worse for remark in receipt.remarks if remark.test == node_id):
-                facts.unchecked.append(Unchecked(node_id, "worsening", _LEFT_OUT["worsening"]))
-            if receipt.node == node_id and "batches" in receipt.unchecked:
-                facts.unchecked.append(Unchecked(node_id, "batches", _LEFT_OUT["batches"]))
+            facts.unchecked += [gap for gap in receipt.gaps if gap.node == node_id]
             continue
         _replay_base(node_id, coverage, facts)
-        facts.unchecked += _left_out(receipt)
+        facts.unchecked += _gaps_of_build(receipt)
         if needs.change.base and compares_data(needs.settings, needs.options):
             _replay_diff(node, coverage, facts)
         facts.add(replay_deploy(node, receipt, coverage.has_same_base(receipt)))
@@ -60,7 +45,7 @@ def replay(coverage: Coverage, due: Set[str] = frozenset()) -> Facts:
     # A node with an unfinished receipt may not be built again, so what its build left out stands.
     for node_id in sorted(due):
         if unfinished := coverage.unfinished(node_id):
-            facts.unchecked += _left_out(unfinished)
+            facts.unchecked += _gaps_of_build(unfinished)
     return facts
 
 
@@ -74,7 +59,7 @@ def _replay_output(node_id: str, receipt: Receipt, facts: Facts) -> None:
 def _replay_base(node_id: str, coverage: Coverage, facts: Facts) -> None:
     base = coverage.base_of(node_id)
     if base is None:
-        facts.unchecked.append(Unchecked(node_id, "columns", _OTHER_BASE))
+        facts.unchecked.append(Why.COLUMNS_OF_OTHER_BASE.gap(node_id))
         return
     if base.columns is not None:
         facts.base_columns[node_id] = base.columns
@@ -90,18 +75,14 @@ def _replay_diff(node: Node, coverage: Coverage, facts: Facts) -> None:
             facts.diffs[node.id] = receipt.diff
         return
     may_differ = node.id not in coverage.needs.change.plan.unaffected
-    if may_differ and node.has_rows and "data" not in receipt.unchecked:
-        facts.unchecked.append(Unchecked(node.id, "data", _NOT_COMPARED))
+    is_listed = any(gap.check == "data" for gap in receipt.gaps)
+    if may_differ and node.has_rows and not is_listed:
+        facts.unchecked.append(Why.DATA_NOT_RECORDED.gap(node.id))
 
 
-def _left_out(receipt: Receipt) -> Iterator[Unchecked]:
-    """The checks that the receipt's run did not make, each with a general reason."""
-    for check in receipt.unchecked:
-        if check == PROJECT_HOOKS:
-            yield Unchecked(None, "hook", "the recorded run skipped a hook of the project")
-        else:
-            reason = _LEFT_OUT.get(check, "the recorded run left this out")
-            yield Unchecked(receipt.node, check, reason)
+def _gaps_of_build(receipt: Receipt) -> list[Gap]:
+    """Those of its tests count only where the receipt holds for them."""
+    return [gap for gap in receipt.gaps if gap.node in (receipt.node, None)]
 
 
 def _test_warnings(head: Project, test: Node, receipt: Receipt) -> Iterator[Finding]:
@@ -114,7 +95,7 @@ def _test_warnings(head: Project, test: Node, receipt: Receipt) -> Iterator[Find
         if remark.old_rows is not None:
             rows = "1 row" if remark.old_rows == 1 else f"{remark.old_rows:,} rows"
             message = f"The test {test.name} found {rows} when it was last run, as on main."
-        if remark.may_be_worse:
+        if Why.MAY_BE_WORSE.gap(test.id) in receipt.gaps:
             message = f"The test {test.name} fails on main too, but may have got worse."
         yield Finding(
             remark.rule,

@@ -8,6 +8,7 @@ from ciguard.deploy.command import exact_selector
 from ciguard.deploy.needs import after_the_merge
 from ciguard.model.errors import CiguardError
 from ciguard.model.facts import Caveats, Facts
+from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import in_order
 from ciguard.model.plan import Change, Plan, PlannedNode
 from ciguard.model.project import Node
@@ -39,7 +40,7 @@ def plan_report(
         workspace.blank_report(command),
         target=change.head.target,
         nodes=tuple(_nodes(change, facts, workspace.settings)),
-        unchecked=tuple(dict.fromkeys(gaps)),
+        unchecked=Unchecked.each_once(gaps),
         removed=plan.removed,
         exposures=tuple(exposures),
         notices=(*_notices(workspace, caveats), *facts.notices),
@@ -83,7 +84,9 @@ def make_report(
     report = replace(
         report,
         findings=tuple(verdict.findings),
-        unchecked=tuple(dict.fromkeys((*report.unchecked, *verdict.unchecked))),
+        unchecked=tuple(
+            dict.fromkeys((*report.unchecked, *Unchecked.each_once(verdict.unchecked)))
+        ),
         column_changes=tuple(verdict.column_changes),
         diffs=tuple(facts.diffs[node_id] for node_id in in_order(change.head, facts.diffs)),
         diff_cost=next(iter(facts.diff_costs), None),
@@ -129,7 +132,7 @@ def lint_report(
         target=change.head.target,
         nodes=tuple(nodes),
         findings=tuple(verdict.findings),
-        unchecked=tuple(facts.unchecked),
+        unchecked=Unchecked.each_once(facts.unchecked),
         waivers=tuple(verdict.waivers),
         notices=tuple(notices),
         debt=verdict.debt,
@@ -137,20 +140,20 @@ def lint_report(
     )
 
 
-def _plans_gaps(plan: Plan, facts: Facts) -> Iterator[Unchecked]:
+def _plans_gaps(plan: Plan, facts: Facts) -> Iterator[Gap]:
     """Yield what the plan leaves out. A node that another one needs is built all the same."""
     for gap in plan.unchecked:
         if gap.check == "build" and gap.node in facts.parents:
-            yield Unchecked(gap.node, "rules", "it is built only because another node needs it")
+            yield Why.ONLY_A_PARENT.gap(gap.node)
         else:
             yield gap
 
 
-def _edited_catalogs(workspace: Workspace) -> Iterator[Unchecked]:
+def _edited_catalogs(workspace: Workspace) -> Iterator[Gap]:
     """dbt's manifest has no trace of the catalogs, so no comparison of two shows their edit."""
     file = posixpath.join(workspace.directory, "catalogs.yml")
     if not workspace.options.all and file in workspace.changes.paths:
-        yield Unchecked(None, "catalog", f"{file} changed, and was only parsed")
+        yield Why.CATALOGS_CHANGED.gap(name=file)
 
 
 def _require_results(report: Report, facts: Facts) -> None:

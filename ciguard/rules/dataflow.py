@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from ciguard.columns.sensitivity import DERIVED_KINDS
+from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import exposures_below
-from ciguard.model.report import Unchecked
 from ciguard.rules.column_origin import edit_location, edited_origin, rename_remark
 from ciguard.rules.column_uses import ColumnUsers
 from ciguard.rules.context import Subject
@@ -56,7 +56,7 @@ def column_removed(model: Subject) -> Iterator[Problem]:
 
 
 @rule("sensitive-unmarked", kinds=DERIVED_KINDS)
-def sensitive_unmarked(model: Subject) -> Iterator[Problem | Unchecked]:
+def sensitive_unmarked(model: Subject) -> Iterator[Problem | Gap]:
     """A column is derived from a sensitive one, and is not marked.
 
     A column with `config: {meta: {sensitive: true}}` passes that on through renames, expressions,
@@ -76,11 +76,11 @@ def sensitive_unmarked(model: Subject) -> Iterator[Problem | Unchecked]:
         )
     if node.id not in context.exposed:
         return
-    if reason := _why_in_doubt(model):
-        yield Unchecked(node.id, "lineage", f"it may hold sensitive data, and {reason}")
+    if gap := _why_in_doubt(model):
+        yield gap
 
 
-def _why_in_doubt(model: Subject) -> str | None:
+def _why_in_doubt(model: Subject) -> Gap | None:
     """Why it is not known whether a model holds sensitive data, or None if it is known."""
     node = model.node
     doubts = model.side.flow.doubtful.get(node.id, {})
@@ -90,10 +90,10 @@ def _why_in_doubt(model: Subject) -> str | None:
         if not unlisted:
             return None
         names = [model.project.nodes[node_id].name for node_id in unlisted]
-        return f"the lineage of {listing(names)} is not known"
+        return Why.NO_LINEAGE_ABOVE.gap(node.id, names=listing(names))
     if node.language != "sql":
-        return "a Python model has no column lineage"
+        return Why.PYTHON_LINEAGE.gap(node.id)
     columns = [f"`{name}`" for name, cause in doubts.items() if name and cause == node.id]
     if columns:
-        return f"{listing(columns)} could not be traced in its SQL"
-    return "this run has no lineage for it"
+        return Why.UNTRACED.gap(node.id, columns=listing(columns))
+    return Why.NO_LINEAGE.gap(node.id)

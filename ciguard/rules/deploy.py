@@ -7,9 +7,10 @@ from ciguard.deploy.needs import NodeDeploy
 from ciguard.deploy.relations import Move, Relations, relation_name
 from ciguard.deploy.weakening import Weakening, weakenings
 from ciguard.model.deploy import History
+from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import exposures_below
 from ciguard.model.project import Location, Node, Project, Relation
-from ciguard.model.report import Severity, Unchecked
+from ciguard.model.report import Severity
 from ciguard.rules.context import Context
 from ciguard.rules.registry import Problem, change_rule
 from ciguard.selection.reasons import listing
@@ -17,7 +18,7 @@ from ciguard.yaml.positions import Positions
 
 
 @change_rule("test-weakened", "warning")
-def test_weakened(context: Context) -> Iterator[tuple[Node, Problem | Unchecked]]:
+def test_weakened(context: Context) -> Iterator[tuple[Node, Problem | Gap]]:
     """A test is removed, disabled, narrowed or turned down, while what it tested remains.
 
     So is one that gets a `where` or a looser threshold, or accepts more values. The base's form is
@@ -35,8 +36,7 @@ def test_weakened(context: Context) -> Iterator[tuple[Node, Problem | Unchecked]
         if result == "error" and subject.kind == "source" and weakening.column:
             continue
         if result is None and weakening.can_run:
-            reason = f"the base's form of the test {test.name} was not run on the head"
-            yield subject, Unchecked(subject.id, "weakened", reason)
+            yield subject, Why.OLD_TEST_NOT_RUN.gap(subject.id, name=test.name)
         still_finds_rows = weakening.successor and weakening.successor.id in finding_rows
         if not weakening.how.is_certain and (result != "fail" or still_finds_rows):
             continue

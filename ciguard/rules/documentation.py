@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from ciguard.columns.renames import guess_by_name
 from ciguard.model.dialects import stored_name
-from ciguard.model.report import ColumnChange, Unchecked
+from ciguard.model.gaps import Gap, Why
+from ciguard.model.report import ColumnChange
 from ciguard.rules.column_origin import rename_remark
 from ciguard.rules.context import Subject
 from ciguard.rules.registry import Problem, kinds_option, rule
@@ -30,7 +31,7 @@ def model_undocumented(model: Subject) -> Iterator[Problem]:
 
 
 @rule("model-untested")
-def model_untested(model: Subject) -> Iterator[Problem | Unchecked]:
+def model_untested(model: Subject) -> Iterator[Problem | Gap]:
     """A model has no enabled data test or unit test of its own.
 
     Column, model-level, custom and singular tests all count; another model's `relationships` test
@@ -47,7 +48,7 @@ def model_untested(model: Subject) -> Iterator[Problem | Unchecked]:
             f"{node.name} has no test.", "Add one, such as `unique` and `not_null` on its key."
         )
     elif before and before.disabled_tests and not before.tests:
-        yield Unchecked(node.id, "tests", f"its tests are {disabled}")
+        yield Why.TESTS_DISABLED.gap(node.id, target=model.project.target)
     else:
         yield Problem(f"All tests of {node.name} are {disabled}.", "Enable one, or add one.")
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
+from ciguard.model.gaps import Gap, Why
 from ciguard.model.project import Location
-from ciguard.model.report import Unchecked
 from ciguard.rules.context import Subject
 from ciguard.rules.registry import Problem, rule
 
 
 @rule("hard-coded-table", convention=True)
-def hard_coded_table(model: Subject) -> Iterator[Problem | Unchecked]:
+def hard_coded_table(model: Subject) -> Iterator[Problem | Gap]:
     """A model names a table without `ref()` or `source()`.
 
     dbt cannot see such a parent, so a change to it builds nothing. The model's own SQL is parsed,
@@ -23,7 +23,7 @@ def hard_coded_table(model: Subject) -> Iterator[Problem | Unchecked]:
         return
     tables = written_tables(node.code, model.project.adapter, model.compiled_sql)
     if tables is None:
-        yield Unchecked(node.id, "tables", "hard-coded-table could not parse its SQL")
+        yield Why.TABLES_UNPARSED.gap(node.id)
         return
     for table, line in tables.items():
         yield Problem(

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, replace
 from ciguard.columns.names import spellings
 from ciguard.model.errors import CiguardError
 from ciguard.model.facts import Facts, LintViolation
+from ciguard.model.gaps import Gap, Why
 from ciguard.model.plan import Change
 from ciguard.model.project import Location, Node
-from ciguard.model.report import ColumnChange, Finding, Severity, Unchecked, Waiver
+from ciguard.model.report import ColumnChange, Finding, Severity, Waiver
 from ciguard.model.settings import Settings
 from ciguard.rules.catalog import RULES, rules_in_use
 from ciguard.rules.context import Context, Subject
@@ -37,7 +38,7 @@ class Verdict:
     """All that the rules have to say about a change."""
 
     findings: list[Finding] = field(default_factory=list)
-    unchecked: list[Unchecked] = field(default_factory=list)
+    unchecked: list[Gap] = field(default_factory=list)
     # This counts the problems that the base has too and that the change need not mend.
     debt: int = 0
     # These are the waivers that spared a finding.
@@ -101,7 +102,7 @@ def _nodes_to_judge(context: Context) -> Iterator[tuple[Node, Iterable[Rule]]]:
         yield nodes[node_id], [sensitive_unmarked]
 
 
-def _not_yet_listed(unchecked: list[Unchecked], listed: list[Unchecked]) -> list[Unchecked]:
+def _not_yet_listed(unchecked: list[Gap], listed: list[Gap]) -> list[Gap]:
     """The unchecked things, each once, without those that a step of the run has listed itself."""
     known = {(gap.node, gap.check) for gap in listed}
     return [gap for gap in dict.fromkeys(unchecked) if (gap.node, gap.check) not in known]
@@ -125,7 +126,7 @@ class _Triage:
         waivers = Waivers(node)
         old = self._old_problems(rule, subject.before)
         for outcome in outcomes:
-            if isinstance(outcome, Unchecked):
+            if isinstance(outcome, Gap):
                 self.verdict.unchecked.append(outcome)
             elif waiver := waivers.find(rule.name, outcome.column):
                 self.verdict.waivers.append(waiver)
@@ -144,10 +145,10 @@ class _Triage:
             self.verdict.debt += 1
         elif node.id in self.context.change.plan.edited:
             self._report(rule, node, problem)
+        elif rule.drift:
+            self.verdict.unchecked.append(Why.DRIFT_MAY_BE_OLD.gap(node.id))
         else:
-            cause = "its YAML and its columns differ" if rule.drift else f"it breaks {rule.name}"
-            reason = f"{cause}, and the base's columns are not known"
-            self.verdict.unchecked.append(Unchecked(node.id, "columns", reason))
+            self.verdict.unchecked.append(Why.BREAK_MAY_BE_OLD.gap(node.id, name=rule.name))
 
     def add_neighbours(self) -> None:
         """Reports what the change makes worse in unchanged nodes, by rules that see the graph."""
@@ -183,7 +184,7 @@ class _Triage:
             node = self.head.nodes.get(node.id, node)
             if not self._applies(rule, node.path):
                 continue
-            if isinstance(outcome, Unchecked):
+            if isinstance(outcome, Gap):
                 self.verdict.unchecked.append(outcome)
                 continue
             holder = self._waiver_holder(node)
@@ -266,7 +267,7 @@ class _Triage:
     def _applies(self, rule: Rule, path: str) -> bool:
         return applies(rule, self.context.settings, self.head, path)
 
-    def _run(self, rule: Rule, subject: Subject) -> list[Problem | Unchecked]:
+    def _run(self, rule: Rule, subject: Subject) -> list[Problem | Gap]:
         node = subject.node
         if rule.check is None or not judges(rule, self.context.settings, subject.project, node):
             return []

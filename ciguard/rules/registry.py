@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from inspect import cleandoc
 from typing import TYPE_CHECKING, Any
 
+from ciguard.model.gaps import Gap
 from ciguard.model.project import Kind, Location, Node
-from ciguard.model.report import Severity, Unchecked
+from ciguard.model.report import Severity
 
 if TYPE_CHECKING:
     from ciguard.rules.context import Context, Subject
@@ -33,9 +34,9 @@ class Problem:
     drift: bool = False
 
 
-Check = Callable[["Subject"], Iterable[Problem | Unchecked]]
+Check = Callable[["Subject"], Iterable[Problem | Gap]]
 # Each outcome comes with the node that it is about, which is the base's if the head lacks it.
-ChangeCheck = Callable[["Context"], Iterable[tuple[Node, Problem | Unchecked]]]
+ChangeCheck = Callable[["Context"], Iterable[tuple[Node, Problem | Gap]]]
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from ciguard.canonical.code import canonical_code
 from ciguard.canonical.jinja import canonical_value
 from ciguard.jinja.reads import reads_of_value, refs_in
+from ciguard.model.gaps import Gap, Why
 from ciguard.model.project import Node
-from ciguard.model.report import Unchecked
 from ciguard.selection.comparison import Comparison
 from ciguard.selection.reasons import listing
 from ciguard.selection.refs import RefIndex
@@ -16,7 +16,7 @@ from ciguard.selection.written_config import written_config
 _CHECK_BY_SETTING = {"on-run-end": "hook", "query-comment": "query-comment"}
 
 
-def blind_spots(comparison: Comparison, changed: Iterable[str]) -> Iterator[Unchecked]:
+def blind_spots(comparison: Comparison, changed: Iterable[str]) -> Iterator[Gap]:
     """Yield what goes unchecked. `changed` has the ids of planned nodes whose own inputs differ."""
     yield from _branches_on_target(comparison, changed)
     yield from _disabled_nodes(comparison)
@@ -25,47 +25,39 @@ def blind_spots(comparison: Comparison, changed: Iterable[str]) -> Iterator[Unch
     yield from _analyses(comparison)
 
 
-def _branches_on_target(comparison: Comparison, changed: Iterable[str]) -> Iterator[Unchecked]:
+def _branches_on_target(comparison: Comparison, changed: Iterable[str]) -> Iterator[Gap]:
     head, analyzer = comparison.head, comparison.head_analyzer
     for node_id in changed:
         node = head.nodes[node_id]
         if node.owned and analyzer.analysis(node).whole.reads.branches_on_target:
-            reason = f"it branches on `target`, and only the branches for {head.target} run"
-            yield Unchecked(node.id, "target", reason)
+            yield Why.BRANCHES_ON_TARGET.gap(node.id, target=head.target)
     if analyzer.naming.reads.branches_on_target:
         old_naming = comparison.base_analyzer.naming
         for change in comparison.changes_within(head.name, analyzer.naming, old_naming):
-            reason = f"{change}; it names relations by target, and only {head.target} was compared"
-            yield Unchecked(None, "target", reason)
+            yield Why.NAMED_BY_TARGET.gap(change=change, target=head.target)
 
 
-def _disabled_nodes(comparison: Comparison) -> Iterator[Unchecked]:
+def _disabled_nodes(comparison: Comparison) -> Iterator[Gap]:
     for key, node in sorted(comparison.head.disabled.items()):
-        if not node.owned:
-            continue
-        if reason := _disabled_change(comparison, key, node):
-            check = "tests" if node.is_test else "build"
-            yield Unchecked(node.id, check, reason)
+        if node.owned and (gap := _disabled_change(comparison, key, node)):
+            yield gap.at(node.id)
 
 
-def _disabled_change(comparison: Comparison, key: str, node: Node) -> str | None:
+def _disabled_change(comparison: Comparison, key: str, node: Node) -> Gap | None:
     """Say how the change bears on a node that is disabled in the head, if it does."""
     base, target = comparison.base, comparison.head.target
     if key in base.nodes:
         if node.is_test:
             return _lost_parent(comparison, base.nodes[key])
-        return f"this change disables it on the target {target}"
+        return Why.DISABLED.gap(target=target)
     old = base.disabled.get(key)
     if old is None or (node != old and _differs(comparison, node, old)):
-        state = "edited" if old else "new"
-        reason = f"it is {state}, but disabled on the target {target}"
-        if node.is_test:
-            reason += ", or names a node that is missing there"
-        return reason
+        why = Why.TEST_STILL_DISABLED if node.is_test else Why.STILL_DISABLED
+        return why.gap(state="edited" if old else "new", target=target)
     if node.is_test:
         return None
     if changes := _changes_on_other_targets(comparison, node, old):
-        return f"{changes[0]}, but it is disabled on the target {target}"
+        return Why.DISABLED_HERE.gap(change=changes[0], target=target)
     return None
 
 
@@ -76,7 +68,7 @@ def _differs(comparison: Comparison, node: Node, old: Node) -> bool:
     return comparison.is_edited(node, old) or now != before
 
 
-def _lost_parent(comparison: Comparison, test: Node) -> str | None:
+def _lost_parent(comparison: Comparison, test: Node) -> Gap | None:
     """Say which removed nodes a test of the base names, if that is what disabled it.
 
     dbt only warns of a test that names a missing node, and never runs it again. A test that is
@@ -91,7 +83,7 @@ def _lost_parent(comparison: Comparison, test: Node) -> str | None:
     if not gone or went_with_its_subjects:
         return None
     names = listing(base.nodes[parent].name for parent in gone)
-    return f"it no longer runs: it names {names}, which this change removes or renames"
+    return Why.TEST_LOST_PARENT.gap(names=names)
 
 
 def _changes_on_other_targets(comparison: Comparison, node: Node, old: Node) -> list[str]:
@@ -104,7 +96,7 @@ def _changes_on_other_targets(comparison: Comparison, node: Node, old: Node) -> 
     return comparison.changes_within(node.package, now.whole, before.whole)
 
 
-def _dangling_refs(comparison: Comparison) -> Iterator[Unchecked]:
+def _dangling_refs(comparison: Comparison) -> Iterator[Gap]:
     """Yield the nodes that name a removed node where dbt does not notice it.
 
     dbt resolves no ref in a disabled node, nor one in a branch that its parse does not take.
@@ -124,11 +116,10 @@ def _dangling_refs(comparison: Comparison) -> Iterator[Unchecked]:
             if lost.resolve(ref) and not present.resolve(ref):
                 dangling.append(".".join(ref.arguments))
         if dangling:
-            reason = f"it names {listing(dangling)}, which this change removes or renames"
-            yield Unchecked(node.id, "target", f"{reason}, in code that {head.target} skips")
+            yield Why.DANGLING_REF.gap(node.id, names=listing(dangling), target=head.target)
 
 
-def _settings_beside_nodes(comparison: Comparison) -> Iterator[Unchecked]:
+def _settings_beside_nodes(comparison: Comparison) -> Iterator[Gap]:
     """Yield the changes to settings that bear on no node's result, and so select nothing."""
     for name, package in comparison.head.packages.items():
         if package.origin != "own":
@@ -140,16 +131,16 @@ def _settings_beside_nodes(comparison: Comparison) -> Iterator[Unchecked]:
             if not value:
                 continue
             if canonical_value(value) != canonical_value(old_settings.get(key)):
-                yield Unchecked(None, check, f"`{key}` of {name} changed, and selects nothing")
+                yield Why.SETTING_CHANGED.gap(name=key, package=name).at(None, check)
                 continue
             reads = reads_of_value(value)
             now = comparison.head_analyzer.walker(name).follow(reads)
             before = comparison.base_analyzer.walker(name).follow(reads)
             for change in comparison.changes_within(name, now, before):
-                yield Unchecked(None, check, f"{change}; its use in `{key}` selects nothing")
+                yield Why.SETTING_AFFECTED.gap(change=change, name=key).at(None, check)
 
 
-def _analyses(comparison: Comparison) -> Iterator[Unchecked]:
+def _analyses(comparison: Comparison) -> Iterator[Gap]:
     """Yield the new and edited files under dbt's `analysis-paths`."""
 
     def canonical(code: str) -> str:
@@ -164,4 +155,4 @@ def _analyses(comparison: Comparison) -> Iterator[Unchecked]:
         else:
             continue
         name = analysis_id.split(".", 2)[2]
-        yield Unchecked(None, "analysis", f"the analysis {name} {verb}, and dbt never runs one")
+        yield Why.ANALYSIS.gap(name=name, state=verb)

@@ -7,9 +7,9 @@ depends on them.
 from collections.abc import Collection, Iterator, Mapping, Set
 
 from ciguard.jinja.dependencies import Item
+from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import with_ancestors
 from ciguard.model.project import Node, Project
-from ciguard.model.report import Unchecked
 from ciguard.selection.analysis import Analyzer
 from ciguard.selection.reasons import listing, phrase_for
 
@@ -53,17 +53,13 @@ def changed_only_by_graph(
     return found
 
 
-def not_built(project: Project, ids: Collection[str]) -> Iterator[Unchecked]:
+def not_built(project: Project, ids: Collection[str]) -> Iterator[Gap]:
     """Yield one entry for all of these nodes, if there are any."""
     if not ids:
         return
     packages = listing(project.nodes[node_id].package for node_id in ids)
     nodes = "1 node" if len(ids) == 1 else f"{len(ids)} nodes"
-    reason = (
-        f"left out {nodes} of {packages}, which the change reaches only through `graph`; "
-        "set `graph_readers: true` in ciguard.yml to build such nodes"
-    )
-    yield Unchecked(None, "build", reason)
+    yield Why.GRAPH_READERS.gap(count=nodes, names=packages)
 
 
 def _bears_on_verdict(node: Node, warnings_fail: bool) -> bool:

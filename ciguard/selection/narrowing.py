@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from pathlib import PurePosixPath
 
 from ciguard.model.errors import CiguardError
+from ciguard.model.gaps import Gap, Why
 from ciguard.model.plan import PlannedNode
 from ciguard.model.project import Node, Project
 
@@ -69,11 +70,11 @@ def left_out(
     project: Project,
     planned_nodes: Mapping[str, PlannedNode],
     named: Set[str],
-    excluded: Mapping[str, str],
+    excluded: Mapping[str, Gap],
     depth: int | None,
-) -> dict[str, str]:
+) -> dict[str, Gap]:
     """Give the ids to drop, each with the reason. `planned_nodes` has parents before children."""
-    dropped: dict[str, str] = {}
+    dropped: dict[str, Gap] = {}
     distances: dict[str, int] = {}
     for planned in planned_nodes.values():
         node = project.nodes[planned.id]
@@ -84,9 +85,9 @@ def left_out(
             if why := _why_test_is_dropped(node, planned, named, dropped):
                 dropped[node.id] = why
         elif named and node.id not in named:
-            dropped[node.id] = "not among the models named"
+            dropped[node.id] = Why.NOT_NAMED.gap()
         elif depth is not None and distances[node.id] > depth and node.id not in named:
-            dropped[node.id] = f"left out by --depth {depth}"
+            dropped[node.id] = Why.TOO_DEEP.gap(count=depth)
     return dropped
 
 
@@ -104,15 +105,15 @@ def _distance(project: Project, planned: PlannedNode, distances: Mapping[str, in
 
 
 def _why_test_is_dropped(
-    test: Node, planned: PlannedNode, named: Set[str], dropped: Mapping[str, str]
-) -> str | None:
+    test: Node, planned: PlannedNode, named: Set[str], dropped: Mapping[str, Gap]
+) -> Gap | None:
     """Give the reason to drop a test, if there is one.
 
     A test goes with the nodes that it tests, because running it would build them after all.
     """
     assert test.test is not None
     if named and named.isdisjoint(test.parents):
-        return "not among the models named"
+        return Why.NOT_NAMED.gap()
     if not named.isdisjoint(test.test.subjects):
         return None
     for subject in test.test.subjects:

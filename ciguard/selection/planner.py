@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 
+from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import ancestors_first, in_order, reachable
 from ciguard.model.plan import Plan, PlannedNode
 from ciguard.model.project import Node, Project
-from ciguard.model.report import Action, Removed, Unchecked
+from ciguard.model.report import Action, Removed
 from ciguard.selection.blind_spots import blind_spots
 from ciguard.selection.comparison import Comparison
 from ciguard.selection.fingerprints import Fingerprints
@@ -61,15 +62,15 @@ def make_plan(
 
     affected = reachable(causes.changed, head.children.__getitem__)
     wanted = _planned_nodes(head, causes, affected, named)
-    exclusions = dict.fromkeys(excluded_by_settings - named, "left out by `exclude` in ciguard.yml")
-    exclusions |= dict.fromkeys(excluded, "left out by --exclude")
+    exclusions = dict.fromkeys(excluded_by_settings - named, Why.EXCLUDED_BY_SETTINGS.gap())
+    exclusions |= dict.fromkeys(excluded, Why.EXCLUDED.gap())
     dropped = left_out(head, wanted, named, exclusions, depth)
     planned = {}
     unchecked = []
     for node_id, planned_node in wanted.items():
         if node_id in dropped:
             check = "tests" if head.nodes[node_id].is_test else planned_node.action
-            unchecked.append(Unchecked(node_id, check, dropped[node_id]))
+            unchecked.append(dropped[node_id].at(node_id, check))
         else:
             planned[node_id] = planned_node
     unchecked.extend(_diverted_tests(head, planned))
@@ -151,7 +152,7 @@ def _reason_from_parents(head: Project, node: Node, via: tuple[str, ...]) -> str
     return f"downstream of {names}"
 
 
-def _diverted_tests(head: Project, planned: Mapping[str, PlannedNode]) -> Iterator[Unchecked]:
+def _diverted_tests(head: Project, planned: Mapping[str, PlannedNode]) -> Iterator[Gap]:
     """Yield the nodes whose tests dbt runs on a namesake in the root project.
 
     A generic test finds its model by `ref`, which looks in the root project first.
@@ -159,8 +160,7 @@ def _diverted_tests(head: Project, planned: Mapping[str, PlannedNode]) -> Iterat
     for node_id, tests in head.diverted_tests.items():
         node = head.nodes[node_id]
         if node.owned and (node_id in planned or any(test.id in planned for test in tests)):
-            reason = f"dbt runs them on {head.name}.{node.short_name}, which has the same name"
-            yield Unchecked(node_id, "tests", reason)
+            yield Why.TESTS_DIVERTED.gap(node_id, name=f"{head.name}.{node.short_name}")
 
 
 def _exposures_reading(project: Project, node_ids: Set[str]) -> tuple[str, ...]:

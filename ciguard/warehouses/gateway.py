@@ -19,6 +19,7 @@ from ciguard.model.errors import (
     CancelledError,
     CiguardError,
     DeniedError,
+    OfflineError,
     OutageError,
 )
 from ciguard.model.progress import Progress
@@ -314,7 +315,7 @@ class Gateway:
     def _opening(self, open_connection: Callable[[Any], Any]) -> Any:
         def open_unless_down(_: type, connection: Any) -> Any:
             if self.offline:
-                fail_node(NEEDS_WAREHOUSE)
+                fail_node(NEEDS_WAREHOUSE, OfflineError())
             self._fail_during_outage()
             try:
                 return self.connect(connection, open_connection)

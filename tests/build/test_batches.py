@@ -51,6 +51,6 @@ def test_only_what_missing_rows_can_cause_is_explained(generic, subject, to, is_
 
 
 def test_a_table_that_is_read_in_production_has_all_its_rows():
-    assert "visits" in explanation(None, "below")
+    assert "visits" in explanation(None, "below").reason
     assert explanation(None, "below", built=ALL - {"visits"}) is None
     assert explanation(None, "below", built=ALL - {"joined"}) is None

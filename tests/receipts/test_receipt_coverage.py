@@ -5,9 +5,10 @@ from dataclasses import replace
 import pytest
 
 from ciguard.model.facts import BuiltColumn, Facts
+from ciguard.model.gaps import Why
 from ciguard.model.plan import Change
 from ciguard.model.project import Node, Package, Project, TestDetails
-from ciguard.model.report import Finding, Unchecked
+from ciguard.model.report import Finding
 from ciguard.receipts.coverage import Coverage, Needs
 from ciguard.receipts.encoding import encode_receipt
 from ciguard.receipts.not_run import not_run
@@ -147,7 +148,7 @@ def test_warnings_and_what_was_left_out_come_back_without_their_text():
             Finding("test-failed", "warning", private, private, A, test=CHECK_A),
             Finding("incremental-break", "warning", private, private, C, "total"),
         ],
-        unchecked=[Unchecked(A, "hook", private), Unchecked(None, "hook", private)],
+        unchecked=[Why.HOOK_SKIPPED.gap(A, what=private), Why.START_HOOK_SKIPPED.gap(what=private)],
     )
     receipts = run(project(a=1), project(), facts=facts)
     assert not any(private in str(encode_receipt(receipt)) for receipt in receipts)
@@ -222,7 +223,7 @@ def test_an_outdated_receipt_stays_until_its_node_passes_again():
 
 
 def test_a_run_that_was_cut_off_vouches_only_for_its_tests():
-    head, skipped = project(a=1), Facts(unchecked=[Unchecked(A, "hook", "why")])
+    head, skipped = project(a=1), Facts(unchecked=[Why.HOOK_SKIPPED.gap(A)])
     partial = list(map(cut_off, run(head, project(), facts=skipped)))
     coverage = cover(head, project(), partial)
     assert coverage.due == {A, C, D}

@@ -6,6 +6,7 @@ import pytest
 
 from ciguard.model.diff import ColumnDiff, Diff, IgnoredColumn, NullCounts, RowCounts
 from ciguard.model.facts import BuiltColumn, Origin
+from ciguard.model.gaps import Why
 from ciguard.receipts.format import ReceiptFile
 from ciguard.receipts.receipt import Receipt, Remark, Shape
 from ciguard.receipts.store import Store
@@ -31,7 +32,7 @@ RECEIPT = Receipt(
     base_key="k0",
     base=Shape(columns=()),
     remarks=(Remark("incremental-break", "warning", column="größe"),),
-    unchecked=("hook",),
+    gaps=(Why.END_HOOKS_SKIPPED.gap(), Why.FEW_BATCHES.gap("model.shop.orders", count=3)),
 )
 
 

@@ -5,7 +5,7 @@ import pytest
 from ciguard.columns.masking import sensitive_columns, without_sensitive_sums
 from ciguard.columns.tracing import trace
 from ciguard.model.diff import ColumnDiff, Diff, NullCounts, RowCounts
-from ciguard.model.report import Unchecked
+from ciguard.model.gaps import Why
 from ciguard.model.settings import Settings
 from ciguard.rules.data import data_changed
 from tests.rules import sketch
@@ -74,8 +74,8 @@ def test_only_what_is_shown_to_be_identical_is_the_same():
     assert not_the_same(EDIT, [same]) == [
         "The data of b is not known to be the same: it was not compared."
     ]
-    assert not_the_same(EDIT, [same], [Unchecked("b", "data", "it has no rows")]) == [
-        "The data of b is not known to be the same: it has no rows."
+    assert not_the_same(EDIT, [same], [Why.NO_ROWS.gap("b")]) == [
+        "The data of b is not known to be the same: it has no rows on either side."
     ]
     assert not_the_same({"b.sql": None}) == ["b is removed, and its data with it."]
     assert "no base" in not_the_same(BASE, base=None)[0]

@@ -6,7 +6,8 @@ import pytest
 
 from ciguard.model.errors import CiguardError
 from ciguard.model.facts import LintViolation
-from ciguard.model.report import Finding, Unchecked
+from ciguard.model.gaps import Why
+from ciguard.model.report import Finding
 from ciguard.rules.catalog import RULES
 from tests.rules.sketch import change, found, project, sides, verdict, verdict_on
 
@@ -168,9 +169,7 @@ def test_disabled_tests_are_unchecked_unless_this_change_disables_them():
     assert found(verdict_on(change(base, disabled(head)))) == ["model-untested orders", *WEAKENED]
     result = verdict_on(change(disabled(base), disabled(head)))
     assert result.findings == []
-    assert result.unchecked == [
-        Unchecked("orders", "tests", "its tests are disabled on the target dev")
-    ]
+    assert result.unchecked == [Why.TESTS_DISABLED.gap("orders", target="dev")]
 
 
 def test_a_columns_waiver_spares_that_column_and_is_shown():

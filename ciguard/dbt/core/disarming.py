@@ -5,12 +5,11 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from ciguard.dbt.core.invocation import started_at
+from ciguard.model.gaps import Gap, Why
 from ciguard.model.project import Node
-from ciguard.model.report import Unchecked
 from ciguard.model.traits import traits_of
 
 MICROBATCH_WINDOW = 3
-BUILT_AS_DELTA = "it was built as a Delta table, since its own format needs a location"
 # Each of these says where a table's files go, or lets others in, whatever its schema is.
 _OUTSIDE_CONFIG = (
     *("location", "location_root", "external_location", "storage_uri", "base_location_root"),
@@ -47,28 +46,25 @@ def disarm(node: Any, adapter: str, keep_grants: bool) -> None:
         _bound_batches(config)
 
 
-def disarmed_parts(
-    node: Node, dbt_node: Any, adapter: str, keep_grants: bool
-) -> Iterator[Unchecked]:
+def disarmed_parts(node: Node, dbt_node: Any, adapter: str, keep_grants: bool) -> Iterator[Gap]:
     """Yield what `disarm` takes away from a node, which the run then does not check."""
     if node.is_test or node.is_ephemeral:
         return
     granted = node.config.get("grants") and not keep_grants
     if granted or node.config.get("grant_access_to"):
-        yield Unchecked(node.id, "grants", "its grants were skipped")
+        yield Why.GRANTS.gap(node.id)
     contract = node.config.get("contract") or {}
     if contract.get("enforced") and _has_foreign_key(node):
-        yield Unchecked(node.id, "constraints", "its foreign keys were left out")
+        yield Why.FOREIGN_KEYS.gap(node.id)
     persists_columns = (node.config.get("persist_docs") or {}).get("columns")
     if persists_columns and any(column.extra.get("policy_tags") for column in node.columns):
-        yield Unchecked(node.id, "grants", "its policy tags were left out")
+        yield Why.POLICY_TAGS.gap(node.id)
     if node.materialized == "external":
-        yield Unchecked(node.id, "export", "it was built as a table, and its file was not written")
+        yield Why.NOT_EXPORTED.gap(node.id)
     if traits_of(adapter).is_external_only(dbt_node.database, node.config):
-        yield Unchecked(node.id, "format", BUILT_AS_DELTA)
+        yield Why.BUILT_AS_DELTA.gap(node.id)
     if _is_microbatch(dbt_node):
-        reason = f"only its last {MICROBATCH_WINDOW} batches were built and tested"
-        yield Unchecked(node.id, "batches", reason)
+        yield Why.FEW_BATCHES.gap(node.id, count=MICROBATCH_WINDOW)
 
 
 def _has_foreign_key(node: Node) -> bool:

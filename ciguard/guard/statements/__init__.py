@@ -110,9 +110,10 @@ class _Judge:
     def _write(self, write: Write) -> Objection | None:
         key = self._key(write.target, write.kind)
         if not self._allows(write, key):
-            return Objection(f"{write.verb} {write.target}")
+            return Objection(f"{write.verb} {write.target}", target=str(write.target))
         if write.touch is Touch.ROWS and self._is_view(key):
-            return Objection(f"{write.verb} the table under the view {write.target}")
+            what = f"{write.verb} the table under the view {write.target}"
+            return Objection(what, target=str(write.target))
         if write.touch is Touch.DROP:
             self.temporary.remove(key)
             self.changed_views[key] = False

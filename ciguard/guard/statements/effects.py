@@ -21,6 +21,8 @@ class Objection:
     certain: bool = True
     # True when the statement has already run, and a part of it could not be undone.
     is_late: bool = False
+    # The name of what it would write, if it has one.
+    target: str | None = None
 
 
 class Touch(Enum):

@@ -9,8 +9,8 @@ from typing import Any
 
 from ciguard.columns.unnamed import has_unnamed
 from ciguard.model.errors import CiguardError
+from ciguard.model.gaps import Gap, Why
 from ciguard.model.project import Location, Node
-from ciguard.model.report import Unchecked
 from ciguard.rules import registry
 from ciguard.rules.context import Subject
 from ciguard.rules.public.crashes import crash_cause, crash_site
@@ -28,17 +28,17 @@ class PublicCheck:
     declaration: Declaration
     is_plugin: bool
 
-    def __call__(self, subject: Subject) -> Iterator[registry.Problem | Unchecked]:
+    def __call__(self, subject: Subject) -> Iterator[registry.Problem | Gap]:
         node = subject.node
         problems, unknown = self._run(subject)
         # A node's own columns are unknown where a step has said why, or where they cannot matter.
         if unknown and unknown.id != node.id:
-            reason = f"{self.declaration.name} needs the built columns of {unknown.name}"
-            yield Unchecked(node.id, "rule", reason)
+            yield Why.RULE_NEEDS_COLUMNS.gap(
+                node.id, name=self.declaration.name, other=unknown.name
+            )
         has_read_columns = node.id in views_of(subject.context, subject.side).with_columns_read
         if has_read_columns and has_unnamed(subject.columns):
-            reason = f"{self.declaration.name} does not see the columns that are named after rows"
-            yield Unchecked(node.id, "rule", reason)
+            yield Why.RULE_MISSES_COLUMNS.gap(node.id, name=self.declaration.name)
         seen: Counter[tuple[str | None, str]] = Counter()
         for problem in problems:
             translated = self._translated(problem, subject)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from ciguard.dbt.core import patches
-from ciguard.dbt.core.disarming import BUILT_AS_DELTA
+from ciguard.model.gaps import Why
 from ciguard.warehouses.databricks import needs_location
 from ciguard.warehouses.gateway import Gateway
 from ciguard.warehouses.outages import OutageKind, any_outage
@@ -29,5 +29,5 @@ class DatabricksGateway(Gateway):
             relation.location_root = None
             if needs_location(model.database, relation.table_format, relation.file_format):
                 relation.file_format = "delta"
-                self.guard.note_unchecked(model.unique_id, "format", BUILT_AS_DELTA)
+                self.guard.note(Why.BUILT_AS_DELTA.gap(model.unique_id))
         return relation

@@ -11,6 +11,7 @@ from ciguard.guard.running_adapter import RunningAdapter
 from ciguard.guard.statements import Objection
 from ciguard.guard.statements.pieces import Piece
 from ciguard.guard.statements.reads import read_while_writing
+from ciguard.model.gaps import Why
 from ciguard.model.project import Relation
 
 _SYNTAX_ERROR = 1003
@@ -113,8 +114,7 @@ class DynamicTables:
         # The adapter ignores these two for a dynamic table.
         model.contract.enforced = config.contract.enforced = False
         config._extra.pop("sql_header", None)
-        reason = f"it was built as a plain table, since a dynamic one {_HARM}"
-        self._guard.note_unchecked(model.unique_id, "materialization", reason)
+        self._guard.note(Why.NOT_DYNAMIC.gap(model.unique_id))
 
     def objection(self, overlay: Overlay, piece: Piece) -> Objection | None:
         """Object to a harmful dynamic table that a hook or a macro writes out by hand."""
