@@ -6,7 +6,6 @@ from typing import Any
 
 from ciguard.backend.forms import give_form
 from ciguard.backend.jobs import run_jobs
-from ciguard.backend.partitions import all_rows
 from ciguard.backend.pinning import Pinning
 from ciguard.backend.protocol import Answer, Files, Form, Job, Side, StoppedRun
 from ciguard.backend.stand_ins import StandIns
@@ -185,7 +184,7 @@ class DbtSide:
             self._remember_sql(manifest)
             return f"(\n{self._pinning.pin(node_id, node.compiled_code)}\n)"
         table = str(self._gateway.running.relation(self._places[node_id]))
-        return all_rows(self.project.nodes[node_id], table)
+        return self._gateway.all_rows(self.project.nodes[node_id], table)
 
     def run_jobs(self, jobs: Mapping[str, Job[Answer]]) -> dict[str, Answer | RenderError]:
         def explain(node_id: str, error: Exception, sql: str) -> str:

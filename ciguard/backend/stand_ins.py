@@ -4,11 +4,9 @@ from collections.abc import Collection, Mapping
 
 from ciguard.model.graph import in_order
 from ciguard.model.project import Project, Relation
+from ciguard.model.traits import traits_of
 from ciguard.model.views import same_as_view
 from ciguard.redaction.pivots import Pivots
-
-# BigQuery can query through 15 levels of views. Three are left for sources that are views.
-_DEEPEST_CHAIN = {"bigquery": 12}
 
 
 class StandIns:
@@ -22,10 +20,10 @@ class StandIns:
     ) -> set[str]:
         """Give those of these nodes to build as views. One that would nest too deep is left out."""
         chosen = {node_id for node_id in ids if same_as_view(project.nodes[node_id])}
-        if project.adapter == "duckdb":
-            # DuckDB refuses a view whose pivot takes its columns from rows.
+        traits = traits_of(project.adapter)
+        if not traits.views_can_pivot:
             chosen -= Pivots(project).own
-        if deepest := _DEEPEST_CHAIN.get(project.adapter):
+        if deepest := traits.deepest_views:
             earlier = {node_id for node_id, place in places.items() if place in self._places}
             chosen -= _too_deep(project, chosen, earlier, deepest)
         self._places.update(places[node_id] for node_id in chosen)

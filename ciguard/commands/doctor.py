@@ -13,6 +13,7 @@ from ciguard.dbt.core.profile import find_profile
 from ciguard.model.progress import Progress
 from ciguard.model.settings import Options
 from ciguard.redaction.secrets import Secrets
+from ciguard.warehouses.access import Access
 from ciguard.workspace.git import open_repository
 from ciguard.workspace.packages import require_installed
 from ciguard.workspace.workspace import Workspace
@@ -93,7 +94,7 @@ def _examine_with_dbt(examination: Examination, workspace: Workspace, progress: 
                 examination.ok("parse", f"dbt reads the project. Nodes and tests: {nodes}.")
 
 
-def _report_access(examination: Examination, access: diagnosis.Access) -> None:
+def _report_access(examination: Examination, access: Access) -> None:
     if access.can_write is None:
         examination.answers["production"] = Answer(NOT_CHECKED, f"Not checked: {access.detail}.")
     elif access.can_write:

@@ -13,6 +13,7 @@ from ciguard.model.facts import Columns, CompiledModel, Facts
 from ciguard.model.plan import Change
 from ciguard.model.project import Node
 from ciguard.model.report import ColumnChange
+from ciguard.model.traits import traits_of
 
 _TEXT = re.compile("char|text|string")
 # Each pair is a new type, and an old one that would round its values or cut them off.
@@ -23,8 +24,6 @@ _NARROWINGS = (
     ),
     ("timestamp|datetime", "date"),
 )
-# These adapters compare a materialized view's query themselves.
-_APPLYING_NEW_QUERIES = ("clickhouse", "databricks")
 _ADDING_COLUMNS = ("append_new_columns", "sync_all_columns")
 
 
@@ -94,7 +93,7 @@ class InPlace:
     def has_new_query(self, node: Node) -> bool:
         """Whether a materialized view or a dynamic table has a query that dbt would not apply."""
         adapter = self._change.head.adapter
-        if node.materialized not in STORED_QUERIES or adapter in _APPLYING_NEW_QUERIES:
+        if node.materialized not in STORED_QUERIES or traits_of(adapter).applies_new_queries:
             return False
         before = self._facts.base_compiled.get(node.id)
         after = self._facts.compiled.get(node.id)
@@ -144,7 +143,8 @@ class InPlace:
         for column in kept:
             if column.name.lower() not in names:
                 yield Break("column kept", cure, column.name)
-        loads_by_position = self._change.head.adapter == "duckdb" and node.config.get("fast", True)
+        traits = traits_of(self._change.head.adapter)
+        loads_by_position = traits.loads_seeds_by_position and node.config.get("fast", True)
         if loads_by_position and names != list(kept_types) and set(names) == kept_types.keys():
             yield Break("columns swapped", cure)
 

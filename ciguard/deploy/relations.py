@@ -8,15 +8,12 @@ from ciguard.model.deploy import History
 from ciguard.model.graph import reachable
 from ciguard.model.plan import Change
 from ciguard.model.project import Node, Project, Relation
+from ciguard.model.traits import traits_of
 
 # dbt refreshes these with the query that they were created with.
 STORED_QUERIES = ("materialized_view", "dynamic_table")
 # dbt replaces these in every run, so `--full-refresh` takes nothing from them.
 REPLACED = ("table", "view", "ephemeral", "seed", "function")
-# Here dbt drops the old version of a view or a table together with all that is built on it.
-_CASCADING_ADAPTERS = ("greenplum", "postgres", "redshift", "timescaledb")
-# Here names that differ in letter case are different tables.
-_CASE_SENSITIVE_ADAPTERS = ("bigquery", "clickhouse")
 
 Key = tuple[object, ...]
 
@@ -50,7 +47,7 @@ def _gathers_rows(node: Node) -> bool:
 
 
 def _is_dropped_with_a_parent(project: Project, view: Node) -> bool:
-    if project.adapter not in _CASCADING_ADAPTERS:
+    if not traits_of(project.adapter).drops_cascade:
         return False
     for parent_id in view.parents:
         parent = project.nodes[parent_id]
@@ -64,7 +61,7 @@ def _is_dropped_with_a_parent(project: Project, view: Node) -> bool:
 
 def bound_views(project: Project, node_id: str) -> list[str]:
     """The views on a node's relation that keep the warehouse from dropping one of its columns."""
-    if project.adapter not in _CASCADING_ADAPTERS:
+    if not traits_of(project.adapter).drops_cascade:
         return []
 
     def readers(parent_id: str) -> list[str]:
@@ -180,7 +177,7 @@ def _key(project: Project, node: Node) -> Key:
     assert node.relation
     relation = node.relation
     parts = [relation.database or "", relation.schema, relation.identifier]
-    if project.adapter not in _CASE_SENSITIVE_ADAPTERS:
+    if not traits_of(project.adapter).has_case_sensitive_tables:
         parts = [part.casefold() for part in parts]
     return node.kind == "function", *parts, _custom_place(node)
 

@@ -41,6 +41,10 @@ class Traits:
 
     # Without them, an integer is stored as an exact number that has no fraction.
     has_integers: bool = True
+    # The names of its floats of four bytes.
+    single_floats: tuple[str, ...] = ()
+    # Then a nested type cannot be read, since its text is kept in lower case.
+    has_case_sensitive_fields: bool = False
     # How many views can be stacked, where that is limited.
     deepest_views: int | None = None
     # Whether a view may hold a pivot that takes its columns from rows.

@@ -10,6 +10,7 @@ from ciguard.lint.config import SQLFMT_RULES, Styles
 from ciguard.lint.sqlfmt import uses_sqlfmt
 from ciguard.model.dialects import sqlfluff_dialect
 from ciguard.model.project import Project
+from ciguard.model.traits import traits_of
 from ciguard.receipts.store import ATTRIBUTES, ATTRIBUTES_FILE, COMMITTED_FOLDER
 from ciguard.scaffold.ci import JobCommand
 from ciguard.scaffold.writer import Writer
@@ -83,7 +84,7 @@ def ciguard_settings(
         f"receipts: {receipts}\n",
         "# A statement that runs for longer is cancelled, and its node fails.\ntimeout: 1 hour\n",
     ]
-    if adapter == "bigquery":
+    if traits_of(adapter).bills_by_the_byte:
         sections.append("# The most that one run may bill.\nbudget: 100 GiB\n")
     sections.append(
         "# `ciguard rules` explains the rules.\n# rules:\n#   column-undescribed: error\n"

@@ -8,15 +8,8 @@ from typing import Literal
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
+from ciguard.model.traits import traits_of
 from ciguard.sql.type_families import PLAIN_FAMILIES, Family, written_scale
-
-# The names of the floats of four bytes, in each of sqlglot's dialects that has one.
-_SINGLE_FLOATS = {
-    "duckdb": ("float", "float4", "real"),
-    "postgres": ("float4", "real"),
-    "redshift": ("float4", "real"),
-    "spark": ("float", "real"),
-}
 
 
 @dataclass(frozen=True)
@@ -64,13 +57,12 @@ def read_type(text: str, dialect: str) -> ColumnType:
         scale = written_scale(text)
         # A negative scale is no size to cast to.
         return ColumnType(text, name, family, scale=None if scale and scale < 0 else scale)
-    return ColumnType(text, name, family, is_single=name in _SINGLE_FLOATS.get(dialect, ()))
+    return ColumnType(text, name, family, is_single=name in traits_of(dialect).single_floats)
 
 
 def _nested(text: str, dialect: str) -> ColumnType:
     unknown = ColumnType(text, "", "other")
-    # Snowflake keeps the case of the fields' names, which the type's text has lost.
-    if dialect == "snowflake":
+    if traits_of(dialect).has_case_sensitive_fields:
         return unknown
     if text.endswith("]") and "[" in text:
         element = read_type(text[: text.rindex("[")], dialect)

@@ -3,6 +3,8 @@
 import re
 from typing import Literal
 
+from ciguard.model.traits import traits_of
+
 Family = Literal[
     "boolean",
     "integer",
@@ -85,8 +87,7 @@ _LOCAL_WORDS: dict[str, dict[str, Family]] = {
     "sqlserver": _TRANSACT_SQL,
     "synapse": _TRANSACT_SQL,
 }
-# These warehouses store an integer as an exact number without a fraction.
-_WITHOUT_INTEGERS = ("exasol", "oracle", "snowflake")
+
 
 _FIRST_WORD = re.compile(r'(?:pg_catalog\.)?"?([a-z][a-z0-9_]*)"?(?=$|[\s(<])')
 # ClickHouse wraps a type in what says how it is stored.
@@ -112,7 +113,7 @@ def type_family(adapter: str, type_text: str) -> Family | None:
     family = _LOCAL_WORDS.get(adapter, {}).get(word) or _FAMILIES.get(word)
     if word == "object" and text.removeprefix(word).lstrip().startswith("("):
         return "struct"
-    if family == "decimal" and adapter in _WITHOUT_INTEGERS and word != "decfloat":
+    if family == "decimal" and not traits_of(adapter).has_integers and word != "decfloat":
         return _exact_number(adapter, text)
     return family
 
@@ -122,7 +123,7 @@ def types_disagree(adapter: str, written: str, built: str) -> bool:
     families = {type_family(adapter, written), type_family(adapter, built)}
     if None in families or len(families) == 1:
         return False
-    if families == {"integer", "decimal"} and adapter in _WITHOUT_INTEGERS:
+    if families == {"integer", "decimal"} and not traits_of(adapter).has_integers:
         # People, and dbt's own catalog, write a bare `number` for any scale.
         is_bare = written_scale(written) is None
         return not (is_bare and _FAMILIES.get(written.strip().lower()) == "decimal")

@@ -26,6 +26,7 @@ from ciguard.model.progress import Progress
 from ciguard.model.project import Node, Relation
 from ciguard.redaction.messages import outage_message
 from ciguard.redaction.printing import showing_prints
+from ciguard.warehouses.access import NO_PRODUCTION, Access
 from ciguard.warehouses.outages import OutageKind, any_outage, exhausted_resource, outage_error
 from ciguard.warehouses.watchdog import TimeLimit, Watchdog
 from ciguard.workspace.workspace import Workspace
@@ -295,6 +296,19 @@ class Gateway:
         if production.unique_field != self.credentials.unique_field:
             return "it is on another server"
         return None
+
+    def write_access(self, production: Mapping[str, Any]) -> Access:
+        """Ask whether the target can write to production, without trying to.
+
+        `production` is its target as the profile has it, which is empty if there is none.
+        """
+        if not production:
+            return NO_PRODUCTION
+        return Access(None, f"ciguard cannot read rights on {self.adapter.type()}")
+
+    def all_rows(self, node: Node, table: str) -> str:
+        """Give what to write after `from` to read all of the node's table."""
+        return table
 
     def bytes_billed(self) -> dict[str, int]:
         """Return the bytes billed by node id, where the warehouse bills by the byte."""

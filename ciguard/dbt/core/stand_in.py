@@ -2,31 +2,23 @@
 
 import json
 import os
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from ciguard.dbt.core.installation import installed_adapters, require_adapter
 from ciguard.dbt.core.profile import Profile
 from ciguard.dbt.env_vars import env_var_calls
 from ciguard.model.errors import CiguardError
+from ciguard.model.traits import traits_of
 
 _SERVER = {"host": "127.0.0.1", "port": 1, "user": "nobody", "password": "", "dbname": "db"}
-_STAND_INS: Mapping[str, Mapping[str, Any]] = {
-    "bigquery": {"method": "oauth-secrets", "token": "none", "project": "db"},
-    "databricks": {"host": "127.0.0.1", "http_path": "none", "token": "none", "catalog": "db"},
-    "duckdb": {"path": "db.duckdb"},
-    "snowflake": {"account": "none", "user": "nobody", "password": "none", "database": "db"},
-    "spark": {"method": "session", "host": "127.0.0.1"},
-    "trino": {"host": "127.0.0.1", "port": 1, "user": "nobody", "database": "db"},
-}
 
 
 def write_stand_in(profile: Profile, configured_adapter: str | None, folder: Path) -> Profile:
     """Write a profile of the same adapter that renders anywhere and leads nowhere."""
     adapter = profile.adapter or configured_adapter or _only_adapter(profile)
     require_adapter(adapter)
-    output = {"type": adapter, "schema": "staging", **_STAND_INS.get(adapter, _SERVER)}
+    settings = traits_of(adapter).placeholder_profile or _SERVER
+    output = {"type": adapter, "schema": "staging", **settings}
     outputs = {profile.target: output}
     folder.mkdir(exist_ok=True)
     content = {profile.name: {"target": profile.target, "outputs": outputs}}

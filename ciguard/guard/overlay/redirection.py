@@ -14,6 +14,7 @@ from ciguard.guard.statements.mentions import (
 )
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import Sandbox
+from ciguard.model.traits import traits_of
 from ciguard.sql.tokens import Cursor, Splice, spliced, split, words
 
 # These functions take an object's name as a string.
@@ -227,8 +228,11 @@ def spelled(running: RunningAdapter, place: Relation, like: Mention) -> str:
     """
     relation = running.relation(place)
     is_home_database = place.database == running.adapter.config.credentials.database
-    # On DuckDB the target's database may be an attached one, where a shorter name does not lead.
-    if len(like.parts) < 3 and is_home_database and running.type != "duckdb":
+    if (
+        len(like.parts) < 3
+        and is_home_database
+        and traits_of(running.type).defaults_to_target_database
+    ):
         relation = relation.include(database=False)
     last_token = like.statement.tokens[like.last]
     if like.parts[-1].lower() == place.identifier.lower() and like.has_token_for_each_part:

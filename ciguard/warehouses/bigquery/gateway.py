@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cached_property
 from typing import Any
@@ -15,9 +15,12 @@ from ciguard.dbt.core import patches
 from ciguard.guard.statements import Objection
 from ciguard.model.driver_errors import causes
 from ciguard.model.errors import ColumnDeniedError, OutageError
+from ciguard.model.project import Node
+from ciguard.warehouses.access import NO_PRODUCTION, Access
 from ciguard.warehouses.bigquery.costs import Meter, reason
 from ciguard.warehouses.gateway import Gateway
 from ciguard.warehouses.outages import OutageKind
+from ciguard.workspace.package_files import render
 
 # Left alone, the client waits without end for an answer, and tries again for ten minutes.
 _PATIENCE_SECONDS = 60
@@ -40,6 +43,8 @@ _DENIED = ("accessDenied", "billingNotEnabled", "accessNotConfigured", "insuffic
 _DENIED_OR_MISSING = re.compile(
     r"Access Denied: \w+ (\S+): .*(?:or perhaps it does not exist|or it may not exist)"
 )
+_WRITING_RIGHTS = ["bigquery.tables.updateData", "bigquery.tables.delete"]
+_RIGHTS_SECONDS = 30
 _UNAVAILABLE = ("backendError", "internalError", "jobBackendError", "jobInternalError")
 _THROTTLED = ("quotaExceeded", "rateLimitExceeded", "jobRateLimitExceeded")
 # The errors of `requests` are OSErrors.
@@ -230,6 +235,41 @@ class BigQueryGateway(Gateway):
         if theirs and ours and theirs.lower() != ours.lower():
             return f"it is in another location, {theirs}"
         return None
+
+    def write_access(self, production: Mapping[str, Any]) -> Access:
+        """Ask for the account's permissions on the first table of production's dataset."""
+        if not production:
+            return NO_PRODUCTION
+        # A profile may spell each of these keys in two ways.
+        project = production.get("project") or production.get("database")
+        dataset_name = production.get("dataset") or production.get("schema")
+        if not project:
+            project = self.credentials.database
+        dataset = f"{render(project)}.{render(dataset_name)}"
+        client = self.adapter.connections.get_thread_connection().handle
+        limits = {"retry": None, "timeout": _RIGHTS_SECONDS}
+        table = next(iter(client.list_tables(dataset, max_results=1, **limits)), None)
+        if table is None:
+            return Access(None, f"{dataset} has no table to ask about")
+        granted = client.test_iam_permissions(table.reference, _WRITING_RIGHTS, **limits)
+        can_write = bool(granted.get("permissions"))
+        verb = "can" if can_write else "cannot"
+        return Access(can_write, f"The account {verb} write to {dataset}.{table.table_id}.")
+
+    def all_rows(self, node: Node, table: str) -> str:
+        """Add a filter that takes every partition, where the table refuses a query without one.
+
+        The sandbox's table keeps the requirement, so that an unfiltered reader fails there too.
+        """
+        partition_by = node.config.get("partition_by")
+        is_required = node.config.get("require_partition_filter") and node.materialized != "view"
+        if not is_required or not isinstance(partition_by, dict):
+            return table
+        column = partition_by.get("field")
+        if partition_by.get("time_ingestion_partitioning"):
+            column = "_PARTITIONTIME"
+        # dbt's own `merge` meets the requirement with this condition.
+        return f"(select * from {table} where `{column}` is null or `{column}` is not null)"
 
     def bytes_billed(self) -> dict[str, int]:
         return dict(self._meter.budget.billed())

@@ -45,6 +45,7 @@ TRAITS = Traits(
     diff_dialect="ciguard.warehouses.duckdb.dialect:DuckDBDialect",
     # The target's database may be an attached one.
     defaults_to_target_database=False,
+    single_floats=("float", "float4", "real"),
     views_can_pivot=False,
     loads_seeds_by_position=True,
     placeholder_profile={"path": "db.duckdb"},

@@ -4,7 +4,7 @@ import dataclasses
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -14,10 +14,12 @@ from ciguard.dbt.core import patches
 from ciguard.guard.running_adapter import literal
 from ciguard.model.driver_errors import driver_error
 from ciguard.model.errors import CiguardError, OutageError
+from ciguard.warehouses.access import NO_PRODUCTION, Access
 from ciguard.warehouses.duckdb.enforcer import DuckDBEnforcer
 from ciguard.warehouses.duckdb.python_session import confined_python_models
 from ciguard.warehouses.gateway import Gateway
 from ciguard.warehouses.outages import DISK_FULL, OutageKind
+from ciguard.workspace.package_files import render
 
 # Older adapters keep a snapshot's changes in a lasting table of the default schema.
 _SNAPSHOT_STAGING = re.compile(r'\b(create)(?=\s+table\s+"?\w+__dbt_tmp\d+"?\s)')
@@ -159,6 +161,19 @@ class DuckDBGateway(Gateway):
         except CiguardError as error:
             return f"its file cannot be attached: {self.cause(error.__cause__ or error)}"
         return None
+
+    def write_access(self, production: Mapping[str, Any]) -> Access:
+        """Tell whether the target opens or attaches production's file for writing."""
+        if not production:
+            return NO_PRODUCTION
+        kind = production.get("type")
+        if kind != self.credentials.type:
+            return Access(False, f"Production is on {kind}, not in this database.")
+        writable = [self.credentials.path]
+        writable += [attached.path for attached in self._attachments if not attached.read_only]
+        if self._file(render(production.get("path") or ":memory:")) in map(self._file, writable):
+            return Access(True, "The target opens production's database, and DuckDB has no roles.")
+        return Access(False, "The target does not open production's database for writing.")
 
     def _file(self, path: str) -> Path:
         return (self.workspace.project_dir / path).resolve()

@@ -1,14 +1,31 @@
 """The Gateway for Postgres, and the part of it that Redshift shares."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
 from ciguard.model.driver_errors import driver_error, sqlstate
+from ciguard.warehouses.access import Access, is_own_schema, listed
 from ciguard.warehouses.gateway import Gateway
 from ciguard.warehouses.outages import OutageKind, is_transport_error, outage_by_sqlstate
 from ciguard.warehouses.postgres.enforcer import PostgresEnforcer
+from ciguard.workspace.package_files import render
+
+_WRITABLE_SCHEMAS = """
+    select distinct nspname
+    from pg_namespace
+    left join pg_class on relnamespace = pg_namespace.oid and relkind in ('r', 'p', 'v', 'm')
+    where nspname !~ '^pg_' and nspname <> 'information_schema'
+        and (nspname <> 'public' or pg_class.oid is not null)
+        and (
+            has_schema_privilege(pg_namespace.oid, 'create')
+            or has_table_privilege(pg_class.oid, 'insert')
+            or has_table_privilege(pg_class.oid, 'update')
+            or has_table_privilege(pg_class.oid, 'delete')
+        )
+    order by nspname
+"""
 
 
 class SharedServerGateway(Gateway):
@@ -27,6 +44,21 @@ class SharedServerGateway(Gateway):
         if production.port != self.credentials.port:
             return "it is on another server"
         return None
+
+    def write_access(self, production: Mapping[str, Any]) -> Access:
+        """List the schemas that the role can write to.
+
+        A project can give production's schemas any name, so all but the target's own count.
+        """
+        database, target_schema = self.credentials.database, self.credentials.schema
+        production_schema = render(production.get("schema", ""))
+        others = []
+        for (schema,) in self.rows(_WRITABLE_SCHEMAS):
+            if not is_own_schema(schema, target_schema, production_schema):
+                others.append(schema)
+        if not others:
+            return Access(False, f"In {database}, the role can write only its own schemas.")
+        return Access(True, f"In {database}, the role can also write to: {listed(others)}.")
 
 
 class PostgresGateway(SharedServerGateway):

@@ -10,6 +10,7 @@ TRAITS = Traits(
     warehouse="ciguard.warehouses.postgres.warehouse:SharedServer",
     diff_dialect="ciguard.warehouses.redshift.dialect:RedshiftDialect",
     name_bytes=127,
+    single_floats=("float4", "real"),
     drops_cascade=True,
     disarm=lambda materialized, settings: remove_keys(settings, "auto_refresh"),
     # Postgres's other functions run only on the leader node.

@@ -53,6 +53,7 @@ TRAITS = Traits(
     diff_dialect="ciguard.warehouses.snowflake.dialect:SnowflakeDialect",
     fold=str.upper,
     has_integers=False,
+    has_case_sensitive_fields=True,
     has_outside_catalogs=True,
     placeholder_profile={"account": "none", "user": "nobody", "password": "none", "database": "db"},
     disarm=_disarm,

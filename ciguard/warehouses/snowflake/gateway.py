@@ -1,7 +1,7 @@
 """The Gateway for Snowflake, which logs in no more often than the run has threads."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
@@ -9,9 +9,11 @@ from typing import Any
 from ciguard.dbt.core import patches
 from ciguard.guard.guard import Guard
 from ciguard.model.driver_errors import server_message
+from ciguard.warehouses.access import Access
 from ciguard.warehouses.gateway import Gateway
 from ciguard.warehouses.outages import OutageKind, any_outage, outage_by_sqlstate
 from ciguard.warehouses.snowflake.enforcer import SnowflakeEnforcer
+from ciguard.warehouses.snowflake.grants import write_access
 from ciguard.warehouses.snowflake.sessions import Session, Sessions
 from ciguard.workspace.workspace import Workspace
 
@@ -81,6 +83,9 @@ class SnowflakeGateway(Gateway):
 
     def outage_kind(self, error: BaseException) -> OutageKind | None:
         return snowflake_outage(error)
+
+    def write_access(self, production: Mapping[str, Any]) -> Access:
+        return write_access(self, production)
 
     def _execute_model(self, execute: Any, runner: Any, model: Any, manifest: Any) -> Any:
         self.enforcer.dynamic_tables.disarm(self.interception.overlay, model)

@@ -1,18 +1,43 @@
 """Finds where a Snowflake session may write, from the grants to all of its roles."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ciguard.sql.tokens import first_statement
+from ciguard.warehouses.access import Access, is_own_schema, listed
 from ciguard.warehouses.gateway import Gateway
+from ciguard.workspace.package_files import render
 
 # Stands for every database of the account, or for every schema of a database.
 EVERY = "*"
 _WRITES = ("OWNERSHIP", "INSERT", "UPDATE", "DELETE", "TRUNCATE")
 
 
-def writable_schemas(gateway: Gateway) -> set[tuple[str, str]]:
+def write_access(gateway: Gateway, production: Mapping[str, Any]) -> Access:
+    """List the schemas that the session can write to, in any database but the target's own.
+
+    The target's database is its own only if production is known to be in another.
+    """
+    own_database = gateway.credentials.database.lower()
+    own_schema = gateway.credentials.schema.lower()
+    production_database = render(production.get("database", own_database)).lower()
+    production_schema = render(production.get("schema", "")).lower()
+    others = []
+    for database, schema in sorted(_writable_schemas(gateway)):
+        # Each user has a personal database.
+        is_own = database.startswith("USER$")
+        if database.lower() == own_database:
+            is_own = production_database != own_database
+            is_own |= is_own_schema(schema.lower(), own_schema, production_schema)
+        if not is_own:
+            others.append(f"{database}.{schema}")
+    if not others:
+        return Access(False, "The user's active roles can write only the target's own schemas.")
+    return Access(True, f"The user's active roles can also write to: {listed(others)}.")
+
+
+def _writable_schemas(gateway: Gateway) -> set[tuple[str, str]]:
     """Return the database and the name of each schema that the session can write to."""
     writable = set()
     for grant in _grants(gateway):

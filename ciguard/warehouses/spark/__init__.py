@@ -45,6 +45,7 @@ TRAITS = Traits(
     sqlglot="spark",
     sqlfluff="sparksql",
     diff_dialect="ciguard.warehouses.spark.dialect:SparkDialect",
+    single_floats=("float", "real"),
     placeholder_profile={"method": "session", "host": "127.0.0.1"},
     disarm=_disarm,
     clocks=_CLOCKS,
