@@ -13,7 +13,7 @@ from ciguard.diff.options import diff_options
 from ciguard.diff.pair import NotComparableError, Query, Table
 from ciguard.model.errors import RenderError
 from ciguard.model.facts import Facts
-from ciguard.model.graph import table_parents
+from ciguard.model.graph import inlined_parents, table_parents
 from ciguard.model.project import Node, Project
 from ciguard.selection.same_tests import same_test
 
@@ -43,7 +43,6 @@ _BAD_ROWS = {
     "expression_is_true": "select * from {{ test.model }} "
     "where not ({{ column or '' }} {{ test.expression }})",
 }
-_OF_DBT = ("unique", "not_null", "accepted_values", "relationships")
 
 
 def rerun_on_base(
@@ -104,7 +103,10 @@ def _job(
         return partial(compare, (), ())
     # A column that the diff leaves out makes no row a new one.
     ignored: list[str] = []
-    reads_the_same = True
+    # An ephemeral model is never compared, so any edit of one may have changed its rows.
+    planned = counterparts.change.plan.nodes
+    inlined = [planned[part.id] for part in inlined_parents(project, test) if part.id in planned]
+    reads_the_same = not any(part.changed for part in inlined)
     for parent_id in table_parents(project, test):
         diff = known.diffs.get(parent_id)
         ignored += diff_options(project.nodes[parent_id]).ignore
@@ -129,17 +131,14 @@ def _job(
 
 
 def _known_kind(project: Project, test: Node) -> str:
-    """The name of a generic test, unless the project has its own version of one of dbt's."""
+    """The name of a generic test, unless another than dbt or dbt_utils has a version of it."""
     assert test.test is not None
-    generic = test.test.generic or ""
-    if generic in _OF_DBT:
-        for macro in project.macros.values():
-            is_own = project.packages[macro.package].origin != "dbt"
-            if is_own and macro.name.rpartition("__")[2] == f"test_{generic}":
-                return ""
-    if generic.endswith("expression_is_true") and "expression" not in test.test.arguments:
-        return ""
-    return generic.removeprefix("dbt_utils.")
+    generic = (test.test.generic or "").removeprefix("dbt_utils.")
+    for macro in project.macros.values():
+        is_known = macro.package == "dbt_utils" or project.packages[macro.package].origin == "dbt"
+        if not is_known and macro.name.rpartition("__")[2] == f"test_{generic}":
+            return ""
+    return generic
 
 
 def _failing_rows(side: Side, test_id: str, template: str | None) -> Table:

@@ -54,13 +54,17 @@ MODELS = {
     "same_combinations": (rows((1, 5), (1, 5), (2, 6)), rows((1, 5), (1, 5))),
     "stored_null": (rows((1, NULL), (2, NULL)), rows((1, NULL), (2, 6))),
     "over_threshold": (rows((1, NULL), (2, 6)), rows((1, NULL), (2, NULL))),
+    "inlined": tuple(
+        "{{ config(materialized='ephemeral') }}" + f"select id - {least} as amount {FROM_RAW}"
+        for least in (3, 9)
+    ),
 }
 KEYED = {"meta": {"ciguard": {"diff": {"key": "id"}}}}
 IS_POSITIVE = {"arguments": {"expression": "> 0"}}
 ORPHANS = {"relationships": {"arguments": {"to": "ref('raw')", "field": "id"}}}
 ACCEPTED = {"accepted_values": {"arguments": {"values": [5]}, "config": {"where": "id < 9"}}}
 PAIR = {"arguments": {"combination_of_columns": ["id", "amount"]}}
-COMBINATION = {"unique_combination_of_columns": PAIR}
+COMBINATION = {"dbt_utils.unique_combination_of_columns": PAIR}
 ENTRIES = [
     *map(with_test, ("same_duplicate", "fewer_duplicates", "more_duplicates", "newly_broken")),
     with_test("same_null", "not_null", "amount"),
@@ -69,7 +73,7 @@ ENTRIES = [
     with_test("renamed_other_null", "not_null", "amount"),
     {"name": "ignoring", "config": {"meta": {"ciguard": {"diff": {"ignore": ["amount"]}}}}},
     with_test("below_ignoring", "not_null", "amount"),
-    with_test("other_expression", {"expression_is_true": IS_POSITIVE}, "amount"),
+    with_test("other_expression", {"dbt_utils.expression_is_true": IS_POSITIVE}, "amount"),
     with_test("other_orphan", ORPHANS, "amount", config=KEYED),
     with_test("same_orphan", ORPHANS, "amount", config=KEYED),
     with_test("other_unlisted", ACCEPTED, "amount", config=KEYED),
@@ -83,6 +87,9 @@ SINGULAR = {
     f"tests/{name}_is_positive.sql": f"select * from {{{{ ref('{name}') }}}} where amount < 0"
     for name in ("same_negative", "twice_negative", "stamped_negative")
 }
+SINGULAR["tests/inlined_is_positive.sql"] = (
+    "select 1 as found from {{ ref('inlined') }} where amount < 0 having count(*) > 0"
+)
 # These give rows of the same shape as the tests of dbt_utils do.
 GENERIC = """{% test expression_is_true(model, column_name, expression) %}
 select 1 from {{ model }} where not({{ column_name }} {{ expression }})
@@ -99,7 +106,12 @@ def severities(run):
 
 @pytest.mark.parametrize("database", ["duckdb", "postgres"])
 def test_only_a_new_failing_row_is_an_error(make_repo, request, database):
-    files = {**SINGULAR, "macros/generic.sql": GENERIC}
+    files = {
+        **SINGULAR,
+        "packages.yml": "packages: [{package: dbt-labs/dbt_utils, version: 1.0.0}]\n",
+        "dbt_packages/dbt_utils/dbt_project.yml": "name: dbt_utils\nversion: '1.0'\n",
+        "dbt_packages/dbt_utils/macros/generic.sql": GENERIC,
+    }
     if database == "postgres":
         files |= on_postgres(request.getfixturevalue("postgres"))
         files["ciguard.yml"] = QUIET + "diff: false\n"
@@ -112,6 +124,7 @@ def test_only_a_new_failing_row_is_an_error(make_repo, request, database):
         "same_null": "warning",
         "same_negative": "warning",
         "stamped_negative": "warning",
+        "inlined": "warning",
         "stored_null": "warning",
         "same_orphan": "warning",
         "same_combinations": "warning",
@@ -133,12 +146,25 @@ def test_only_a_new_failing_row_is_an_error(make_repo, request, database):
     messages = {finding["node"]: finding["message"] for finding in run.findings("test-failed")}
     assert "as on main" in messages["model.shop.same_duplicate"]
     assert "may have got worse" in messages["model.shop.same_negative"]
+    assert "may have got worse" in messages["model.shop.inlined"]
     listed = {gap["node"].split(".")[2] for gap in run.json["unchecked"]}
     assert "same_negative_is_positive" in listed
     assert ("stamped_negative_is_positive" in listed) == (database == "postgres")
     assert "new" in messages["model.shop.twice_negative"]
     assert "1 of the 2 rows at fault is new" in messages["model.shop.over_threshold"]
     assert (results(run)["below_old"], results(run)["below_new"]) == ("pass", "skipped")
+
+
+def test_a_projects_own_test_is_not_taken_for_that_of_dbt_utils(make_repo):
+    own = (
+        "{% test expression_is_true(model, column_name, expression) %}select * from {{ model }} "
+        "where ({{ column_name }} {{ expression }}) is not true{% endtest %}"
+    )
+    models = {"nulled": (rows((1, -5), (2, 6)), rows((1, -5), (2, NULL)))}
+    entry = with_test("nulled", {"expression_is_true": IS_POSITIVE}, "amount")
+    repo = make_repo(project(models, entry, files={"macros/own.sql": own}))
+    edit(repo, models)
+    assert severities(repo.json("check")) == {"nulled": "error"}
 
 
 def test_the_receipt_of_an_old_failure_holds_for_its_base_alone(make_repo):
