@@ -38,11 +38,18 @@ def unedited_columns(
     except RenderError:
         return set()
     changed: set[tuple[str, str]] = set()
+    with_other_rows = set()
     for parent in inexact:
-        changed.update((parent, column.name) for column in facts.diffs[parent].columns)
+        diff = facts.diffs[parent]
+        changed.update((parent, column.name) for column in diff.columns)
+        # Rows that come or go bear on every column, even one that holds the same values in all.
+        if diff.rows.added or diff.rows.removed:
+            with_other_rows.add(parent)
     unedited = set()
     for name in names & values.keys():
         value = values[name]
+        if any(parent in with_other_rows for parent, _ in value.origins):
+            continue
         if value.known and value == old_values.get(name) and changed.isdisjoint(value.origins):
             unedited.add(name)
     return unedited

@@ -43,6 +43,8 @@ MODELS = {
     "shuffled": f"select id, random() as place {FROM_RAW}",
     "reading_chance": refactored(copy_of("shuffled")),
     "repeating": tuple(table(f"{DRAWN} join drawn on drawn.id = {to}") for to in ("raw.id", 1)),
+    "dealt": tuple(table(f"select id, {score} as score {FROM_RAW}") for score in ("id", "13 - id")),
+    "blurred": table("select id, score + random() as score from {{ ref('dealt') }}"),
     "sampled": refactored(
         table("select * from (select range as id from range(200) using sample 99)")
     ),
@@ -110,6 +112,7 @@ def test_what_varies_and_may_be_the_changes_doing_is_listed_and_fails(checked):
         "relabelled": "differ in `label`",
         "below_relabelled": "as it reads relabelled",
         "repeating": "because of `uuid`",
+        "blurred": "differ in `score`",
         "sampled": "because of `sample`",
         "pivoted": "its columns only moved",
         "refunds": "no rows",
