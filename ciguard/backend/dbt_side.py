@@ -57,7 +57,7 @@ class DbtSide:
         self.folder = runner.folder
         self.has_run_hooks = False
         self.stand_ins = StandIns()
-        self._pinning = Pinning(parsed.project, started_at())
+        self._pinning = Pinning(parsed.project, started_at(), self._column_names)
         self._parsed = parsed
         self._runner = runner
         self._gateway = gateway
@@ -181,8 +181,9 @@ class DbtSide:
             node = subset.find_node(manifest, node_id)
             with self._rendering(node_id), self._pinned():
                 compile_node(self._parsed.config, manifest, node)
+                pinned = self._pinning.pin(node_id, node.compiled_code)
             self._remember_sql(manifest)
-            return f"(\n{self._pinning.pin(node_id, node.compiled_code)}\n)"
+            return f"(\n{pinned}\n)"
         table = str(self._gateway.running.relation(self._places[node_id]))
         return self._gateway.all_rows(self.project.nodes[node_id], table)
 
@@ -202,7 +203,7 @@ class DbtSide:
         fork = DbtSide(self._parsed, self._runner, self._gateway, self._warehouse, scratch, area)
         fork.folder = self.folder
         fork.stand_ins = self.stand_ins
-        fork._pinning = Pinning(self.project, self._pinning.instant)
+        fork._pinning = Pinning(self.project, self._pinning.instant, fork._column_names)
         fork._places.update(self._places)
         fork.overlay.inherit(self.overlay)
         return fork
@@ -319,6 +320,13 @@ class DbtSide:
             incidents = gateway.guard.take_incidents()
             message = self.explainer.raised(node_id, error, sql, incidents)
             raise RenderError(message, next(iter(incidents.failed.values()), None)) from error
+
+    def _column_names(self, node_id: str) -> list[str]:
+        """Unlike `columns`, this uses the connection that dbt has opened for the thread."""
+        relation = self.relation(node_id)
+        if relation is None or self.project.nodes[node_id].kind == "function":
+            return []
+        return self._gateway.running.column_names(relation)
 
     def _pinned(self) -> AbstractContextManager[None]:
         return self._pinning.applied(type(self._gateway.adapter.connections))

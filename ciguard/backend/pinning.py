@@ -1,14 +1,15 @@
 """Decides which of a side's SQL reads the side's instant, and remembers what the user wrote."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache, partial
 
 from ciguard.dbt.core.invocation import at_instant
 from ciguard.jinja.error_lines import failing_line
-from ciguard.model.graph import reachable
+from ciguard.model.graph import reachable, table_parents
 from ciguard.model.project import Project
 from ciguard.model.run import FailedStatement
 from ciguard.sql.clock import pin_clock
@@ -31,8 +32,12 @@ class _WrittenStatement(FailedStatement):
 
 
 class Pinning:
-    def __init__(self, project: Project, instant: datetime) -> None:
+    def __init__(
+        self, project: Project, instant: datetime, column_names: Callable[[str], Collection[str]]
+    ) -> None:
+        """`column_names` asks the warehouse about a node, from inside a call into dbt."""
         self.instant = instant
+        self._column_names = column_names
         self._project = project
         self._readers: set[str] = set()
         # The user's SQL, by what it became.
@@ -43,7 +48,8 @@ class Pinning:
         return at_instant(self.instant, manager, self.pin, self._is_pinned, self._readers.add)
 
     def pin(self, node_id: str, sql: str) -> str:
-        pinned = pin_clock(sql, self._project.adapter, self.instant)
+        is_column = cache(partial(self._may_read_column, node_id))
+        pinned = pin_clock(sql, self._project.adapter, self.instant, is_column)
         if pinned != sql:
             self._readers.add(node_id)
             self._written[pinned] = sql
@@ -68,6 +74,14 @@ class Pinning:
         if index is None:
             return FailedStatement(sql, failed.error)
         return _WrittenStatement(sql, failed.error, sql.split("\n")[index])
+
+    def _may_read_column(self, node_id: str, name: str) -> bool:
+        parents = table_parents(self._project, self._project.nodes[node_id])
+        try:
+            return any(name in map(str.lower, self._column_names(parent)) for parent in parents)
+        except Exception:
+            # Not all that a query can read can be described, and a live clock hides nothing.
+            return True
 
     def _is_pinned(self, node_id: str) -> bool:
         node = self._project.nodes[node_id]

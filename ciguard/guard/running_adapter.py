@@ -36,6 +36,11 @@ class RunningAdapter:
         with self._guard.trusted(), self._beginning_nothing():
             return bool(self.adapter.check_schema_exists(name.database, name.schema))
 
+    def column_names(self, name: Relation) -> list[str]:
+        with self._guard.trusted():
+            columns = self.adapter.get_columns_in_relation(self.relation(name))
+        return [column.name for column in columns]
+
     def table(self, sql: str) -> Any:
         """Return the result of a query as dbt's table, which knows the names of its columns."""
         with self._guard.trusted():

@@ -7,7 +7,7 @@ In a warehouse's `clocks`, a spelling is `name`, `name()`, `name(n)` with a prec
 with any arguments, which stay. The warehouse converts the instant, in the session's time zone.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime, timezone
 from pkgutil import resolve_name
 
@@ -26,8 +26,13 @@ _AFTER_SELECT_LIST = words(
 _CLAUSES = _AFTER_SELECT_LIST | words("select join on set")
 _BEFORE_TABLE = words("from join lateral ,")
 
+# Whether a relation that the query reads may have a column of this name, given in lower case.
+IsColumn = Callable[[str], bool]
 
-def pin_clock(sql: str, adapter: str, instant: datetime) -> str:
+
+def pin_clock(
+    sql: str, adapter: str, instant: datetime, is_column: IsColumn = lambda _: False
+) -> str:
     """Pin the clock in the queries of a text, and leave its definitions alone."""
     traits = traits_of(adapter)
     lowered = sql.lower()
@@ -37,7 +42,7 @@ def pin_clock(sql: str, adapter: str, instant: datetime) -> str:
     for statement in split(sql, traits.sqlglot):
         if not _is_query(statement):
             continue
-        pins = list(_pins(sql, statement, traits, instant))
+        pins = list(_pins(sql, statement, traits, instant, is_column))
         if pins and traits.clock_parser:
             edits += resolve_name(traits.clock_parser)(sql, statement, pins)
         elif pins and not _would_rename(sql, statement, pins, traits):
@@ -53,7 +58,9 @@ def _is_query(statement: Cursor) -> bool:
     return statement.peek() in _QUERIES
 
 
-def _pins(sql: str, statement: Cursor, traits: Traits, instant: datetime) -> Iterator[Splice]:
+def _pins(
+    sql: str, statement: Cursor, traits: Traits, instant: datetime, is_column: IsColumn
+) -> Iterator[Splice]:
     """Yield an edit for each reading of the clock, from the cursor on."""
     clocks = traits.clocks
     for position in range(statement.position, len(statement.tokens)):
@@ -69,15 +76,16 @@ def _pins(sql: str, statement: Cursor, traits: Traits, instant: datetime) -> Ite
             spelling, length = f"{name}(", 2
         if spelling not in clocks or at.peek(-1) == "." or at.peek(length) == ".":
             continue
-        is_no_value = _is_table(at) or (length == 1 and _is_name(at, traits))
-        if is_no_value and not traits.clock_parser:
-            continue
+        if not traits.clock_parser:
+            is_name = length == 1 and _is_name(at, traits, is_column)
+            if is_name or _is_table(at):
+                continue
         span = statement.span(position, position + length - 1)
         line_ends = "\n" * sql[span].count("\n")
         yield Splice(span, _filled_in(clocks[spelling], instant, name, precision) + line_ends)
 
 
-def _is_name(word: Cursor, traits: Traits) -> bool:
+def _is_name(word: Cursor, traits: Traits, is_column: IsColumn) -> bool:
     """Whether a bare word may name something. On some warehouses a column hides the clock."""
     if not traits.columns_hide_clocks:
         is_path = word.peek(-1) == ":"
@@ -87,7 +95,7 @@ def _is_name(word: Cursor, traits: Traits) -> bool:
         is_same = token.strip("`").lower() == word.peek() and other.peek(1) != "("
         if is_same and (token[0] == "`" or other.peek(-1) not in _BEFORE_VALUE):
             return True
-    return False
+    return is_column(word.peek())
 
 
 def _is_table(at: Cursor) -> bool:

@@ -2,11 +2,13 @@
 
 from contextlib import closing
 from datetime import datetime, timezone
+from types import SimpleNamespace
 
 import duckdb
 import pytest
 import sqlglot
 
+from ciguard.backend.pinning import Pinning
 from ciguard.model.traits import homes, traits_of
 from ciguard.sql.clock import pin_clock
 
@@ -133,3 +135,32 @@ def test_every_warehouse_that_is_compared_is_pinned(adapter):
         pinned = pin_clock(sql, adapter, INSTANT)
         assert pinned.count("2020-02-29 20:30:40.123456") + pinned.count("1583008240123") == 2
         sqlglot.parse_one(pinned, adapter)
+
+
+@pytest.mark.parametrize("adapter", ["bigquery", "spark", "databricks"])
+def test_a_parents_column_hides_only_the_bare_word_of_its_name(adapter):
+    kept = "select CURRENT_DATE as a, "
+    sql = kept + "current_date() as b, current_timestamp as c from parent"
+    pinned = pin_clock(sql, adapter, INSTANT, {"current_date"}.__contains__)
+    assert pinned.startswith(kept)
+    assert pinned.count("2020-02-29") == 2
+
+
+@pytest.mark.parametrize(
+    ("columns", "is_pinned"), [(["id"], True), (["Current_Date"], False), (None, False)]
+)
+def test_the_parents_of_an_inlined_model_are_asked_for_their_columns(columns, is_pinned):
+    def column_names(node_id):
+        assert node_id == "source"
+        if columns is None:
+            raise RuntimeError("It cannot be described.")
+        return columns
+
+    nodes = {
+        "source": SimpleNamespace(parents=(), is_ephemeral=False),
+        "inlined": SimpleNamespace(id="inlined", parents=("source",), is_ephemeral=True),
+        "model": SimpleNamespace(id="model", parents=("inlined",), is_ephemeral=False),
+    }
+    pinning = Pinning(SimpleNamespace(adapter="spark", nodes=nodes), INSTANT, column_names)
+    sql = "select current_date as a from inlined"
+    assert (pinning.pin("model", sql) != sql) == is_pinned
