@@ -3,9 +3,11 @@
 import re
 from collections.abc import Set
 
+from ciguard.jinja.text import blanked
 from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import reachable, with_ancestors
 from ciguard.model.project import Node, Project
+from ciguard.selection.analysis import Analyzer
 from ciguard.selection.reasons import listing
 
 # Fewer rows cannot make duplicates.
@@ -17,7 +19,6 @@ _ROW_BY_ROW = re.compile(
     r"|relationships(?:_where)?|expect_column_(?:pair_)?value(?:s|_lengths)_(?!.*"
     r"(?:creasing|stdevs|consistent))\w+"
 )
-_COMMENT = re.compile(r"--[^\n]*|/\*.*?\*/|\{#.*?#\}", re.DOTALL)
 # With one of these, a row that is missing can leave a null in a row that is there.
 _FILLS_WITH_NULL = re.compile(
     r"\b(?:left|right|full|outer)\s+(?:join|apply)\b|\bover\b|\bnullif\b|\bpivot\b|\bfilter\s*\("
@@ -84,11 +85,9 @@ def _may_alter_rows(project: Project, node: Node, only_nulls: bool) -> bool:
     if node.language != "sql":
         return True
     texts = [node.code]
-    for macro_id in node.macros:
-        macro = project.macros.get(macro_id)
-        if macro and project.packages[macro.package].origin != "dbt":
-            texts.append(macro.code)
-    sql = _COMMENT.sub(" ", "\n".join(texts)).lower()
+    for macro_id in Analyzer(project).analysis(node).body.named("macro"):
+        texts.append(project.macros[macro_id].code)
+    sql = "\n".join(blanked(text, project.adapter, "comment") for text in texts).lower()
     if _FILLS_WITH_NULL.search(sql) or _EXCLUDES.search(sql):
         return True
     # An aggregate of a group that exists is not null, but one of no rows at all is.

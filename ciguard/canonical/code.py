@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from jinja2 import nodes
 
 from ciguard.canonical.jinja import dump
-from ciguard.canonical.outline import may_leave_open
+from ciguard.canonical.printing import may_leave_open
 from ciguard.canonical.python import canonical_python, python_config
 from ciguard.canonical.sql import canonical_sql
 from ciguard.canonical.sql_tokens import Unprovable, dialect_of

@@ -6,7 +6,7 @@ from collections.abc import Sequence, Set
 from jinja2 import nodes
 
 from ciguard.canonical.jinja import dump
-from ciguard.canonical.outline import outline
+from ciguard.canonical.printing import provable_outline
 from ciguard.canonical.sql_columns import pivot_clauses, unnamed_columns
 from ciguard.canonical.sql_keywords import keyword_indexes
 from ciguard.canonical.sql_layout import dashed_name_parts, meaning_of_gap, neighbours
@@ -26,7 +26,7 @@ def canonical_sql(statements: Sequence[nodes.Node], dialect: Dialect, tags_close
     """
     texts = []
     tags = []
-    for text, tag in outline(statements):
+    for text, tag in provable_outline(statements):
         if isinstance(tag, nodes.Break | nodes.Continue):
             raise Unprovable
         texts.append(text)

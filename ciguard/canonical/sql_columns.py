@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from ciguard.canonical.sql_tokens import ELSE, END, Token
+from ciguard.canonical.sql_tokens import Token
+from ciguard.jinja.outline import ELSE, END
 
 _ENDS_SELECT_LIST = ("from", "where", "union", "intersect", "limit", ";", "")
 # These clauses follow the last item where there is no `from`, or where `from` comes first.

@@ -4,15 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from ciguard.canonical.sql_tokens import (
     BLOCK_COMMENT,
-    END,
-    FOR,
-    IF,
     NEWLINE,
     STARTS_WITH_COMMENT,
     Dialect,
     Token,
     Unprovable,
 )
+from ciguard.jinja.outline import END, FOR, IF
 
 # The work is limited, because a run of optional parts makes every pair of them neighbours.
 _MAX_JUMPS = 200_000

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
-# The markers stand for a tag that prints anything, one that prints a relation, and branch tags.
-PRINT, RELATION, IF, FOR, ELSE, END = MARKERS = tuple(map(chr, range(0xE000, 0xE006)))
-MARKER = re.compile(f"[{''.join(MARKERS)}]")
+from ciguard.jinja.outline import ELSE, END, FOR, IF, MARKER, PRINT, RELATION
+from ciguard.sql.quoting import Quoting, quoting_of
+
+# An engine is read so unless its own quoting is sure, and does not hang on a version or a setting.
+_STANDARD = Quoting()
 
 # A gap is a sum of these bits, which say what lay between two tokens.
 SPACE, NEWLINE, BLOCK_COMMENT, STARTS_WITH_COMMENT = 1, 2, 4, 8
@@ -30,10 +32,9 @@ class Token(NamedTuple):
 class Dialect:
     """How an engine reads quotes, comments and names."""
 
-    line_comment: str = "--"
+    quoting: Quoting = _STANDARD
     # These are patterns of further tokens that are kept byte for byte.
     literals: tuple[str, ...] = ()
-    backslash_escapes: bool = False
     # Unquoted names are stored in one case, whatever was typed.
     folds_names: bool = False
     # An unquoted table name may hold dashes.
@@ -55,12 +56,11 @@ _DIALECTS = {
     "postgres": Dialect(literals=(_DOLLAR_STRING,), folds_names=True),
     "redshift": Dialect(literals=(_DOLLAR_STRING,)),
     "snowflake": Dialect(
-        "--|//", (r"\$\$.*?\$\$", r"@[^\s,()'\"]+"), backslash_escapes=True, names_by_text=True
+        quoting_of("snowflake"), (r"\$\$.*?\$\$", r"@[^\s,()'\"]+"), names_by_text=True
     ),
     "bigquery": Dialect(
-        "--|#",
+        quoting_of("bigquery"),
         (r"'''(?:\\.|[^\\])*?'''", r'"""(?:\\.|[^\\])*?"""'),
-        backslash_escapes=True,
         dashed_names=True,
     ),
     **dict.fromkeys(
@@ -84,23 +84,24 @@ def dialect_of(adapter: str) -> Dialect:
 @cache
 def _pattern(dialect: Dialect) -> re.Pattern[str]:
     """Compile the pattern that matches any one token, in a group named after the token's kind."""
-    if dialect.backslash_escapes:
+    if dialect.quoting.backslash_escapes:
         quoted = r"{0}(?:\\.|{0}{0}|[^\\{0}])*{0}"
     else:
         quoted = "{0}[^{0}]*(?:{0}{0}[^{0}]*)*{0}"
     strings = list(dialect.literals)
     for mark in "'\"`":
         strings.append("(?:[uU]&)?" + quoted.format(mark))
+    line_comment = "|".join(dialect.quoting.line_comments)
     if dialect.known:
-        comment_start = dialect.line_comment
+        comment_start = line_comment
         maybe_comment = _NOTHING
     else:
-        comment_start = dialect.line_comment + "|#|//"
+        comment_start = line_comment + "|#|//"
         maybe_comment = _MAYBE_COMMENT
     kinds = {
         "space": r"[ \t\r\n]+",
         "unsure": maybe_comment,
-        "comment": rf"(?:{dialect.line_comment})[^\r\n]*",
+        "comment": rf"(?:{line_comment})[^\r\n]*",
         "block": r"/\*.*?\*/",
         "string": "|".join(strings),
         "open": r"/\*|['\"`]|\$\w*\$",
@@ -160,7 +161,7 @@ def ends_in_comment(text: str, dialect: Dialect) -> bool:
 def _refuse_if_ambiguous(kind: str, part: str, dialect: Dialect) -> None:
     """Refuse a token whose end depends on the engine, its settings or the branch taken."""
     if kind == "string":
-        ambiguous = not dialect.backslash_escapes and bool(re.search(r"\\['\"`]", part))
+        ambiguous = not dialect.quoting.backslash_escapes and bool(re.search(r"\\['\"`]", part))
     elif kind == "block":
         ambiguous = part.find("/*", 2) != -1
     elif kind == "unsure":

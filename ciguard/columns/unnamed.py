@@ -136,7 +136,7 @@ class _Written:
             texts.update(project.yaml_files.values())
             texts.update(node.code for node in project.nodes.values())
             texts.update(str(package.vars) for package in project.packages.values())
-            texts.update(macro.code for macro in Pivots(project).macros)
+            texts.update(macro.code for macro in project.user_macros)
         return "\n".join(texts).lower()
 
 

@@ -126,7 +126,7 @@ class _Branches:
                 read_sql.append(sql)
         if not described:
             return []
-        unread = ctes_in(self._trees, dialect_of(self._templates.project.adapter))
+        unread = ctes_in(self._trees, self._templates.project.adapter)
         while read := [cte for cte in unread if cte.is_named_in(" ".join(read_sql))]:
             unread = [cte for cte in unread if cte not in read]
             for cte in read:
@@ -142,7 +142,7 @@ class _Branches:
         behind = assignments_behind(tree.body, names_in(*part))
         called, variables = self._templates.follow(self._node, reads_of_tree([*behind, *part]))
         codes = [macro.code for macro in called if macro.name not in ignored_macros]
-        sql = sql_in([*part, *behind, *map(tree_of, codes)])
+        sql = sql_in([*part, *behind, *map(tree_of, codes)], self._templates.project.adapter)
         inputs = (dump(behind), list(map(canonical_template, codes)), variables)
         return inputs, " ".join([sql, *strings_in(list(variables.values()))])
 

@@ -9,11 +9,12 @@ from dataclasses import dataclass
 
 from jinja2 import nodes
 
-from ciguard.canonical.outline import outline
-from ciguard.canonical.sql_tokens import MARKER, Dialect, Unprovable, tokenize
+from ciguard.jinja.outline import MARKER, outline
 from ciguard.jinja.parsing import callee_name, descendants
+from ciguard.jinja.text import blanked
+from ciguard.model.dialects import sqlglot_dialect
+from ciguard.sql.lexer import ends_open, tokens_of
 
-_STRING_OR_COMMENT = re.compile(r"('[^']*')|--[^\n]*|/\*.*?\*/", re.DOTALL)
 _BEFORE_QUERY = ("not", "materialized")
 
 
@@ -32,30 +33,33 @@ class Cte:
         return re.search(pattern, sql, re.IGNORECASE) is not None
 
 
-def ctes_in(statements: Sequence[nodes.Node], dialect: Dialect) -> list[Cte]:
+def ctes_in(statements: Sequence[nodes.Node], adapter: str) -> list[Cte]:
     """List the CTEs of some templates, with those in their macros and `set` blocks."""
     ctes: list[Cte] = []
     for part in descendants(statements):
         if isinstance(part, nodes.Template | nodes.AssignBlock | nodes.CallBlock):
-            ctes += _defined_by(part.body, dialect)
+            ctes += _defined_by(part.body, adapter)
         elif isinstance(part, nodes.Macro):
-            for cte in _defined_by(part.body, dialect):
+            for cte in _defined_by(part.body, adapter):
                 # The macro's arguments go into its CTEs.
                 calls = _calls_of(part.name.rpartition("__")[2], statements)
                 ctes.append(Cte(cte.name, [*cte.parts, *calls]))
     return ctes
 
 
-def sql_in(parts: Sequence[nodes.Node]) -> str:
+def sql_in(parts: Sequence[nodes.Node], adapter: str) -> str:
     """Give all the text that these parts may print, without SQL's comments."""
     relations = [*_calls_of("ref", parts), *_calls_of("source", parts)]
     ignored = {id(part) for part in descendants(relations)}
     texts = []
-    for part in descendants(parts):
-        if isinstance(part, nodes.TemplateData):
-            texts.append(_STRING_OR_COMMENT.sub(r" \1", part.data))
-        elif isinstance(part, nodes.Const) and id(part) not in ignored:
-            texts.append(str(part.value))
+    for part in parts:
+        pieces = []
+        for inner in descendants([part]):
+            if isinstance(inner, nodes.TemplateData):
+                pieces.append(inner.data)
+            elif isinstance(inner, nodes.Const) and id(inner) not in ignored:
+                texts.append(str(inner.value))
+        texts.append(blanked(" ".join(pieces), adapter, "comment"))
     return " ".join(texts)
 
 
@@ -65,13 +69,16 @@ def _calls_of(name: str, parts: Sequence[nodes.Node]) -> Iterator[nodes.Node]:
             yield part
 
 
-def _defined_by(body: list[nodes.Node], dialect: Dialect) -> Iterator[Cte]:
-    try:
-        outlined = list(outline(body))
-        words = [token.text for token in tokenize("".join(text for text, _ in outlined), dialect)]
-    except Unprovable:
+def _defined_by(body: list[nodes.Node], adapter: str) -> Iterator[Cte]:
+    dialect = sqlglot_dialect(adapter)
+    outlined = list(outline(body))
+    template = "".join(text for text, _ in outlined)
+    if ends_open(template, dialect):
         yield Cte(None, body)
         return
+    # An empty word at each end stops whatever looks behind or ahead.
+    tokens = [(0, ""), *tokens_of(template, dialect), (len(template), "")]
+    offsets, words = zip(*tokens, strict=True)
     tags = [tag for text, tag in outlined if text and tag is not None]
     closings = _closing_brackets(words)
     openings = {closing: opening for opening, closing in closings.items()}
@@ -85,10 +92,11 @@ def _defined_by(body: list[nodes.Node], dialect: Dialect) -> Iterator[Cte]:
             continue
         # A list of columns may stand between the name and `as`.
         start = openings.get(position - 1, position) - 1
-        sql = " ".join(words[start : closings.get(query)])
-        parts: list[nodes.Node] = [nodes.TemplateData(sql)]
-        first_tag = len(MARKER.findall("".join(words[:start])))
-        for tag in tags[first_tag : first_tag + len(MARKER.findall(sql))]:
+        end = closings.get(query, -1)
+        parts: list[nodes.Node] = [nodes.TemplateData(" ".join(words[start:end]))]
+        first_tag = len(MARKER.findall(template, 0, offsets[start]))
+        end_tag = len(MARKER.findall(template, 0, offsets[end]))
+        for tag in tags[first_tag:end_tag]:
             items = tag if isinstance(tag, tuple) else [tag]
             parts += [item for item in items if isinstance(item, nodes.Node)]
         name = None if MARKER.search(words[start]) else words[start].strip('"`')

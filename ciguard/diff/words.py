@@ -5,6 +5,7 @@ from collections.abc import Collection
 from functools import cached_property, lru_cache
 
 from ciguard.model.dialects import sqlglot_dialect
+from ciguard.sql.quoting import quoting_of
 from ciguard.sql.tokens import Cursor, split, words
 
 _CHANCE = words(
@@ -21,7 +22,6 @@ _ORDERED = words(
 )
 _AGGREGATES = words("count count_if countif sum avg min max median")
 _PYTHON_CHANCE = re.compile(r"\b(?:random|secrets|uuid\d?|faker|sample|shuffle|now|utcnow|time)\b")
-_DOUBLE_QUOTED_STRINGS = ("bigquery", "spark", "databricks")
 _QUERY_OPENINGS = words("select with from values (")
 
 
@@ -32,7 +32,7 @@ class Words:
         self._python = code if language == "python" else ""
         self._statements = [] if self._python else list(split(code, sqlglot_dialect(adapter)))
         self._tokens = [token.lower() for part in self._statements for token in part.tokens]
-        self._string_quotes = "'$\"" if adapter in _DOUBLE_QUOTED_STRINGS else "'$"
+        self._string_quotes = ("$", *quoting_of(sqlglot_dialect(adapter)).string_quotes)
         self._pairs = list(zip(self._tokens, self._tokens[1:], strict=False))
 
     @cached_property

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from functools import cache, cached_property
 from typing import Any
 
+from ciguard.jinja.mentions import CALL
 from ciguard.jinja.parsing import without_comments
 from ciguard.jinja.reads import ANY, Reads
 from ciguard.model.project import Macro, Project
@@ -16,7 +17,6 @@ _ADAPTER_METHODS = {
     "get_missing_columns": ("get_columns_in_relation",),
     "valid_snapshot_target": ("get_columns_in_relation",),
 }
-_CALL = re.compile(r"\b(\w+)\s*\(")
 _VAR_CALL = re.compile(r"""\bvar\(\s*["'](\w+)""")
 _DISPATCH_CALL = re.compile(r"""dispatch\(\s*["'](\w+)["'](?:\s*,\s*(?:\w+\s*=\s*)?["'](\w+))?""")
 
@@ -158,7 +158,7 @@ class PackageContext:
 @cache
 def _called_names(code: str) -> frozenset[str]:
     """Both sides, and each walk over them, ask about the same macros."""
-    return frozenset(_CALL.findall(code))
+    return frozenset(CALL.findall(code))
 
 
 def _matching(names: Mapping[str, Any], pattern: str) -> list[str]:

@@ -57,6 +57,13 @@ class Dependencies:
         """Give the keys that are read from a name of dbt's context, such as `tags` of `model`."""
         return {key for owner, key in self.reads.uses if owner == name}
 
+    @property
+    def runs_queries(self) -> bool:
+        """Whether the code sends queries of its own while it is rendered."""
+        if self.taken_from("run_query") or self.taken_from("statement"):
+            return True
+        return "execute" in self.taken_from("adapter")
+
     def named(self, kind: str) -> list[str]:
         """List the ids of the macros, or the names of the vars."""
         return [item.name for item in self.routes if item.kind == kind]
@@ -154,7 +161,7 @@ class Walker:
         links |= self._links(reads, machinery=macro if is_machinery else None)
         telling = self._telling_reads(reads, is_machinery)
         # dbt may hand the node as an argument to a macro that overrides one of its own.
-        if macro.name.rpartition("__")[2] in self._table.builtin:
+        if macro.dispatched_name in self._table.builtin:
             for word in reads.words & {"meta", "tags"}:
                 telling.uses.add(("model", word))
         return _Expansion(telling, links, is_machinery)

@@ -4,6 +4,10 @@ import re
 from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher, get_close_matches
 
+from ciguard.jinja.text import blanked
+
+# The file may be YAML or Python too, so only the comments that all dialects share are skipped.
+_ANY_ADAPTER = ""
 _SQL_LINE = re.compile(r"LINE (\d+):(.*)|at \[(\d+):\d+\]|\bline (\d+),? (?:at )?pos", re.I)
 _TEMPLATE_LINE = re.compile(r"\bline (\d+)(?:\n +(\S.*))?")
 _INVALID_ENTRY = re.compile(r"config given in .* @ \w+: \{.*?'name': '([^']+)'")
@@ -116,7 +120,7 @@ def line_calling(macros: Iterable[str], source: str) -> int | None:
 
 def line_naming(message: str, source: str) -> int | None:
     """Give the first line that holds, outside a comment, a name that the message quotes."""
-    lines = [line.partition("--")[0] for line in source.split("\n")]
+    lines = blanked(source, _ANY_ADAPTER, "comment").split("\n")
     for pattern in _name_patterns(message):
         if number := _first_match(pattern, lines):
             return number

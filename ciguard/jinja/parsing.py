@@ -36,7 +36,7 @@ class _DbtBlocks(Extension):
         return block
 
 
-_ENVIRONMENT = Environment(extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols", _DbtBlocks])
+ENVIRONMENT = Environment(extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols", _DbtBlocks])
 
 
 def has_jinja(text: str) -> bool:
@@ -54,7 +54,7 @@ def parse(text: str) -> tuple[nodes.Node, ...] | None:
     if not has_jinja(text):
         return (nodes.Output([nodes.TemplateData(text)]),)
     try:
-        template = _ENVIRONMENT.parse(text)
+        template = ENVIRONMENT.parse(text)
     except (TemplateSyntaxError, RecursionError):
         return None
     if _is_too_deep(template):

@@ -87,8 +87,7 @@ class ChangeLinter:
         ids = []
         for node in nodes:
             body = self._analyzer.analysis(node).body
-            introspects = body.taken_from("adapter") & {"execute", "get_columns_in_relation"}
-            if introspects or body.taken_from("run_query") or body.taken_from("statement"):
+            if body.runs_queries or "get_columns_in_relation" in body.taken_from("adapter"):
                 ids.append(node.id)
         return ids
 

@@ -214,6 +214,11 @@ class Macro:
     # The repository's data files that it names, by path.
     files: Mapping[str, FileHash] = field(default_factory=dict)
 
+    @property
+    def dispatched_name(self) -> str:
+        """Its name without an adapter's prefix, such as `postgres__`."""
+        return self.name.rpartition("__")[2]
+
 
 @dataclass(frozen=True)
 class Package:
@@ -292,6 +297,12 @@ class Project:
             for parent in node.parents:
                 children.setdefault(parent, []).append(node.id)
         return children
+
+    @cached_property
+    def user_macros(self) -> list[Macro]:
+        """The macros of the project and of its packages, without those that come with dbt."""
+        dbts = {name for name, package in self.packages.items() if package.origin == "dbt"}
+        return [macro for macro in self.macros.values() if macro.package not in dbts]
 
     @cached_property
     def diverted_tests(self) -> Mapping[str, list[Node]]:

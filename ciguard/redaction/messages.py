@@ -6,13 +6,14 @@ other error may quote a row anywhere, so only the pieces that are known to be sa
 
 import re
 
+from ciguard.jinja.mentions import WORD
 from ciguard.model.driver_errors import driver_error, is_dbt_exception
 from ciguard.model.errors import CancelledError
 from ciguard.model.run import FailedStatement
 from ciguard.model.traits import traits_of
 from ciguard.redaction.phrases import GAP, is_known, known_pieces
 from ciguard.redaction.pivots import PIVOT, ROWS_BECOME_SQL
-from ciguard.redaction.source_text import NO_SOURCE, WORD, SourceText, words_in
+from ciguard.redaction.source_text import NO_SOURCE, SourceText, words_in
 
 LEFT_OUT = "What may be data is left out. --verbose shows it."
 _MAX_LINES = 14

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Set
 from functools import cache
 from importlib import resources
 
-from ciguard.redaction.source_text import WORD, SourceText, words_in
+from ciguard.jinja.mentions import WORD
+from ciguard.redaction.source_text import SourceText, words_in
 
 GAP = "…"
 Span = tuple[int, int]

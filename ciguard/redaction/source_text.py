@@ -1,19 +1,18 @@
 """Collects the text of the project's own files, which a report about it may repeat."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+from ciguard.jinja.mentions import READS_ROWS, WORD, Definitions
+from ciguard.jinja.text import blanked
 from ciguard.model.graph import reachable
 from ciguard.model.project import Macro, Node, Project
-from ciguard.redaction.pivots import READS_ROWS, Pivots
+from ciguard.redaction.pivots import Pivots
 from ciguard.redaction.secrets import Secrets
 
-WORD = re.compile(r"\w+")
-_SQL_STRING = re.compile(r"'[^']*'")
 # Fixed text ends at these marks in a message that SQL, Jinja or Python puts together.
 _FRAGMENT_END = re.compile(r"""['"\n{}]|%[sdr]?|\\n""")
 # dbt finds these macros by the name of a strategy.
@@ -87,13 +86,13 @@ class SourceTexts:
         texts = [member.code for member in self._running_with(node)]
         if node.test:
             texts += _strings(node.test.arguments)
-        code = self._with_macros(texts)
+        code = self._definitions.joined_with("\n".join(texts))
         lists_values = _LISTS_COLUMNS in code and self._pivots.reach(node)
         return lists_values or bool(READS_ROWS.search(code))
 
     def _source(self, texts: Iterable[str], holds_rows: bool) -> SourceText:
         # Settings are rendered, so they may hold a secret. No piece of that must count as known.
-        text = self._secrets.scrub(self._with_macros(texts))
+        text = self._secrets.scrub(self._definitions.joined_with("\n".join(texts)))
         reads_rows = holds_rows or bool(READS_ROWS.search(text))
         return SourceText(
             text, reads_rows, self._project_words, self._dbt_fragments, secrets=self._secrets
@@ -116,55 +115,33 @@ class SourceTexts:
         others = reachable(starts, rendered_parents) - {node.id}
         return [node, *(nodes[node_id] for node_id in sorted(others))]
 
-    def _with_macros(self, texts: Iterable[str]) -> str:
-        """Join the texts with the macros and vars that they can reach.
-
-        Any word counts as a macro's or a var's name, since to take too many only hides more.
-        """
-        definitions = self._definitions
-
-        def names_in(code: Iterable[str]) -> set[str]:
-            return definitions.keys() & words_in("\n".join(code))
-
-        reached = list(texts)
-        names = reachable(names_in(reached), lambda name: names_in(definitions[name]))
-        for name in sorted(names):
-            reached += definitions[name]
-        return "\n".join(reached)
-
     @cached_property
-    def _definitions(self) -> Mapping[str, list[str]]:
-        """The text of the vars, and of the macros that are not dbt's, by the name in a call."""
-        definitions = defaultdict(list)
-        for macro in self._pivots.macros:
-            for name in {macro.name, _dispatched_name(macro)}:
-                definitions[name.casefold()].append(macro.code)
+    def _definitions(self) -> Definitions:
+        """The macros that are not dbt's, and the vars. To reach too many only hides more."""
+        definitions = Definitions(self._project.user_macros)
         scopes = [self._project.cli_vars]
         for package in self._project.packages.values():
             scopes.append(package.vars)
         for variables in scopes:
             for name, value in variables.items():
-                definitions[str(name).casefold()] += _strings(value)
+                definitions.texts[str(name)] += _strings(value)
         return definitions
 
     def _called_by_dbt(self, node: Node) -> Iterator[Macro]:
         """Yield the node's materialization, and the macros that replace dbt's own."""
         project = self._project
-        builtin = set(map(_dispatched_name, self._dbt_macros))
+        builtin = {macro.dispatched_name for macro in self._dbt_macros}
         overriding = {project.name, *project.dispatch_order.get("dbt", ())}
-        for macro in self._pivots.macros:
+        for macro in project.user_macros:
             materializes = macro.name.startswith(f"materialization_{node.materialized}_")
-            overrides = macro.package in overriding and _dispatched_name(macro) in builtin
+            overrides = macro.package in overriding and macro.dispatched_name in builtin
             if materializes or overrides or _STRATEGY.fullmatch(macro.name):
                 yield macro
 
-    def _is_dbts(self, macro: Macro) -> bool:
-        package = self._project.packages.get(macro.package)
-        return package is not None and package.origin == "dbt"
-
     @cached_property
     def _dbt_macros(self) -> list[Macro]:
-        return [macro for macro in self._project.macros.values() if self._is_dbts(macro)]
+        users = {macro.id for macro in self._project.user_macros}
+        return [macro for macro in self._project.macros.values() if macro.id not in users]
 
     @cached_property
     def _project_words(self) -> Set[str]:
@@ -176,7 +153,7 @@ class SourceTexts:
             if node.relation:
                 texts += _strings(vars(node.relation))
             if node.language == "sql":
-                texts.append(_SQL_STRING.sub(" ", node.code))
+                texts.append(blanked(node.code, self._project.adapter, "string", "tag string"))
         known = set()
         for word in words_in("\n".join(texts)):
             for part in (word, *word.split("_")):
@@ -212,11 +189,6 @@ def _expects_any(node: Node) -> bool:
         return False
     rows = (node.test.arguments.get("expect") or {}).get("rows")
     return not (rows and isinstance(rows, list))
-
-
-def _dispatched_name(macro: Macro) -> str:
-    """Give a macro's name without an adapter's prefix, such as `postgres__`."""
-    return macro.name.rpartition("__")[2]
 
 
 def _fragments(text: str) -> set[str]:

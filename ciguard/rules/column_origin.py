@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
+from ciguard.jinja.text import blanked
 from ciguard.model.graph import walk
 from ciguard.model.project import Location, Node
 from ciguard.model.report import ColumnChange
@@ -40,10 +41,11 @@ def edit_location(context: Context, node: Node, lost: ColumnChange) -> Location:
     """The line of an edited node that has the column's new name, or else where the old one was."""
     if node.kind == "seed":
         return Location(node.path, 1)
-    index = _Lines.of(node.code).last_naming(lost.after) if lost.after else None
+    adapter = context.change.head.adapter
+    index = _Lines.of(node.code, adapter).last_naming(lost.after) if lost.after else None
     before = context.base_node(node.id)
     if index is None and before:
-        deleted, places = _deleted_lines(before.code, node.code)
+        deleted, places = _deleted_lines(before.code, node.code, adapter)
         old_index = deleted.last_naming(lost.column)
         if old_index is not None:
             index = places[old_index]
@@ -54,7 +56,7 @@ class _Lines:
     """The lines of some SQL, in which a wide model's columns can each be looked up quickly."""
 
     def __init__(self, lines: list[str]) -> None:
-        self._lines = [line.partition("--")[0] for line in lines]
+        self._lines = lines
         self._last_by_word = {}
         for index, line in enumerate(self._lines):
             for word in _WORD.findall(line.lower()):
@@ -62,8 +64,8 @@ class _Lines:
 
     @staticmethod
     @lru_cache(maxsize=8)
-    def of(code: str) -> "_Lines":
-        return _Lines(code.splitlines())
+    def of(code: str, adapter: str) -> "_Lines":
+        return _Lines(blanked(code, adapter, "comment").splitlines())
 
     def last_naming(self, column: str) -> int | None:
         """The last, because a query's own columns come after those of its CTEs."""
@@ -77,7 +79,7 @@ class _Lines:
 
 
 @lru_cache(maxsize=8)
-def _deleted_lines(old_code: str, code: str) -> tuple[_Lines, list[int | None]]:
+def _deleted_lines(old_code: str, code: str, adapter: str) -> tuple[_Lines, list[int | None]]:
     """The old code with only its deleted lines, and where each old line stood in the new code.
 
     That place is told by the nearest line above it that the new code has once.
@@ -89,9 +91,10 @@ def _deleted_lines(old_code: str, code: str) -> tuple[_Lines, list[int | None]]:
     deleted = []
     places: list[int | None] = []
     place = None
-    for line in old_code.splitlines():
+    uncommented = blanked(old_code, adapter, "comment").splitlines()
+    for line, sql in zip(old_code.splitlines(), uncommented, strict=True):
         kept_at = indexes.get(line.strip(), [])
-        deleted.append("" if kept_at else line)
+        deleted.append("" if kept_at else sql)
         places.append(place)
         if len(kept_at) == 1:
             place = min(kept_at[0] + 1, len(lines) - 1)

@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ciguard.jinja.text import blanked, without_refs
 from ciguard.model.dialects import stored_name
 from ciguard.model.graph import reachable
 from ciguard.model.project import Node, TestDetails
-from ciguard.rules.code_text import text_that_can_name_columns
 from ciguard.rules.context import Context
 
 _COLUMN_SETTINGS = ("unique_key", "updated_at", "check_cols", "event_time")
@@ -48,7 +48,7 @@ class ColumnUsers:
     def _heirs(self, node_id: str) -> Iterator[str]:
         """The ids of a node's unbuilt children that had its columns without naming them."""
         for child in self._unbuilt_children(node_id):
-            if child.kind == "source" or _STAR.search(text_that_can_name_columns(child)):
+            if child.kind == "source" or _STAR.search(_naming_text(child, self._head.adapter)):
                 yield child.id
 
     def _texts_around(self, holder: Node) -> Iterator[tuple[str, str]]:
@@ -62,11 +62,11 @@ class ColumnUsers:
         children = [self._head.nodes[child_id] for child_id in self._head.children[holder.id]]
         for test in children + self._context.head.disabled_tests.get(holder.id, []):
             if test.test and not self._has_passed(test):
-                parts = _parts_about(holder, test, test.test)
+                parts = _parts_about(holder, test, test.test, self._head.adapter)
                 texts = _strings(parts, with_keys=test.kind == "unit_test")
                 yield f"the test {test.name}", "\n".join(texts)
         for child in self._unbuilt_children(holder.id):
-            yield f"the {child.kind} {child.name}", text_that_can_name_columns(child)
+            yield f"the {child.kind} {child.name}", _naming_text(child, self._head.adapter)
 
     def _has_passed(self, node: Node) -> bool:
         """Whether a node passed without the column, and so does not need it whatever it says."""
@@ -79,11 +79,18 @@ class ColumnUsers:
                 yield child
 
 
-def _parts_about(holder: Node, test: Node, details: TestDetails) -> list[object]:
+def _naming_text(node: Node, adapter: str) -> str:
+    """The part of a node's code that can name columns, as a string in Jinja or Python can."""
+    if node.language != "sql":
+        return without_refs(node.code)
+    return without_refs(blanked(node.code, adapter, "comment", "string"))
+
+
+def _parts_about(holder: Node, test: Node, details: TestDetails, adapter: str) -> list[object]:
     """The parts of a test that can name columns of this node, and not of another that it reads."""
     arguments = _without(details.arguments, *_NOT_COLUMNS)
     if not details.generic:
-        return [text_that_can_name_columns(test), arguments]
+        return [_naming_text(test, adapter), arguments]
     if holder.id not in details.subjects:
         return [_without(arguments, "column_name")]
     if set(test.parents) != {holder.id}:

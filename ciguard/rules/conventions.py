@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Annotated
 
-from ciguard.rules.code_text import blank_all_but_sql
+from ciguard.jinja.text import blanked
 from ciguard.rules.public.checking import convention
 from ciguard.rules.public.subjects import (
     Dataset,
@@ -94,7 +94,8 @@ def logic_untested(
     """
     if model.language != "sql" or any(test.kind == "unit" for test in model.tests):
         return
-    if logic := re.search(pattern, blank_all_but_sql(model.code), re.IGNORECASE):
+    sql = blanked(model.code, model._adapter, "comment", "string", "name", "tag")
+    if logic := re.search(pattern, sql, re.IGNORECASE):
         words = " ".join(logic[0].lower().split())
         yield Problem(
             f"{model} has logic (`{words}`), but no unit test.",

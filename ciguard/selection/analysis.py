@@ -13,7 +13,7 @@ from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from ciguard.canonical.code import Prints, canonical_body, split_config
-from ciguard.canonical.outline import may_leave_open
+from ciguard.canonical.printing import may_leave_open
 from ciguard.canonical.sql_tokens import dialect_of
 from ciguard.jinja.context import MacroTable, PackageContext
 from ciguard.jinja.dependencies import Dependencies, Walker

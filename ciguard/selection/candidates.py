@@ -137,9 +137,8 @@ def _mentions_graph(project: Project) -> bool:
 def _texts(project: Project) -> Iterator[str]:
     """Yield each text that may hold Jinja, except dbt's own macros."""
     yield repr(project.packages)
-    for macro in project.macros.values():
-        if project.packages[macro.package].origin != "dbt":
-            yield macro.code
+    for macro in project.user_macros:
+        yield macro.code
     for node in project.nodes.values():
         yield node.code
         for key in HOOKS:

@@ -5,11 +5,11 @@ Only the text is read, so the answer is the same on every target. A wrong guess 
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from fnmatch import fnmatchcase
 
+from ciguard.jinja.mentions import CALL, Definitions
 from ciguard.jinja.parsing import without_comments
-from ciguard.model.graph import reachable
 from ciguard.model.project import Macro, Node
 from ciguard.selection.refs import REFABLE_KINDS, table_name
 
@@ -26,40 +26,30 @@ _LOOKS_UP = re.compile(
 )
 # A pattern needs two letters in a row, or `%` alone would match every node.
 _NAME_OR_PATTERN = re.compile(r"""["']([\w%]*[^\W_]{2}[\w%]*)["']""")
-_CALL = re.compile(r"(\w+)\s*\(")
 
 
 class Lookups:
     """Finds the nodes whose tables some code names or looks up in the target's schema."""
 
-    def __init__(self, nodes: Iterable[Node], own_macros: Iterable[Macro]) -> None:
+    def __init__(self, nodes: Iterable[Node], own_macros: Collection[Macro]) -> None:
         self._by_name: dict[str, list[Node]] = defaultdict(list)
         for node in nodes:
             if node.relation and node.kind in REFABLE_KINDS:
                 self._by_name[table_name(node).lower()].append(node)
-        self._macros: dict[str, str] = defaultdict(str)
-        for macro in own_macros:
-            # `adapter.dispatch` finds `postgres__name` and the like by the end of their names.
-            self._macros[macro.name.rpartition("__")[2]] += macro.code
-        self._has_schema_macros = any(map(_USES_SCHEMA.search, self._macros.values()))
+        self._macros = Definitions(own_macros, CALL)
+        self._has_schema_macros = any(_USES_SCHEMA.search(macro.code) for macro in own_macros)
 
     def found_by(self, node: Node) -> set[str]:
         """Give the ids of the other nodes that the node, or a macro it calls, names or looks up."""
         if not (self._has_schema_macros or _USES_SCHEMA.search(node.code)):
             return set()
-        called = reachable(self._calls(node.code), lambda name: self._calls(self._macros[name]))
-        macro_texts = [self._macros[name] for name in called]
-        text = without_comments("\n".join([node.code, *macro_texts]))
+        text = without_comments(self._macros.joined_with(node.code))
         if not _USES_SCHEMA.search(text):
             return set()
         found = list(self._named(text))
         if _LOOKS_UP.search(text):
             found.extend(self._looked_up(text))
         return {other.id for other in found} - {node.id}
-
-    def _calls(self, code: str) -> list[str]:
-        """Name the project's own macros that this code calls."""
-        return sorted(name for name in set(_CALL.findall(code)) if name in self._macros)
 
     def _named(self, text: str) -> Iterator[Node]:
         """Yield the nodes whose names the text puts right after the schema."""

@@ -41,7 +41,4 @@ class QueryingModels(Set[str]):
 def _runs_queries(analyzer: Analyzer, node: Node) -> bool:
     if node.kind != "model":
         return False
-    body = analyzer.analysis(node).body
-    if node.language == "python" or body.taken_from("run_query") or body.taken_from("statement"):
-        return True
-    return "execute" in body.taken_from("adapter")
+    return node.language == "python" or analyzer.analysis(node).body.runs_queries

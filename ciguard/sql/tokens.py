@@ -1,25 +1,18 @@
-"""SQL text as statements made of tokens.
-
-sqlglot knows each dialect's quotes and comments, but its tokenizer stops at text that is not valid
-and takes seconds over a seed's insert. So its tables drive one regular expression here.
-"""
+"""SQL text as statements made of tokens."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 
-_COMMENT_MARK = re.compile(r"/\*|\*/")
-_DOLLAR_QUOTED = r"(?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?:(?P=tag)|\Z)"
-_MORE_DOLLAR_QUOTES = ("databricks", "trino")
+from ciguard.sql.lexer import tokens_of
+from ciguard.sql.quoting import quoting_of
+
 _WORD = re.compile(r"[^\W\d][\w$]*")
 _NAME_PART = re.compile(r'(?:#+\w|[^\W\d])[\w$@#]*|".+"|`.+`|\[.+\]', re.DOTALL)
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "\\": "\\", "'": "'", '"': '"', "`": "`"}
 # Quotes can make a name of a path, or by mistake of a stretch of SQL with its values.
 _NO_PLAIN_NAME = re.compile(r"[/'\n]")
-
-TRANSACT_SQL = ("tsql", "fabric")
-SPARK_SQL = ("spark", "databricks", "hive")
 
 
 def words(text: str) -> frozenset[str]:
@@ -215,8 +208,7 @@ class Cursor:
             index += 1
         if not 0 <= index < len(self.tokens):
             return None
-        grammar = _grammar(self.dialect)
-        literal = grammar.string.fullmatch(self.tokens[index])
+        literal = _string_pattern(self.dialect).fullmatch(self.tokens[index])
         if literal is None:
             return None
         self.position = index + 1
@@ -225,11 +217,12 @@ class Cursor:
             prefix = attached_prefix.lower()
         if prefix == "r" or quote[0] == "$":
             return text
-        return _unescaped(text, quote, backslash=grammar.backslash or prefix == "e")
+        backslash = quoting_of(self.dialect).backslash_escapes or prefix == "e"
+        return _unescaped(text, quote, backslash)
 
     def _at_name(self) -> bool:
         token = self.peek()
-        is_string = _grammar(self.dialect).string.fullmatch(token)
+        is_string = _string_pattern(self.dialect).fullmatch(token)
         return bool(_NAME_PART.fullmatch(token)) and not is_string
 
     def _hyphenated(self) -> str:
@@ -269,7 +262,7 @@ def split(sql: str, dialect: str | None) -> Iterator[Cursor]:
     tokens: list[str] = []
     offsets: list[int] = []
     depth = 0
-    for offset, token in _tokens(sql, dialect):
+    for offset, token in tokens_of(sql, dialect):
         if token in separators and depth <= 0:
             if tokens:
                 yield Cursor(tokens, offsets, dialect)
@@ -297,94 +290,8 @@ def _rows_follow(tokens: list[str], token: str) -> bool:
     return token.isalnum() and tokens[-2] != "." and not is_query
 
 
-def _tokens(sql: str, dialect: str | None) -> Iterator[tuple[int, str]]:
-    """Yield each token with its offset, and leave out the comments."""
-    grammar = _grammar(dialect)
-    position = 0
-    while match := grammar.token.search(sql, position):
-        position = match.end()
-        if match[0] == "/*":
-            position = _comment_end(sql, position, grammar.nested_comments)
-        elif match.lastgroup != "comment":
-            yield match.start(), match[0]
-
-
-def _comment_end(sql: str, position: int, nested: bool) -> int:
-    """Return the offset after the block comment whose text starts at `position`."""
-    if not nested:
-        end = sql.find("*/", position)
-        if end < 0:
-            return len(sql)
-        return end + 2
-    depth = 1
-    for mark in _COMMENT_MARK.finditer(sql, position):
-        if mark[0] == "/*":
-            depth += 1
-        else:
-            depth -= 1
-        if not depth:
-            return mark.end()
-    return len(sql)
-
-
-@dataclass(frozen=True)
-class _Grammar:
-    token: re.Pattern[str]
-    # Its groups are the prefix, the quote and the text.
-    string: re.Pattern[str]
-    # Whether a backslash escapes in a string.
-    backslash: bool
-    nested_comments: bool
-
-
 @cache
-def _grammar(dialect: str | None) -> _Grammar:
-    from sqlglot import Dialect
-
-    # Athena's queries are Trino's. Its definitions are Hive's, with names in backticks.
-    if dialect == "athena":
-        rules = Dialect.get_or_raise("trino").tokenizer_class
-        name_quotes = [*rules.IDENTIFIERS, "`"]
-    else:
-        rules = Dialect.get_or_raise(dialect).tokenizer_class
-        name_quotes = rules.IDENTIFIERS
-    backslash = "\\" in rules.STRING_ESCAPES
-    line_comments = "|".join(re.escape(mark) for mark in rules.COMMENTS if isinstance(mark, str))
-    forms = [rf"(?P<comment>(?:{line_comments})[^\r\n]*)", r"/\*"]
-    if rules.HEREDOC_STRINGS or "$$" in rules.RAW_STRINGS or dialect in _MORE_DOLLAR_QUOTES:
-        forms.append(_DOLLAR_QUOTED)
-    if dialect in ("postgres", "duckdb"):
-        forms.append("[eE]" + _quoted("'", backslash=True))
-    if dialect in ("spark", "databricks"):
-        for raw_quote in ("'", '"'):
-            forms.append("[rR]" + _quoted(raw_quote, backslash=False))
-    quotes = [str(quote) for quote in rules.QUOTES if quote not in name_quotes]
-    quotes.sort(key=len, reverse=True)
-    forms += [_quoted(quote, backslash) for quote in quotes]
-    forms += [_quoted(quote, backslash=False) for quote in name_quotes]
-    if dialect in TRANSACT_SQL:
-        # A word may follow a number without a space, as in `select 1delete from t`.
-        forms += [r"0x[\da-fA-F]*", r"\d+\.?\d*(?:[eE]\d*)?", r"[@#\w][@#\w$]*"]
-    forms += [r"#*\w[\w$]*", "->>", r"\S"]
-    token = re.compile("|".join(forms), re.DOTALL)
-    string = re.compile(rf"([eErR]?)(\$\w*\$|{'|'.join(quotes)})(.*)\2", re.DOTALL)
-    return _Grammar(token, string, backslash, rules.NESTED_COMMENTS)
-
-
-def _quoted(quote: str | tuple[str, str], backslash: bool) -> str:
-    """Return the pattern of a text in these quotes.
-
-    Text that is never closed runs to the end, as it does for the warehouse.
-    """
-    if isinstance(quote, str):
-        start = end = re.escape(quote)
-    else:
-        start, end = re.escape(quote[0]), re.escape(quote[1])
-    if backslash:
-        escaped, plain = r"\\.?|", rf"[^{end}\\]+"
-    else:
-        escaped, plain = "", rf"[^{end}]+"
-    is_triple_quote = len(quote) == 3
-    if is_triple_quote:
-        return rf"{start}(?:{escaped}(?!{end}).)*(?:{end}|\Z)"
-    return rf"{start}(?:{plain}|{escaped}{end}{end})*(?:{end}|\Z)"
+def _string_pattern(dialect: str | None) -> re.Pattern[str]:
+    """Compile the pattern of a whole string. Its groups are the prefix, the quote and the text."""
+    quotes = "|".join(quoting_of(dialect).string_quotes)
+    return re.compile(rf"([eErR]?)(\$\w*\$|{quotes})(.*)\2", re.DOTALL)

@@ -170,4 +170,5 @@ def test_an_entry_that_dbt_refuses_is_found_by_its_name():
 )
 def test_an_emptied_table_goes_by_its_alias_or_its_name(dbts_alias, rest, alias):
     emptied = '(select * from "d"."s"."t" where false limit 0)'
-    assert name_subqueries(f"from {emptied}{dbts_alias}{rest}") == f"from {emptied}{alias}{rest}"
+    named = name_subqueries(f"from {emptied}{dbts_alias}{rest}", "duckdb")
+    assert named == f"from {emptied}{alias}{rest}"

@@ -6,13 +6,14 @@ from contextlib import contextmanager
 from typing import Any
 
 from ciguard.dbt.core import patches
+from ciguard.model.dialects import sqlglot_dialect
+from ciguard.sql.lexer import tokens_of
 
 _SUBQUERY = re.compile(
     r"(\(select \* from ([^()\n]+) where false limit 0\))(?: _dbt_limit_subq\w*)?"
 )
 _TABLE_NAME = re.compile(r'(?:"[^"]+"|`[^`]+`|\w+)$')
-_BLANK = re.compile(r"(?:\s|--.*|/\*[\s\S]*?\*/)*")
-_WORD = re.compile(r'\w+|["`]')
+_NAME_START = re.compile(r'[\w"`\[]')
 _NO_ALIAS = """
     anti asof connect cross except fetch for full group having inner intersect join lateral left
     limit match_recognize minus natural offset on order pivot positional qualify right sample
@@ -21,17 +22,17 @@ _NO_ALIAS = """
 
 
 @contextmanager
-def subqueries_named(manager: type) -> Iterator[None]:
+def subqueries_named(manager: Any) -> Iterator[None]:
     """Name the subqueries in what dbt compiles, and in all that this connection manager sends."""
 
     def compile_and_name(compile_code: Any, *arguments: Any, **keywords: Any) -> Any:
         node = compile_code(*arguments, **keywords)
         if node.language == "sql" and node.compiled_code:
-            node.compiled_code = name_subqueries(node.compiled_code)
+            node.compiled_code = name_subqueries(node.compiled_code, manager.TYPE)
         return node
 
     def name_and_execute(execute: Any, connections: Any, sql: str, *more: Any, **named: Any) -> Any:
-        return execute(connections, name_subqueries(sql), *more, **named)
+        return execute(connections, name_subqueries(sql, manager.TYPE), *more, **named)
 
     with (
         patches.COMPILE_CODE.around(compile_and_name),
@@ -40,21 +41,19 @@ def subqueries_named(manager: type) -> Iterator[None]:
         yield
 
 
-def name_subqueries(sql: str) -> str:
+def name_subqueries(sql: str, adapter: str) -> str:
     """Give each of dbt's subqueries its table's name, unless the SQL gives it an alias."""
 
     def named(match: re.Match[str]) -> str:
         subquery, table = match.groups()
         name = _TABLE_NAME.search(table)
-        if not name or _alias_follows(sql, match.end()):
+        if not name or _alias_follows(sql, match.end(), adapter):
             return subquery
         return f"{subquery} {name[0]}"
 
     return _SUBQUERY.sub(named, sql)
 
 
-def _alias_follows(sql: str, position: int) -> bool:
-    if blank := _BLANK.match(sql, position):
-        position = blank.end()
-    word = _WORD.match(sql, position)
-    return word is not None and word[0].lower() not in _NO_ALIAS.split()
+def _alias_follows(sql: str, position: int, adapter: str) -> bool:
+    _, token = next(tokens_of(sql, sqlglot_dialect(adapter), position), (0, ""))
+    return bool(_NAME_START.match(token)) and token.lower() not in _NO_ALIAS.split()

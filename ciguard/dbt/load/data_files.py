@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
+from ciguard.jinja.text import spans, with_spaces
 from ciguard.model.graph import reachable
 from ciguard.model.project import FileHash
 
@@ -23,10 +24,8 @@ _QUOTED = re.compile(r"""(?<=['"])[^'"\n]+(?=['"])""")
 _JOINT = re.compile(r"""['"]\s*(?:~|\+|\|\|)(?:[^'"\n(]|\([^()\n]*\))*['"]""")
 # A function such as `read_csv` says what the file holds, whatever its name is.
 _READ = re.compile(r"""\bread_\w+\(\s*\[?\s*['"]([^'"\n]+)['"]""", re.IGNORECASE)
-# This matches a string, which stays, or a comment that holds no Jinja tag.
-_COMMENT = re.compile(
-    r"""('[^'\n]*'|"[^"\n]*")|--[^{\n]*$|/\*\s[^{]*?\*/|\{#.*?#\}""", re.DOTALL | re.MULTILINE
-)
+# A comment with a tag in it may still act, and `/*` without a space may be part of a glob.
+_IDLE_COMMENT = re.compile(r"(?:--|/\*\s)[^{]*|\{#.*", re.DOTALL)
 _OUTPUT = re.compile(r"""(?:\blocation["']?\s*[=:]|\bto)\s*["'][^"'\n]+["']""", re.IGNORECASE)
 _IMPORT = re.compile(r"^\s*(?:from\s+(\w+)|import\s+([\w., ]+))", re.MULTILINE)
 # A wide glob must not match what differs between machines, nor receipts, which hold the keys.
@@ -79,7 +78,10 @@ class DataFiles:
         """Hash the files that the paths or globs in a text can mean, whatever its Jinja gives."""
         if not DATA_SUFFIX.search(text) and not _READ.search(text):
             return {}
-        text = _OUTPUT.sub("", _COMMENT.sub(r"\1", text))
+        # Only DuckDB reads the repository's files.
+        comments = spans(text, "duckdb", "comment")
+        idle = [span for span in comments if _IDLE_COMMENT.fullmatch(text[span])]
+        text = _OUTPUT.sub("", with_spaces(text, idle))
         patterns = []
         for reading in (text, _COMPUTED_PART.sub("*", text), _JOINT.sub("*", text)):
             for path in _QUOTED.findall(reading):

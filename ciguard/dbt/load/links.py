@@ -67,7 +67,7 @@ def _link_sources(nodes: dict[str, Node]) -> None:
 
 def _link_lookups(nodes: dict[str, Node], own_macros: Iterable[Macro]) -> None:
     """Make each of the user's nodes a child of those that it reads without a `ref`."""
-    lookups = Lookups(nodes.values(), own_macros)
+    lookups = Lookups(nodes.values(), list(own_macros))
     for node_id in sorted(nodes):
         node = nodes[node_id]
         is_generic = node.kind == "unit_test" or (node.test and node.test.generic)

@@ -21,7 +21,8 @@ from ciguard.guard.statements.effects import (
 )
 from ciguard.guard.statements.temporary import TemporaryObjects, Trait
 from ciguard.model.dialects import column_key, sqlglot_dialect
-from ciguard.sql.tokens import TRANSACT_SQL, Name
+from ciguard.sql.lexer import TRANSACT_SQL
+from ciguard.sql.tokens import Name
 
 __all__ = ["Objection", "judge_sql"]
 

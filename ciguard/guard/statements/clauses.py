@@ -12,7 +12,8 @@ from ciguard.guard.statements.effects import (
     write_each,
 )
 from ciguard.model.dialects import CLICKHOUSE_NEVER, TRINO_SCHEDULES
-from ciguard.sql.tokens import SPARK_SQL, Cursor, Name, words
+from ciguard.sql.lexer import SPARK_SQL
+from ciguard.sql.tokens import Cursor, Name, words
 
 SCHEDULED = Objection("sets a schedule, which would outlast the run")
 

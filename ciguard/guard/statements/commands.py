@@ -18,7 +18,8 @@ from ciguard.guard.statements.effects import (
 )
 from ciguard.guard.statements.keywords import TRANSACTION_MODES
 from ciguard.guard.statements.queries import inner_writes
-from ciguard.sql.tokens import TRANSACT_SQL, Cursor, split, words
+from ciguard.sql.lexer import TRANSACT_SQL
+from ciguard.sql.tokens import Cursor, split, words
 
 # Statements that start with these words only read, set up the session or steer a script.
 _HARMLESS = words(

@@ -19,7 +19,8 @@ from ciguard.guard.statements.effects import (
     write_each,
 )
 from ciguard.guard.statements.keywords import TEMPORARY_MODIFIERS
-from ciguard.sql.tokens import TRANSACT_SQL, Cursor, Name, parent_of, words
+from ciguard.sql.lexer import TRANSACT_SQL
+from ciguard.sql.tokens import Cursor, Name, parent_of, words
 
 _MODIFIERS = TEMPORARY_MODIFIERS | words(
     "or replace alter refresh global local unlogged transient secure recursive materialized unique "

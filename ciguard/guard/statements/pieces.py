@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from ciguard.guard.statements.keywords import TRANSACTION_MODES
-from ciguard.sql.tokens import TRANSACT_SQL, Cursor, Splice, spliced, split, words
+from ciguard.sql.lexer import TRANSACT_SQL
+from ciguard.sql.tokens import Cursor, Splice, spliced, split, words
 
 _CONTROL_FLOW = words("if else elseif while for loop repeat case exception")
 

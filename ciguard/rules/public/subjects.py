@@ -135,6 +135,8 @@ class Model(Dataset):
     constraints: Sequence[Mapping[str, Any]] = ()
     # These are all the team's own models, for a rule that compares them.
     project_models: "Sequence[Model]" = ()
+    # This tells the built-in conventions how to read the code.
+    _adapter: str = ""
 
     def __str__(self) -> str:
         if self.version:

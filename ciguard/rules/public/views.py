@@ -96,6 +96,7 @@ class Views:
             node.declared_name,
             version=node.version,
             language=node.language,
+            _adapter=self._project.adapter,
             access=properties.get("access", "protected"),
             constraints=node.constraints,
             project_models=self._project_models,

@@ -1,71 +1,24 @@
-"""A template as SQL text with one marker for each tag, and whether its output is self-contained."""
+"""Whether the output of a template is self-contained."""
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from jinja2 import nodes
 
-from ciguard.canonical.sql_tokens import (
-    ELSE,
-    END,
-    FOR,
-    IF,
-    MARKER,
-    PRINT,
-    RELATION,
-    Dialect,
-    Unprovable,
-    ends_in_comment,
-    tokenize,
-)
-from ciguard.jinja.parsing import called_name, callee_name, has_jinja, parse
+from ciguard.canonical.sql_tokens import Dialect, Unprovable, ends_in_comment, tokenize
+from ciguard.jinja.outline import MARKER, PRINT, Part, outline
+from ciguard.jinja.parsing import callee_name, has_jinja, parse
 
-_SILENT = (nodes.Assign, nodes.AssignBlock, nodes.ExprStmt, nodes.Macro)
 _CAPTURING = (nodes.Macro, nodes.AssignBlock, nodes.CallBlock, nodes.FilterBlock, nodes.With)
 _NEVER_PRINTED = ("config", "log", "print", "raise_compiler_error", "warn", "split", "startswith")
 
-# A part is some text, and the tag that the text stands for if it is a marker.
-Part = tuple[str, object]
 
-
-def outline(statements: Iterable[nodes.Node]) -> Iterator[Part]:
-    """Yield a template's text in all of its branches, with a marker in place of each tag."""
-    for statement in statements:
-        if isinstance(statement, nodes.Output):
-            yield from map(_printed, statement.nodes)
-        elif isinstance(statement, nodes.If):
-            yield IF, ("if", statement.test)
-            yield from outline(statement.body)
-            for branch in statement.elif_:
-                yield ELSE, ("elif", branch.test)
-                yield from outline(branch.body)
-            yield from _closing(statement.else_)
-        elif isinstance(statement, nodes.For) and not statement.recursive:
-            yield FOR, ("for", statement.target, statement.iter, statement.test)
-            yield from outline(statement.body)
-            yield from _closing(statement.else_)
-        elif isinstance(statement, _SILENT):
-            yield "", statement
-        else:
-            yield PRINT, statement
-
-
-def _closing(otherwise: list[nodes.Node]) -> Iterator[Part]:
-    if otherwise:
-        yield ELSE, "else"
-        yield from outline(otherwise)
-    yield END, "end"
-
-
-def _printed(node: nodes.Node) -> Part:
-    if isinstance(node, nodes.TemplateData):
-        if MARKER.search(node.data):
+def provable_outline(statements: Iterable[nodes.Node]) -> Iterator[Part]:
+    """Outline a template, unless its own text has a character that would pass for a marker."""
+    for text, tag in outline(statements):
+        if tag is None and MARKER.search(text):
             raise Unprovable
-        return node.data, None
-    is_this = isinstance(node, nodes.Name) and node.name == "this"
-    if is_this or called_name(node) in ("ref", "source"):
-        return RELATION, node
-    return PRINT, node
+        yield text, tag
 
 
 @lru_cache(maxsize=16384)
@@ -97,7 +50,7 @@ def _is_open(text: str, dialect: Dialect) -> bool:
 
 
 def _text(statements: Iterable[nodes.Node]) -> str:
-    return "".join(text for text, _ in outline(statements))
+    return "".join(text for text, _ in provable_outline(statements))
 
 
 def _printable(node: nodes.Node) -> Iterator[str]:
