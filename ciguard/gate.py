@@ -35,7 +35,8 @@ from ciguard.workspace.workspace import Workspace
 def find_change(backend: Backend, workspace: Workspace) -> Change:
     """Raises ParseError where the head does not parse."""
     options = workspace.options
-    head, base = backend.projects()
+    base = None if options.all else backend.base()
+    head = backend.head()
     plan = make_plan(
         head,
         base,

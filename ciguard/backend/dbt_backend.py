@@ -3,13 +3,14 @@
 import os
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 from ciguard.backend.dbt_connection import DbtConnection
 from ciguard.backend.deployed import production_names
 from ciguard.backend.parses import Parses
-from ciguard.backend.protocol import Files
+from ciguard.backend.protocol import Documentation, Files
+from ciguard.backend.site import read_documentation
 from ciguard.dbt.core import dbt_2, patches
 from ciguard.dbt.core.env_file import dbt_environment
 from ciguard.dbt.core.installation import start_dbt, untested_notice
@@ -19,11 +20,10 @@ from ciguard.dbt.core.profile import find_profile
 from ciguard.dbt.core.runner import Runner, environment
 from ciguard.dbt.core.speedups import quick_commands, rare_collections
 from ciguard.dbt.core.table_catalogs import catalogs_registered
+from ciguard.model.errors import CiguardError
 from ciguard.model.facts import Caveats
 from ciguard.model.progress import Progress
 from ciguard.model.project import Project, Relation
-from ciguard.model.sandbox import Sandbox
-from ciguard.sandbox.kept import kept_sandbox
 from ciguard.warehouses.gateway import Gateway
 from ciguard.warehouses.opening import open_warehouse
 from ciguard.warehouses.protocol import Warehouse
@@ -32,32 +32,30 @@ from ciguard.workspace.workspace import Workspace
 
 class DbtBackend:
     def __init__(self, workspace: Workspace, runner: Runner, parser: Parser, offline: bool) -> None:
+        self.profile = parser.users_profile
         self.offline = offline
-        self.runner = runner
-        self.parser = parser
-        self.parses = Parses(workspace, runner, parser)
+        self._runner = runner
+        self._parser = parser
+        self._parses = Parses(workspace, runner, parser)
         self._workspace = workspace
         self._idle_selectors: set[str] = set()
 
     def head(self) -> Project:
-        return self.parses.head().project
+        return self._parses.head().project
 
-    def base(self) -> Project:
-        return self.parses.base.project
-
-    def projects(self) -> tuple[Project, Project | None]:
-        return self.parses.projects()
+    def base(self) -> Project | None:
+        return self._parses.base_project()
 
     def forget_head(self) -> None:
-        self.parses.forget_head()
+        self._parses.forget_head()
 
     def head_files(self) -> Files:
-        return Files(self.parser.head.tree.root, self.parser.head.project_dir)
+        return Files(self._parser.head.tree.root, self._parser.head.project_dir)
 
     def select(self, selectors: Collection[str], on_any_target: bool = False) -> set[str]:
         selected = set()
         for selector in selectors:
-            matches = select(self.runner, self.parses.head(), selector)
+            matches = select(self._runner, self._parses.head(), selector)
             if matches:
                 selected |= matches
             elif on_any_target and self.head().disabled:
@@ -66,11 +64,13 @@ class DbtBackend:
                 raise unusable_selector(selector, "it matches nothing in the project")
         return selected
 
-    def variables(self, *projects: Project | None) -> set[str]:
-        return self.parses.variables(*projects)
+    def variables(self, *projects: Project | None) -> set[str] | None:
+        if self._parser.reads.clock:
+            return None
+        return self._parses.variables(*projects)
 
     def caveats(self) -> Caveats:
-        placeholders = tuple(sorted(set(self.parser.placeholders)))
+        placeholders = tuple(sorted(set(self._parser.placeholders)))
         about_dbt = []
         if untested := untested_notice():
             about_dbt.append(untested)
@@ -80,36 +80,54 @@ class DbtBackend:
             about_dbt.append(
                 f"The selector `{selector}` in ciguard.yml matches no node that this run enables."
             )
-        stand_in = self.parser.profile.stand_in
-        return Caveats(self.parses.base_problem, stand_in, placeholders, tuple(about_dbt))
+        stand_in = self._parser.profile.stand_in
+        return Caveats(self._parses.base_problem, stand_in, placeholders, tuple(about_dbt))
 
     def production_names(self) -> Mapping[str, Relation]:
-        return production_names(self._workspace, self.parses)
+        return production_names(self._workspace, self._parses)
 
-    def kept_sandbox(self) -> Sandbox:
-        profile = self.parser.profile
-        return kept_sandbox(self._workspace, profile.name, profile.target)
+    def connect(self, with_project: bool = True) -> AbstractContextManager[DbtConnection]:
+        # The parse comes at once, so that `doctor` can tell its failure from the connection's.
+        parsed = self._parses.head() if with_project else self._parses.connection_only()
+        return self._connection(parsed)
+
+    def documentation(self, target: str) -> Documentation:
+        self._runner.progress.phase("Parsing the project")
+        parsed = self._parser.parse(self._parser.head, target)
+        with self._open_warehouse(parsed) as (gateway, warehouse):
+            # To connect to a DuckDB file that is not there would create it, empty.
+            is_other_target = target != self.profile.target
+            if is_other_target and (problem := gateway.reach(parsed.config.credentials)):
+                fix = f"Point the target `{target}` at a database that exists, or change `defer`."
+                raise CiguardError(f"{problem}.", fix)
+            return read_documentation(parsed, self._runner, gateway, warehouse)
+
+    def renew_cache(self) -> bool:
+        # A partial parse is not kept, so an old cache would fall ever further behind the branch.
+        self._parser.renews_cache = True
+        self.head()
+        if not self._parser.has_cached_parse():
+            return False
+        profile, production = self._parser.profile, self._workspace.settings.defer
+        if production and production in profile.outputs and not profile.stand_in:
+            self._parses.head_places(production)
+        return True
 
     @contextmanager
-    def connect(self) -> Iterator[DbtConnection]:
-        with self.open_warehouse(self.parses.head()) as (gateway, warehouse):
+    def _connection(self, parsed: Parsed) -> Iterator[DbtConnection]:
+        with self._open_warehouse(parsed) as (gateway, warehouse):
             gateway.offline = self.offline
-            yield DbtConnection(self.parses, self.parser, self.runner, gateway, warehouse)
+            yield DbtConnection(self._parses, self._parser, self._runner, gateway, warehouse)
 
-    @contextmanager
-    def open_warehouse(self, parsed: Parsed) -> Iterator[tuple[Gateway, Warehouse]]:
+    def _open_warehouse(self, parsed: Parsed) -> AbstractContextManager[tuple[Gateway, Warehouse]]:
         """That of the target for which this was parsed."""
         packages = parsed.project.packages.values()
         third_party = {package.name for package in packages if package.origin == "third-party"}
-        with open_warehouse(parsed.adapter, self._workspace, third_party) as (gateway, warehouse):
-            gateway.progress = self.runner.progress
-            yield gateway, warehouse
+        return open_warehouse(parsed.adapter, self._workspace, third_party)
 
 
 @contextmanager
-def open_backend(
-    workspace: Workspace, progress: Progress, offline: bool = False
-) -> Iterator[DbtBackend]:
+def open_dbt(workspace: Workspace, progress: Progress, offline: bool) -> Iterator[DbtBackend]:
     with ExitStack() as exits:
         exits.enter_context(rare_collections())
         start_dbt()

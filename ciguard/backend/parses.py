@@ -26,7 +26,7 @@ class Parses:
     """Makes each parse when it is first asked for, and keeps the base's between runs."""
 
     def __init__(self, workspace: Workspace, runner: Runner, parser: Parser) -> None:
-        # Once `projects` has given no base, this says why.
+        # Once `base_project` has given none, this says why.
         self.base_problem: str | None = None
         self._workspace = workspace
         self._runner = runner
@@ -108,24 +108,19 @@ class Parses:
         (folder / "dbt_project.yml").write_text(json.dumps(project))
         return self._parser.parse(Checkout(Tree(folder, ()), folder), cached=False)
 
-    def projects(self) -> tuple[Project, Project | None]:
-        """The head, and the base unless everything counts as new."""
-        if not self._workspace.options.all:
-            # This raises if the base is missing, which the user should hear before a long parse.
-            _ = self._workspace.base
-        head = self.head().project
+    def base_project(self) -> Project | None:
+        # This raises if the base is missing, which the user should hear before a long parse.
+        _ = self._workspace.base
+        _ = self.head().project
         placeholders = len(self._parser.placeholders)
-        base = self._base_project()
+        base = self._base_unless_broken()
         if len(self._parser.placeholders) > placeholders:
             # Only the base needed the new placeholders, but the head may read those variables too,
             # with a default.
             self.forget_head()
-            head = self.head().project
-        return head, base
+        return base
 
-    def _base_project(self) -> Project | None:
-        if self._workspace.options.all:
-            return None
+    def _base_unless_broken(self) -> Project | None:
         try:
             if self._stored_base:
                 # The project alone is quicker to get than a restored parse.

@@ -9,10 +9,10 @@ from typing import Any, Literal, Protocol, TypeVar
 from ciguard.model.errors import RenderError
 from ciguard.model.facts import Caveats, Columns, CompiledModel, Facts
 from ciguard.model.gaps import Gap
+from ciguard.model.profile import Profile
 from ciguard.model.progress import Progress
 from ciguard.model.project import Project, Relation
 from ciguard.model.run import Run
-from ciguard.model.sandbox import Sandbox
 from ciguard.redaction.explainer import Explainer
 from ciguard.sandbox.schemas import Schemas
 from ciguard.warehouses.protocol import Warehouse
@@ -35,6 +35,22 @@ class StoppedRun(BaseException):
         self.cause = cause
         # What had passed by then.
         self.run = run
+
+
+@dataclass(frozen=True)
+class Documentation:
+    """What dbt's documentation page needs, without secrets or values from rows."""
+
+    # The catalog is that of this target.
+    target: str
+    page: str
+    manifest: dict[str, Any]
+    catalog: dict[str, Any]
+    asset_paths: list[str]
+    # The names of the user's models, seeds and snapshots that the warehouse lacks.
+    missing: list[str]
+    # The names of the models that have no compiled SQL.
+    uncompiled: list[str]
 
 
 @dataclass(frozen=True)
@@ -161,17 +177,19 @@ class Connection(Protocol):
 class Backend(Protocol):
     """dbt, set up for one run."""
 
+    # This is the user's own, also where a stand-in is parsed with.
+    profile: Profile
     # An offline backend never connects, and does without a profile or its variables.
     offline: bool
 
     def head(self) -> Project:
         """Raises ParseError."""
 
-    def base(self) -> Project:
-        """Raises ParseError."""
+    def base(self) -> Project | None:
+        """None where it does not parse, and `caveats` then says why. Raises for the head.
 
-    def projects(self) -> tuple[Project, Project | None]:
-        """The head, and the base unless everything counts as new."""
+        Ask for the head afterwards: it is parsed again if the base has needed placeholders.
+        """
 
     def forget_head(self) -> None:
         """Have the head parsed again, since its files have changed."""
@@ -185,8 +203,11 @@ class Backend(Protocol):
         for nodes that are disabled on this one.
         """
 
-    def variables(self, *projects: Project | None) -> set[str]:
-        """The names of the environment's variables that the run so far and these sides need."""
+    def variables(self, *projects: Project | None) -> set[str] | None:
+        """The names of the environment's variables that the run so far and these sides need.
+
+        None means that a parse has read the clock, so no result of the run may be kept.
+        """
 
     def caveats(self) -> Caveats:
         """What the parses so far had to do without."""
@@ -194,7 +215,11 @@ class Backend(Protocol):
     def production_names(self) -> Mapping[str, Relation]:
         """Where production has the base's nodes, as far as is known without a connection."""
 
-    def kept_sandbox(self) -> Sandbox:
-        """That of this checkout, branch and target."""
+    def connect(self, with_project: bool = True) -> AbstractContextManager[Connection]:
+        """Without the project, it also works on one that does not parse, but has no sides."""
 
-    def connect(self) -> AbstractContextManager[Connection]: ...
+    def documentation(self, target: str) -> Documentation:
+        """Parse and compile the head for a target, and read that target's catalog."""
+
+    def renew_cache(self) -> bool:
+        """Parse the head in full for later runs to start from, and tell whether that is kept."""

@@ -6,15 +6,15 @@ deletes and copies folders.
 
 from collections.abc import Callable, Set
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
-from ciguard.backend.dbt_backend import DbtBackend
 from ciguard.backend.dbt_side import DbtSide
+from ciguard.backend.protocol import Documentation
 from ciguard.columns.unnamed import without_values
 from ciguard.dbt.core.catalog import documentation_page, read_catalog
 from ciguard.dbt.core.parser import Parsed
-from ciguard.model.errors import CiguardError, RenderError
+from ciguard.dbt.core.runner import Runner
+from ciguard.model.errors import RenderError
 from ciguard.model.facts import BuiltColumn, Facts
 from ciguard.model.plan import Change, Plan
 from ciguard.model.project import Project
@@ -34,35 +34,15 @@ _FREE_FORM = ("meta", "kwargs", "external", "owner")
 _MADE_FROM_ROWS = "-- This SQL is made from rows, so it is left out. `ciguard compile` prints it."
 
 
-@dataclass(frozen=True)
-class Documentation:
-    # The catalog is that of this target.
-    target: str
-    page: str
-    manifest: dict[str, Any]
-    catalog: dict[str, Any]
-    asset_paths: list[str]
-    # The names of the user's models, seeds and snapshots that the warehouse lacks.
-    missing: list[str]
-    # The names of the models that have no compiled SQL.
-    uncompiled: list[str]
-
-
-def read_documentation(backend: DbtBackend, target: str) -> Documentation:
-    """Parse and compile the head for a target, and read that target's catalog."""
-    backend.runner.progress.phase("Parsing the project")
-    parsed = backend.parser.parse(backend.parser.head, target)
-    with backend.open_warehouse(parsed) as (gateway, warehouse):
-        backend.runner.progress.phase(f"Reading the catalog of {target}")
-        # To connect to a DuckDB file that is not there would create it, empty.
-        is_other_target = target != backend.parser.profile.target
-        if is_other_target and (problem := gateway.reach(parsed.config.credentials)):
-            fix = f"Point the target `{target}` at a database that exists, or change `defer`."
-            raise CiguardError(f"{problem}.", fix)
-        catalog = _catalog(parsed, gateway, warehouse)
-        _hide_values(catalog, parsed.project)
-        backend.runner.progress.phase("Compiling")
-        compiled = _compile(DbtSide(parsed, backend.runner, gateway, warehouse))
+def read_documentation(
+    parsed: Parsed, runner: Runner, gateway: Gateway, warehouse: Warehouse
+) -> Documentation:
+    target = parsed.profile.target
+    runner.progress.phase(f"Reading the catalog of {target}")
+    catalog = _catalog(parsed, gateway, warehouse)
+    _hide_values(catalog, parsed.project)
+    runner.progress.phase("Compiling")
+    compiled = _compile(DbtSide(parsed, runner, gateway, warehouse))
 
     missing, uncompiled = [], []
     for node in parsed.project.nodes.values():
@@ -70,7 +50,7 @@ def read_documentation(backend: DbtBackend, target: str) -> Documentation:
             missing.append(node.name)
         if node.kind == "model" and node.id not in compiled:
             uncompiled.append(node.name)
-    scrub = backend.runner.secrets.scrub
+    scrub = runner.secrets.scrub
     return Documentation(
         target=target,
         page=documentation_page(),

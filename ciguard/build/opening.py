@@ -10,7 +10,7 @@ from ciguard.model.facts import Facts
 from ciguard.model.plan import Change
 from ciguard.model.progress import Progress
 from ciguard.model.sandbox import owner_id
-from ciguard.sandbox.kept import Ledger, ledger_file
+from ciguard.sandbox.kept import Ledger, kept_sandbox, ledger_file
 from ciguard.sandbox.opening import open_sandboxes
 from ciguard.workspace.workspace import Workspace
 
@@ -34,7 +34,7 @@ def open_builder(
     settings = workspace.settings
     if keeps_base:
         settings = replace(settings, diff=replace(settings.diff, enabled=True))
-    kept = backend.kept_sandbox() if keep else None
+    kept = kept_sandbox(workspace, backend.profile) if keep else None
     owner = owner_id(workspace.repository.user())
     with backend.connect() as connection:
         warehouse = connection.warehouse

@@ -17,7 +17,7 @@ from ciguard.model.errors import (
 )
 from ciguard.model.facts import CompiledModel
 from ciguard.model.sandbox import Sandbox
-from ciguard.sandbox.kept import Ledger, ledger_file
+from ciguard.sandbox.kept import Ledger, kept_sandbox, ledger_file
 from ciguard.sandbox.schemas import Schemas
 from ciguard.workspace.workspace import Workspace
 
@@ -92,7 +92,7 @@ def open_reader(
     `querying` holds the nodes that need their parents where those exist.
     """
     with backend.connect() as connection:
-        reader = Reader(connection, backend.kept_sandbox(), workspace)
+        reader = Reader(connection, kept_sandbox(workspace, backend.profile), workspace)
         if querying and not backend.offline:
             reader.locate_parents(querying)
         yield reader

@@ -1,6 +1,8 @@
 """`ciguard check`: the gate."""
 
+from ciguard.backend.entry import open_backend
 from ciguard.commands import Output
+from ciguard.commands.opening import unused_production
 from ciguard.model.progress import Progress
 from ciguard.model.report import Report
 from ciguard.shortcuts.idle import idle_report
@@ -17,8 +19,6 @@ def run(workspace: Workspace, progress: Progress) -> Output:
 def _check(workspace: Workspace, progress: Progress) -> Report:
     # An idle change is answered in less time than these modules take to import.
     from ciguard import gate as steps
-    from ciguard.backend.dbt_backend import open_backend
-    from ciguard.backend.survey import unused_production
     from ciguard.deploy.weakening import untried_weakenings
     from ciguard.rules.inspection import nodes_to_inspect
     from ciguard.selection.deferral import defer_would_save
@@ -36,6 +36,6 @@ def _check(workspace: Workspace, progress: Progress) -> Report:
         else:
             gate.take(steps.lint)
         gate.take(steps.expect_same)
-        production = unused_production(backend, workspace)
+        production = unused_production(workspace, backend.profile)
         gate.facts.notices += defer_would_save(change, task.to_build, gate.facts, production)
         return gate.report("check")

@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from ciguard.backend.dbt_backend import open_backend
+from ciguard.backend.entry import find_profile, open_backend
 from ciguard.commands import Output
-from ciguard.dbt.core.profile import find_profile
 from ciguard.model.errors import LockedError
 from ciguard.model.progress import Progress
 from ciguard.model.sandbox import owner_id
@@ -35,11 +34,11 @@ def _drop_sandboxes(workspace: Workspace, progress: Progress) -> Output:
     lines = []
     with (
         open_backend(workspace, progress) as backend,
-        backend.open_warehouse(backend.parses.connection_only()) as (_, warehouse),
+        backend.connect(with_project=False) as connection,
     ):
         owner = owner_id(workspace.repository.user())
         try:
-            for schemas, reason_to_keep in cleanup.clean(warehouse, owner):
+            for schemas, reason_to_keep in cleanup.clean(connection.warehouse, owner):
                 names = ", ".join(schemas)
                 if reason_to_keep:
                     lines.append(f"Kept {names}: {reason_to_keep}")

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from ciguard.backend.dbt_backend import open_backend
+from ciguard.backend.entry import open_backend
 from ciguard.build.reader import Reader, open_reader
 from ciguard.commands import Output
 from ciguard.model.driver_errors import causes

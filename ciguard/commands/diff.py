@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from ciguard import gate as steps
-from ciguard.backend.dbt_backend import open_backend
+from ciguard.backend.entry import open_backend
 from ciguard.columns.masking import sensitive_columns
 from ciguard.commands import Output
 from ciguard.diff.examples import differences_sql, example_rows

@@ -6,13 +6,13 @@ from functools import partial
 from pathlib import Path
 
 from ciguard import gate as steps
-from ciguard.backend.dbt_backend import open_backend
+from ciguard.backend.entry import open_backend
 from ciguard.backend.protocol import Backend
 from ciguard.columns.drift import drift_of
 from ciguard.columns.tracing import carriers, exposed_nodes
 from ciguard.commands import Output
 from ciguard.gate import Gate, Task, find_change
-from ciguard.model.errors import CiguardError, ParseError
+from ciguard.model.errors import CiguardError
 from ciguard.model.facts import Facts
 from ciguard.model.plan import Change
 from ciguard.model.progress import Progress
@@ -82,7 +82,9 @@ def _with_base(backend: Backend, workspace: Workspace, everything: Change) -> Ch
         if not any(active_paths(workspace, changes.paths)):
             return everything
         base = backend.base()
-    except (CiguardError, ParseError):
+    except CiguardError:
+        return everything
+    if base is None:
         return everything
     return Change(everything.head, base, make_plan(everything.head, base, renames=changes.renames))
 

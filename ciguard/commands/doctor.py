@@ -1,19 +1,24 @@
 """`ciguard doctor`: tries each thing that the gate needs, and says how to mend what fails."""
 
-from importlib import metadata
 from pathlib import Path
 
-from ciguard.backend import diagnosis
-from ciguard.backend.dbt_backend import open_backend
+from ciguard.backend.entry import (
+    find_profile,
+    open_backend,
+    require_adapter,
+    require_usable,
+    started_dbt,
+)
 from ciguard.commands import Output
 from ciguard.commands.examination import NOT_CHECKED, TOPICS, WARNING, Answer, Examination
 from ciguard.commands.opening import open_project
-from ciguard.dbt.core.installation import require_adapter, start_dbt, untested_notice
-from ciguard.dbt.core.profile import find_profile
 from ciguard.model.progress import Progress
+from ciguard.model.sandbox import Sandbox, owner_id
 from ciguard.model.settings import Options
 from ciguard.redaction.secrets import Secrets
+from ciguard.sandbox.cleanup import claim
 from ciguard.warehouses.access import Access
+from ciguard.warehouses.protocol import Warehouse
 from ciguard.workspace.git import open_repository
 from ciguard.workspace.packages import require_installed
 from ciguard.workspace.workspace import Workspace
@@ -27,8 +32,7 @@ LEAST_PRIVILEGE = (
 def run(options: Options, secrets: Secrets, progress: Progress) -> Output:
     examination = Examination()
     with examination.of("dbt"):
-        start_dbt()
-        examination.ok("dbt", untested_notice() or f"dbt-core {metadata.version('dbt-core')}")
+        examination.ok("dbt", started_dbt())
     workspace = _examine_repository(examination, options, secrets)
     if workspace:
         _examine_setup(examination, workspace)
@@ -71,7 +75,7 @@ def _examine_setup(examination: Examination, workspace: Workspace) -> None:
             with examination.of("adapter", adapter):
                 require_adapter(adapter)
         if examination.passed("adapter") or not profile.output:
-            profile.require_usable()
+            require_usable(profile)
         file = profile.directory / "profiles.yml"
         examination.ok("profile", f"`{profile.name}`, target `{profile.target}`, in {file}")
 
@@ -81,13 +85,14 @@ def _examine_with_dbt(examination: Examination, workspace: Workspace, progress: 
     # Only dbt can tell whether the profile renders, so that can still fail here.
     with examination.of("profile"), open_backend(workspace, progress) as backend:
         progress.phase("Trying the warehouse")
-        empty = backend.parses.connection_only()
-        with examination.of("connection"), backend.open_warehouse(empty) as (gateway, warehouse):
+        opening = backend.connect(with_project=False)
+        with examination.of("connection"), opening as connection:
+            warehouse = connection.warehouse
             warehouse.ping()
             examination.ok("connection", "The warehouse answers.")
             with examination.of("schema", "The role can create and drop a sandbox schema."):
-                diagnosis.try_creating_a_schema(warehouse, workspace)
-            _report_access(examination, diagnosis.production_access(gateway, empty.profile))
+                _try_creating_a_schema(warehouse, workspace)
+            _report_access(examination, warehouse.production_access(backend.profile))
         if examination.passed("packages"):
             with examination.of("parse"):
                 nodes = len(backend.head().nodes)
@@ -101,3 +106,12 @@ def _report_access(examination: Examination, access: Access) -> None:
         examination.answers["production"] = Answer(WARNING, access.detail, LEAST_PRIVILEGE)
     else:
         examination.ok("production", access.detail)
+
+
+def _try_creating_a_schema(warehouse: Warehouse, workspace: Workspace) -> None:
+    """Create and drop the schema of a sandbox. Raises CiguardError if the role may not."""
+    sandbox = Sandbox.for_one_run(owner_id(workspace.repository.user()))
+    schema = sandbox.schema("doctor")
+    with claim(warehouse, sandbox):
+        warehouse.create_schema(schema)
+        warehouse.drop_schema(schema)

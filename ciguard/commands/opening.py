@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ciguard.model.errors import CiguardError
+from ciguard.model.profile import Profile
 from ciguard.model.settings import Options, Settings
 from ciguard.redaction.secrets import Secrets
 from ciguard.workspace.git import open_repository
@@ -36,6 +37,14 @@ def settings_for_manual(options: Options) -> Settings:
         return Settings()
     workspace = open_workspace(options)
     return replace(workspace.settings, plugins=find_plugins(workspace))
+
+
+def unused_production(workspace: Workspace, profile: Profile) -> str | None:
+    """A target that seems to be production, where the run builds elsewhere and defers to none."""
+    if workspace.settings.defer or workspace.options.state:
+        return None
+    target = profile.production_target(defer=None)
+    return None if target == profile.target else target
 
 
 def _is_in_project(folder: Path) -> bool:

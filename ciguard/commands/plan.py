@@ -2,9 +2,10 @@
 
 from collections.abc import Collection, Set
 
-from ciguard.backend.dbt_backend import DbtBackend, open_backend
-from ciguard.backend.survey import unused_production
+from ciguard.backend.entry import open_backend
+from ciguard.backend.protocol import Backend
 from ciguard.commands import Output
+from ciguard.commands.opening import unused_production
 from ciguard.deploy.relations import Relations
 from ciguard.gate import find_change
 from ciguard.model.facts import Facts
@@ -29,11 +30,11 @@ def run(workspace: Workspace, progress: Progress) -> Output:
         return Output(report=with_plans_verdict(report, change, facts, workspace.settings))
 
 
-def _parents(backend: DbtBackend, workspace: Workspace, change: Change) -> Facts:
+def _parents(backend: Backend, workspace: Workspace, change: Change) -> Facts:
     """The ancestors that a run would build, as far as that is known without a connection."""
-    target, targets = workspace.settings.defer, backend.parser.users_profile.outputs
+    target, targets = workspace.settings.defer, backend.profile.outputs
     if workspace.options.state:
-        return _parents_beside(backend.parses.state.relations().keys(), change)
+        return _parents_beside(backend.production_names().keys(), change)
     # Without any profile, the plan is for a machine that has one.
     if target and (target in targets or not targets):
         return _parents_beside(change.head.nodes.keys(), change)
@@ -43,7 +44,9 @@ def _parents(backend: DbtBackend, workspace: Workspace, change: Change) -> Facts
         facts.notices.append(
             f"Unchanged parents would be built, because the profile has no target `{target}`."
         )
-    facts.notices += defer_would_save(change, due, facts, unused_production(backend, workspace))
+    facts.notices += defer_would_save(
+        change, due, facts, unused_production(workspace, backend.profile)
+    )
     return facts
 
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from ciguard.backend.dbt_backend import DbtBackend, open_backend
-from ciguard.backend.site import Documentation, read_documentation
+from ciguard.backend.entry import open_backend
+from ciguard.backend.protocol import Backend, Documentation
 from ciguard.commands import Output
 from ciguard.model.errors import CiguardError, ParseError
 from ciguard.model.progress import Progress
@@ -42,18 +42,18 @@ def _gaps(documentation: Documentation) -> list[str]:
     return lines
 
 
-def _read(backend: DbtBackend, defer: str | None) -> tuple[Documentation, list[str]]:
+def _read(backend: Backend, defer: str | None) -> tuple[Documentation, list[str]]:
     """Read the documentation with the catalog of the `defer` target.
 
     Where that cannot be read, the run's own target stands in, and a note says why.
     """
-    profile = backend.parser.profile
+    profile = backend.profile
     notes = []
     if defer and defer not in profile.outputs:
         notes.append(f"The profile has no target `{defer}`, which `defer` names.")
     elif defer and defer != profile.target:
         try:
-            return read_documentation(backend, defer), []
+            return backend.documentation(defer), []
         except (CiguardError, ParseError) as error:
             notes.append(f"The target `{defer}`, which `defer` names, cannot be read: {error}")
-    return read_documentation(backend, profile.target), notes
+    return backend.documentation(profile.target), notes

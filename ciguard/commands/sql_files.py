@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
-from ciguard.backend.dbt_backend import open_backend
+from ciguard.backend.entry import open_backend
 from ciguard.build.reader import open_reader
 from ciguard.gate import Gate, find_change
 from ciguard.lint.changed_files import ChangeLinter, Formatted, nodes_to_lint

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from ciguard import gate as steps
-from ciguard.backend.dbt_backend import open_backend
-from ciguard.backend.survey import unused_production
+from ciguard.backend.entry import open_backend
 from ciguard.commands import Output
+from ciguard.commands.opening import unused_production
 from ciguard.commands.recorded_run import run_what_is_due
 from ciguard.commands.sql_files import format_nodes
 from ciguard.gate import Gate, Task
@@ -36,7 +36,7 @@ def run(workspace: Workspace, progress: Progress) -> Output:
             cache = ReportCache(workspace)
             gate = Gate(workspace, progress, backend, steps.find_change(backend, workspace))
         run_what_is_due(gate)
-        production = unused_production(backend, workspace)
+        production = unused_production(workspace, backend.profile)
         due = gate.task.to_build
         gate.facts.notices += defer_would_save(gate.change, due, gate.facts, production)
         formatted.paths += format_nodes(gate, formatted.unrendered).paths
@@ -47,7 +47,7 @@ def run(workspace: Workspace, progress: Progress) -> Output:
         verified = _verify(gate, linted)
         variables = backend.variables(gate.change.head, gate.change.base)
         report = gate.report("test")
-    if not backend.parser.reads.clock:
+    if variables is not None:
         cache.remember(verified, variables)
     if not workspace.options.empty:
         report = _with_unrecorded(report, verified)

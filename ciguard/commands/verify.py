@@ -1,5 +1,6 @@
 """`ciguard verify`: the gate from receipts, with no warehouse and no credentials."""
 
+from ciguard.backend.entry import open_backend
 from ciguard.commands import Output
 from ciguard.model.progress import Progress
 from ciguard.model.report import Report
@@ -21,7 +22,6 @@ def run(workspace: Workspace, progress: Progress) -> Output:
 def _verify(workspace: Workspace, progress: Progress, cache: ReportCache) -> Report:
     # The shortcuts answer in less time than these modules take to import.
     from ciguard import gate as steps
-    from ciguard.backend.dbt_backend import open_backend
     from ciguard.receipts.workspace_receipts import receipts_for
 
     with open_backend(workspace, progress, offline=True) as backend:
@@ -32,6 +32,6 @@ def _verify(workspace: Workspace, progress: Progress, cache: ReportCache) -> Rep
         gate.take(steps.replay_receipts, steps.require_receipts, steps.lint)
         report = gate.report("verify")
         variables = backend.variables(change.head, change.base)
-    if not backend.parser.reads.clock:
+    if variables is not None:
         cache.remember(report, variables)
     return report

@@ -1,24 +1,20 @@
 """Results kept between runs. An entry is used only for the very inputs that gave it."""
 
 import hashlib
-import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from ciguard.dbt.core.env_file import dbt_environment
 from ciguard.dbt.core.installation import installed_distributions
-from ciguard.dbt.core.profile import Profile
 from ciguard.dbt.sealing import Seal
 from ciguard.model.errors import CiguardError
+from ciguard.model.profile import Profile
 from ciguard.workspace import package_files
-from ciguard.workspace.files import write_atomically
+from ciguard.workspace.files import file_states, write_atomically
 from ciguard.workspace.workspace import Workspace
 
 _ENTRIES_KEPT = 4
-_NEVER_INPUT = frozenset({".git", ".ciguard", "__pycache__"})
-# These are dbt's only beside a dbt_project.yml. A folder such as `models/logs` holds models.
-_WRITTEN_BY_DBT = frozenset({"target", "logs", "dbt_packages"})
 
 
 class CachedResult:
@@ -48,31 +44,6 @@ class CachedResult:
             entries = sorted(self._file.parent.glob("[!.]*"), key=lambda file: file.stat().st_mtime)
             for old in entries[:-_ENTRIES_KEPT]:
                 old.unlink()
-
-
-def file_states(*roots: Path) -> list[tuple[str, int, int, int]]:
-    """Give what changes with any edit to these files, or to those in these folders."""
-    paths: list[str] = []
-    for root in roots:
-        paths += _files(str(root))
-    states = []
-    for path in sorted(paths):
-        with suppress(OSError):
-            status = os.stat(path)  # noqa: PTH116 - thousands of Path objects take too long.
-            states.append((path, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-    return states
-
-
-def _files(root: str) -> Iterator[str]:
-    if not os.path.isdir(root):  # noqa: PTH112
-        yield root
-    for folder, subfolders, names in os.walk(root):
-        wanted = set(subfolders) - _NEVER_INPUT
-        if package_files.PROJECT_FILE in names:
-            wanted -= _WRITTEN_BY_DBT
-        subfolders[:] = wanted
-        for name in names:
-            yield f"{folder}/{name}"
 
 
 def _set_up(workspace: Workspace, environment: Mapping[str, str]) -> object:

@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from ciguard.model.graph import reachable
+from ciguard.model.profile import Profile
 from ciguard.model.project import Project, Relation
 from ciguard.model.sandbox import Sandbox, owner_id
 from ciguard.warehouses.protocol import Warehouse
@@ -14,13 +15,13 @@ from ciguard.workspace.files import write_atomically
 from ciguard.workspace.workspace import Workspace
 
 
-def kept_sandbox(workspace: Workspace, profile: str, target: str) -> Sandbox:
+def kept_sandbox(workspace: Workspace, profile: Profile) -> Sandbox:
     """Return the kept sandbox for this branch, profile and target.
 
     Each checkout has its own, so that the ledger in the checkout knows all about it.
     """
     repository = workspace.repository
-    identity = (str(workspace.project_dir), repository.branch(), profile, target)
+    identity = (str(workspace.project_dir), repository.branch(), profile.name, profile.target)
     return Sandbox.kept(owner_id(repository.user()), *identity)
 
 

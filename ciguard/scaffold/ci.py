@@ -7,7 +7,7 @@ from importlib import metadata
 from importlib.resources import files
 from typing import Literal
 
-from ciguard.dbt.core.installation import supported_dbt
+from ciguard.backend.entry import supported_dbt
 from ciguard.scaffold.writer import Writer
 from ciguard.workspace.workspace import Workspace
 

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import yaml
 
-from ciguard.backend.survey import Survey
 from ciguard.lint.config import SQLFMT_RULES, Styles
 from ciguard.lint.sqlfmt import uses_sqlfmt
 from ciguard.model.dialects import sqlfluff_dialect
@@ -13,6 +12,7 @@ from ciguard.model.project import Project
 from ciguard.model.traits import traits_of
 from ciguard.receipts.store import ATTRIBUTES, ATTRIBUTES_FILE, COMMITTED_FOLDER
 from ciguard.scaffold.ci import JobCommand
+from ciguard.scaffold.survey import Survey
 from ciguard.scaffold.writer import Writer
 from ciguard.workspace.settings_file import SETTINGS_FILE
 from ciguard.workspace.workspace import Workspace

@@ -9,13 +9,12 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
-from ciguard.dbt.core.env_file import ENV_FILE
-from ciguard.dbt.core.installation import installed_version
-from ciguard.dbt.core.profile import NoSuchTargetError, find_profile
-from ciguard.dbt.load.data_files import DATA_SUFFIX
+from ciguard.backend.entry import find_profile, installed_version, require_usable
 from ciguard.model.errors import CiguardError, ParseError
+from ciguard.model.profile import NoSuchTargetError
 from ciguard.model.report import Report
 from ciguard.workspace import package_files
+from ciguard.workspace.files import DATA_SUFFIX
 from ciguard.workspace.plugin_files import plugin_locations
 from ciguard.workspace.workspace import Workspace
 
@@ -31,7 +30,7 @@ SETTINGS_FILES = frozenset(
         ".gitmodules",
         "profiles.yml",
         "ciguard.yml",
-        ENV_FILE,
+        ".env",
     }
 )
 # dbt reads a path that leaves the project, and so does DuckDB. This finds how each begins.
@@ -49,7 +48,7 @@ def idle_report(command: str, workspace: Workspace) -> Report | None:
     if not workspace.changes.paths and command == "check":
         # This is most likely a first try, which should not hide that a real run could not start.
         installed_version()
-        find_profile(workspace).require_usable()
+        require_usable(find_profile(workspace))
     else:
         _require_target(workspace)
     return workspace.blank_report(command)

@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from ciguard.dbt.cache import CachedResult, file_states
-from ciguard.dbt.core.profile import find_profile
+from ciguard.backend.entry import CachedResult, find_profile
 from ciguard.lint import sqlfmt
 from ciguard.model.report import Report
 from ciguard.redaction.scrubbing import scrub_report
 from ciguard.reports import json_report
 from ciguard.shortcuts.idle import SETTINGS_FILES, active_paths
 from ciguard.workspace import package_files
+from ciguard.workspace.files import file_states
 from ciguard.workspace.plugin_files import plugin_locations
 from ciguard.workspace.workspace import Workspace
 

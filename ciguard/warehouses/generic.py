@@ -9,10 +9,12 @@ from typing import Any
 from ciguard.guard.interception import require_interception
 from ciguard.guard.running_adapter import dbt_relation, list_relations
 from ciguard.model.dialects import sqlglot_dialect
-from ciguard.model.errors import CancelledError, LockedError
+from ciguard.model.errors import CancelledError, CiguardError, LockedError
 from ciguard.model.facts import BuiltColumn, Columns
+from ciguard.model.profile import Profile
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import Sandbox
+from ciguard.warehouses.access import Access
 from ciguard.warehouses.gateway import Gateway
 from ciguard.warehouses.protocol import BindingView
 from ciguard.warehouses.watchdog import TimeLimit
@@ -35,6 +37,17 @@ class GenericWarehouse:
     def ping(self) -> None:
         with self.gateway.housekeeping("query the warehouse"):
             self.gateway.rows("select 1 as answer")
+
+    def production_access(self, profile: Profile) -> Access:
+        name = profile.production_target(self.gateway.workspace.settings.defer)
+        if name == profile.target:
+            return Access(True, f"The target `{name}` is production's own.")
+        production = profile.for_target(name).output if name else {}
+        try:
+            with self.gateway.housekeeping("read the role's rights"):
+                return self.gateway.write_access(production)
+        except CiguardError as error:
+            return Access(None, error.message.rstrip("."))
 
     def schemas(self) -> list[str]:
         with self.gateway.housekeeping("list the schemas"):

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from ciguard.model.facts import Columns
+from ciguard.model.profile import Profile
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import Sandbox
+from ciguard.warehouses.access import Access
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,9 @@ class Warehouse(Protocol):
 
     def ping(self) -> None:
         """Raise unless the warehouse answers."""
+
+    def production_access(self, profile: Profile) -> Access:
+        """Ask whether the target can write to production, without trying to."""
 
     def schemas(self) -> list[str]:
         """List the target database's schemas. Only its sandboxes are sure to be among them."""

@@ -6,8 +6,9 @@ import os
 import pytest
 
 from ciguard.dbt.core.installation import installed_version
-from ciguard.dbt.core.profile import NoSuchTargetError, find_profile
+from ciguard.dbt.core.profile import find_profile, require_usable
 from ciguard.model.errors import CiguardError
+from ciguard.model.profile import NoSuchTargetError
 from ciguard.model.settings import Options
 from ciguard.workspace.package_files import read_mapping
 from ciguard.workspace.workspace import open_workspace
@@ -92,10 +93,10 @@ def test_compile_agrees_with_dbt(repo):
 def test_a_target_that_does_not_render_is_named_with_its_cause(repo, template, cause):
     repo.write("profiles.yml", profiles(template))
     with pytest.raises(CiguardError, match="cannot be chosen") as raised:
-        found(vars="{token: hunter2}").require_usable()
+        require_usable(found(vars="{token: hunter2}"))
     assert cause in raised.value.message
     assert "hunter2" not in raised.value.message
-    found(target="dev").require_usable()
+    require_usable(found(target="dev"))
 
 
 def test_plan_does_without_the_variable_that_chooses_the_target(repo):

@@ -15,7 +15,7 @@ from datetime import timedelta
 import pytest
 import yaml
 
-from ciguard.backend.dbt_backend import open_backend
+from ciguard.backend.entry import open_backend
 from ciguard.commands import cache as cache_command
 from ciguard.dbt.core import invocation
 from ciguard.dbt.core.installation import installed_version
@@ -235,7 +235,7 @@ def parse(**options):
     """Each field of the head and of the base, or the error."""
     try:
         with open_backend(open_workspace(Options(**options)), Progress()) as backend:
-            sides = dict(zip(("head", "base"), backend.projects(), strict=True))
+            sides = {"base": None if options.get("all") else backend.base(), "head": backend.head()}
     except ParseError as error:
         return {"error": error.message}
     finally:

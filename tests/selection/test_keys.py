@@ -51,7 +51,7 @@ def test_keys_hold_without_a_profile_or_variables(make_repo):
     )
     script = (
         "from ciguard.selection.keys import receipt_keys\n"
-        "from ciguard.backend.dbt_backend import open_backend\n"
+        "from ciguard.backend.entry import open_backend\n"
         "from ciguard.model.progress import Progress\n"
         "from ciguard.model.settings import Options\n"
         "from ciguard.workspace.workspace import open_workspace\n"

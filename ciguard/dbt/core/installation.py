@@ -30,6 +30,12 @@ def start_dbt() -> tuple[int, int]:
     return version
 
 
+def started_dbt() -> str:
+    """Start dbt, and say which one it is."""
+    start_dbt()
+    return untested_notice() or f"dbt-core {_installed_core()}"
+
+
 def installed_version() -> tuple[int, int]:
     """Give dbt's version without the cost of importing it, and refuse one that cannot work."""
     installed = _installed_core()

@@ -20,13 +20,14 @@ from ciguard.dbt.core.installation import installed_version, start_adapter
 from ciguard.dbt.core.parse_cache import ParseCache
 from ciguard.dbt.core.parse_errors import MissingVariableError, ProfileError, parse_failure
 from ciguard.dbt.core.partial_parsing import safe_partial_parsing
-from ciguard.dbt.core.profile import Profile
+from ciguard.dbt.core.profile import require_usable
 from ciguard.dbt.core.runner import Runner, environment
 from ciguard.dbt.core.stand_in import placeholders_for, write_stand_in
 from ciguard.dbt.core.stored_parse import StoredParse
 from ciguard.dbt.core.variables import named_in, watch_reads
 from ciguard.dbt.load.manifest import Installation, to_project
 from ciguard.model.errors import CiguardError, ParseError
+from ciguard.model.profile import Profile
 from ciguard.model.project import Location, Project
 from ciguard.workspace.export import export_commit, export_index
 from ciguard.workspace.exported_packages import provide_packages
@@ -99,7 +100,7 @@ class Parser:
         # Whether the target's variables are set decides between the profile and a stand-in.
         self.reads.by_profile |= named_in(str(profile.output))
         if not offline:
-            profile.require_usable()
+            require_usable(profile)
         elif not profile.output or placeholders_for(str(profile.output)):
             self._use_stand_in()
         if self.profile.adapter:

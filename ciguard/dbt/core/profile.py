@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,64 +13,10 @@ from ciguard.dbt.core.env_file import dbt_environment, dbt_option
 from ciguard.dbt.core.installation import require_adapter
 from ciguard.dbt.core.profile_rendering import RenderingError, render
 from ciguard.model.errors import CiguardError, ParseError
+from ciguard.model.profile import NoSuchTargetError, Profile
 from ciguard.model.project import Location
 from ciguard.workspace.workspace import Workspace
 from ciguard.yaml.loading import load_yaml
-
-
-class NoSuchTargetError(CiguardError):
-    """The profile is there, but lacks the target. No stand-in may cover that up."""
-
-
-@dataclass(frozen=True)
-class Profile:
-    directory: Path
-    name: str
-    target: str
-    # The targets as they are written, before dbt renders them.
-    outputs: Mapping[str, Any]
-    stand_in: bool = False
-    # Each target's adapter, where that renders.
-    adapters: Mapping[str, str] = field(default_factory=dict)
-    # Why the name of the profile or of its default target does not render here.
-    problem: RenderingError | None = None
-
-    @property
-    def output(self) -> Mapping[str, Any]:
-        """The target's settings. They are empty where it is not known which target is meant."""
-        if self.problem:
-            return {}
-        return _mapping(self.outputs.get(self.target))
-
-    @property
-    def adapter(self) -> str:
-        return self.adapters.get(self.target, "")
-
-    def for_target(self, target: str) -> "Profile":
-        return replace(self, target=target)
-
-    def require_usable(self) -> None:
-        """Raise CiguardError unless dbt can connect with this profile and target."""
-        file = self.directory / "profiles.yml"
-        if self.problem:
-            raise self.problem
-        if not self.outputs:
-            where = f"in {file}" if file.is_file() else f"because {file} does not exist"
-            raise CiguardError(
-                f"There is no dbt profile `{self.name}` {where}.",
-                "Add the profile there, or name its folder with --profiles-dir.",
-            )
-        self.require_target()
-        if self.adapter:
-            require_adapter(self.adapter)
-
-    def require_target(self) -> None:
-        if self.outputs and not self.output:
-            raise NoSuchTargetError(
-                f"The profile `{self.name}` has no target `{self.target}`.",
-                f"Choose one of {', '.join(map(str, self.outputs))} with --target, "
-                "or with `target` in ciguard.yml.",
-            )
 
 
 def find_profile(workspace: Workspace) -> Profile:
@@ -105,8 +51,32 @@ def find_profile(workspace: Workspace) -> Profile:
         except RenderingError as problem:
             return replace(profile, problem=problem)
     profile = profile.for_target(chosen)
-    profile.require_target()
+    _require_target(profile)
     return profile
+
+
+def require_usable(profile: Profile) -> None:
+    """Raise CiguardError unless dbt can connect with this profile and target."""
+    file = profile.directory / "profiles.yml"
+    if profile.problem:
+        raise profile.problem
+    if not profile.outputs:
+        where = f"in {file}" if file.is_file() else f"because {file} does not exist"
+        raise CiguardError(
+            f"There is no dbt profile `{profile.name}` {where}.",
+            "Add the profile there, or name its folder with --profiles-dir.",
+        )
+    if profile.adapter:
+        require_adapter(profile.adapter)
+
+
+def _require_target(profile: Profile) -> None:
+    if profile.outputs and not profile.output:
+        raise NoSuchTargetError(
+            f"The profile `{profile.name}` has no target `{profile.target}`.",
+            f"Choose one of {', '.join(map(str, profile.outputs))} with --target, "
+            "or with `target` in ciguard.yml.",
+        )
 
 
 def _profiles_dir(workspace: Workspace, variables: Mapping[str, str]) -> Path:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ciguard.dbt.core.installation import installed_version
-from ciguard.dbt.core.profile import Profile
+from ciguard.model.profile import Profile
 from ciguard.model.progress import Progress
 from ciguard.model.settings import Options
 from ciguard.redaction.secrets import Secrets

@@ -5,9 +5,9 @@ import os
 from pathlib import Path
 
 from ciguard.dbt.core.installation import installed_adapters, require_adapter
-from ciguard.dbt.core.profile import Profile
 from ciguard.dbt.env_vars import env_var_calls
 from ciguard.model.errors import CiguardError
+from ciguard.model.profile import Profile
 from ciguard.model.traits import traits_of
 
 _SERVER = {"host": "127.0.0.1", "port": 1, "user": "nobody", "password": "", "dbname": "db"}

@@ -12,12 +12,8 @@ from pathlib import Path
 from ciguard.jinja.text import spans, with_spaces
 from ciguard.model.graph import reachable
 from ciguard.model.project import FileHash
+from ciguard.workspace.files import DATA_SUFFIX
 
-DATA_SUFFIX = re.compile(
-    r"\.(?:csv|tsv|txt|dat|parquet|json|jsonl|ndjson|xlsx?|avro|orc|arrow|geojson|gpkg|shp"
-    r"|db|sqlite3?|duckdb)(?:\.gz|\.zst)?\b",
-    re.IGNORECASE,
-)
 _COMPUTED_PART = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\{\w+\}|\*\*/")
 _QUOTED = re.compile(r"""(?<=['"])[^'"\n]+(?=['"])""")
 # A joint runs from the end of one string to the start of the next: 'data/' ~ name ~ '.csv'.
