@@ -7,8 +7,8 @@ from ciguard.commands.opening import settings_for_manual
 from ciguard.model.errors import CiguardError
 from ciguard.model.settings import Options
 from ciguard.rules.catalog import nearest_rule, rules_in_use
+from ciguard.rules.declaration import Rule
 from ciguard.rules.manual import default_of, explain
-from ciguard.rules.registry import Rule
 
 
 def run(name: str | None, options: Options) -> Output:
@@ -28,7 +28,7 @@ def _table_of(rules: Mapping[str, Rule]) -> str:
     rows = []
     for rule in rules.values():
         row = f"{rule.name:<{width}}  {default_of(rule):<7}  {rule.summary}"
-        if rule.origin:
-            row += f" ({rule.origin})"
+        if rule.is_plugin:
+            row += f" ({rule.place})"
         rows.append(row)
     return "\n".join([*rows, "", "`ciguard rules RULE` explains one, and how to turn it on."])

@@ -12,16 +12,14 @@ from ciguard.rules import (
     data,
     dataflow,
     deploy,
-    deploy_contracts,
-    deploy_types,
     documentation,
     hard_coded,
     lint,
     orphans,
     reported,
 )
-from ciguard.rules.public.loading import load_rules
-from ciguard.rules.registry import Rule
+from ciguard.rules.declaration import Rule
+from ciguard.rules.plugins import load_rules
 
 # These modules define the built-in rules. Their order is that of the manual and of a report.
 _MODULES = (
@@ -29,8 +27,6 @@ _MODULES = (
     dataflow,
     data,
     deploy,
-    deploy_contracts,
-    deploy_types,
     orphans,
     documentation,
     conventions,

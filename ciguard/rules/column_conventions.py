@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Annotated, get_args
 
-from ciguard.rules.public.checking import convention
-from ciguard.rules.public.subjects import Column, Model, Problem, Seed, Snapshot
-from ciguard.rules.registry import REGEX, Option, list_of
+from ciguard.rules.declaration import Problem, built_in
+from ciguard.rules.options import REGEX, Option, list_of
+from ciguard.rules.subjects import Column, Model, Seed, Snapshot
 from ciguard.sql.type_families import Family
 
 _SNAKE_CASE = "^[a-z][a-z0-9_]*$"
@@ -48,7 +48,7 @@ _COLUMNS = Option(
 Families = str | list[str]
 
 
-@convention("column-name")
+@built_in("column-name", convention=True)
 def column_name(
     column: Column,
     names: Annotated[dict[str, str] | None, _NAMES] = None,
@@ -86,7 +86,7 @@ def column_name(
             )
 
 
-@convention("required-columns")
+@built_in("required-columns", convention=True)
 def required_columns(
     model: Model | Seed | Snapshot, columns: Annotated[list[str] | dict[str, Families], _COLUMNS]
 ) -> Iterator[Problem]:

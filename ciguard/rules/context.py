@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from ciguard.columns.changes import column_changes
 from ciguard.columns.drift import Drift, drift_of
@@ -16,7 +15,7 @@ from ciguard.model.facts import Columns, Facts, Lineage
 from ciguard.model.plan import Change
 from ciguard.model.project import Column, Node, Project
 from ciguard.model.report import ColumnChange
-from ciguard.model.settings import RuleSettings, Settings
+from ciguard.model.settings import Settings
 
 
 class SideFacts:
@@ -163,7 +162,3 @@ class Subject:
     @property
     def disabled_tests(self) -> list[Node]:
         return self.side.disabled_tests.get(self.node.id, [])
-
-    def options(self, rule: str) -> Mapping[str, Any]:
-        """What ciguard.yml sets for a rule."""
-        return self.context.settings.rules.get(rule, RuleSettings()).options

@@ -8,19 +8,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Annotated
 
 from ciguard.jinja.text import blanked
-from ciguard.rules.public.checking import convention
-from ciguard.rules.public.subjects import (
-    Dataset,
-    Exposure,
-    Model,
-    Problem,
-    Seed,
-    Snapshot,
-    Source,
-    Test,
-)
-from ciguard.rules.registry import REGEX, Option, list_of
+from ciguard.rules.declaration import Problem, built_in
+from ciguard.rules.options import REGEX, Option, list_of
 from ciguard.rules.scope import matches
+from ciguard.rules.subjects import Dataset, Exposure, Model, Seed, Snapshot, Source, Test
 from ciguard.selection.reasons import listing
 
 _KEY_TESTS = (
@@ -42,7 +33,7 @@ _ACCESS = Option(
 _LOGIC_PATTERN = Option(r"'\b(case|over)\b'", REGEX)
 
 
-@convention("model-name")
+@built_in("model-name", convention=True)
 def model_name(
     model: Model | Seed | Snapshot | Source, pattern: Annotated[str | dict[str, str], _NAME_PATTERN]
 ) -> Iterator[Problem]:
@@ -66,7 +57,7 @@ def model_name(
             yield Problem(message, fix, line=1, key=pattern)
 
 
-@convention("key-untested")
+@built_in("key-untested", convention=True)
 def key_untested(model: Model) -> Iterator[Problem]:
     """No test shows which columns identify a model's rows.
 
@@ -82,7 +73,7 @@ def key_untested(model: Model) -> Iterator[Problem]:
         )
 
 
-@convention("logic-untested")
+@built_in("logic-untested", convention=True)
 def logic_untested(
     model: Model, pattern: Annotated[str, _LOGIC_PATTERN] = _LOGIC
 ) -> Iterator[Problem]:
@@ -105,7 +96,7 @@ def logic_untested(
         )
 
 
-@convention("source-undocumented")
+@built_in("source-undocumented", convention=True)
 def source_undocumented(source: Source) -> Iterator[Problem]:
     """A source's table has no description."""
     if not source.description.strip():
@@ -115,7 +106,7 @@ def source_undocumented(source: Source) -> Iterator[Problem]:
         )
 
 
-@convention("source-freshness")
+@built_in("source-freshness", convention=True)
 def source_freshness(source: Source) -> Iterator[Problem]:
     """A source's table has no freshness threshold.
 
@@ -128,7 +119,7 @@ def source_freshness(source: Source) -> Iterator[Problem]:
         )
 
 
-@convention("required-meta")
+@built_in("required-meta", convention=True)
 def required_meta(
     model: Model | Seed | Snapshot | Source | Exposure, keys: Annotated[list[str], _KEYS]
 ) -> Iterator[Problem]:
@@ -146,7 +137,7 @@ def required_meta(
             )
 
 
-@convention("required-contract")
+@built_in("required-contract", convention=True)
 def required_contract(
     model: Model, access: Annotated[Sequence[str], _ACCESS] = ("public",)
 ) -> Iterator[Problem]:
@@ -166,7 +157,7 @@ def required_contract(
         )
 
 
-@convention("model-unexposed")
+@built_in("model-unexposed", convention=True)
 def model_unexposed(model: Model) -> Iterator[Problem]:
     """A model feeds no exposure, directly or through other models.
 
@@ -188,7 +179,7 @@ def model_unexposed(model: Model) -> Iterator[Problem]:
     )
 
 
-@convention("layer-order")
+@built_in("layer-order", convention=True)
 def layer_order(model: Model, layers: Annotated[list[str], _LAYERS]) -> Iterator[Problem]:
     """A model reads a model of a later layer.
 
@@ -212,7 +203,7 @@ def layer_order(model: Model, layers: Annotated[list[str], _LAYERS]) -> Iterator
             )
 
 
-@convention("yaml-per-model")
+@built_in("yaml-per-model", convention=True)
 def yaml_per_model(model: Model) -> Iterator[Problem]:
     """A model shares its YAML file with other models.
 

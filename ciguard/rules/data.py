@@ -1,7 +1,7 @@
 """The rules that look at what a change does to the rows."""
 
 from collections.abc import Iterator
-from inspect import cleandoc
+from typing import Annotated
 
 from ciguard.model.diff import Diff
 from ciguard.model.facts import Facts
@@ -9,30 +9,28 @@ from ciguard.model.plan import Change
 from ciguard.model.project import Kind, Location, Node
 from ciguard.model.report import Finding
 from ciguard.rules.context import Subject
-from ciguard.rules.registry import Option, Problem, Rule, rule
+from ciguard.rules.declaration import Problem, built_in
+from ciguard.rules.options import Option
 from ciguard.selection.reasons import listing
 
 _KINDS: tuple[Kind, ...] = ("model", "seed", "snapshot")
 _THRESHOLD = Option("0.2", {"title": "a fraction, such as 0.2", "type": "number", "minimum": 0})
 _IF_MEANT = "If that is meant, run without --expect-same."
 
-data_changed_rule = Rule(
-    "data-changed",
-    cleandoc(
-        """With `--expect-same`, a model's data is not identical to the base's.
 
-        A model, seed or snapshot of the base fails if its rows or columns differ, if it is
-        removed or left out, or if it could not be compared. A new model does not. A column that
-        differs in every run can be left out, in its model's YAML entry:
-        `config: {meta: {ciguard: {diff: {ignore: [COLUMN]}}}}`."""
-    ),
-    always=True,
-    waivable=False,
-)
+@built_in("data-changed", always=True, waivable=False)
+def data_changed_rule() -> None:
+    """With `--expect-same`, a model's data is not identical to the base's.
+
+    A model, seed or snapshot of the base fails if its rows or columns differ, if it is
+    removed or left out, or if it could not be compared. A new model does not. A column that
+    differs in every run can be left out, in its model's YAML entry:
+    `config: {meta: {ciguard: {diff: {ignore: [COLUMN]}}}}`.
+    """
 
 
-@rule("data-jump", "warning", kinds=_KINDS, options={"threshold": _THRESHOLD})
-def data_jump(model: Subject) -> Iterator[Problem]:
+@built_in("data-jump", "warning", kinds=_KINDS)
+def data_jump(model: Subject, threshold: Annotated[float, _THRESHOLD] = 0.5) -> Iterator[Problem]:
     """A model goes empty, its rows or a sum move by more than half, or a column becomes all null.
 
     Both sides are built from the same inputs, so the move is the change's own. `threshold` is the
@@ -43,7 +41,6 @@ def data_jump(model: Subject) -> Iterator[Problem]:
     diff = model.context.facts.diffs.get(node.id) if model.before else None
     if diff is None or diff.rows.base is None:
         return
-    threshold = model.options("data-jump").get("threshold", 0.5)
     before, after = diff.rows.base, diff.rows.head
     fix = f"See the rows with `ciguard diff {node.name}`. If this is meant, waive the rule."
     location = Location(node.path)
@@ -58,12 +55,12 @@ def data_jump(model: Subject) -> Iterator[Problem]:
     for column in diff.columns:
         if column.nulls.head == after and column.nulls.base < before:
             message = f"`{column.name}` of {node.name} becomes null in every row."
-            yield Problem(message, fix, column.name, location=location)
+            yield Problem(message, fix, column=column.name, location=location)
         elif column.sum_change is not None and abs(column.sum_change) > threshold:
             message = (
                 f"The sum of `{column.name}` in {node.name} moves by {column.sum_change:+,.0%}."
             )
-            yield Problem(message, fix, column.name, location=location)
+            yield Problem(message, fix, column=column.name, location=location)
 
 
 def data_changed(change: Change, facts: Facts) -> list[Finding]:

@@ -8,11 +8,11 @@ from ciguard.model.graph import exposures_below
 from ciguard.rules.column_origin import edit_location, edited_origin, rename_remark
 from ciguard.rules.column_uses import ColumnUsers
 from ciguard.rules.context import Subject
-from ciguard.rules.registry import Problem, rule
+from ciguard.rules.declaration import Problem, built_in
 from ciguard.selection.reasons import listing
 
 
-@rule("column-removed", None, kinds=("model", "seed", "snapshot"))
+@built_in("column-removed", None, kinds=("model", "seed", "snapshot"))
 def column_removed(model: Subject) -> Iterator[Problem]:
     """A column that the base has is gone: an error if something still names it, else a warning.
 
@@ -47,15 +47,15 @@ def column_removed(model: Subject) -> Iterator[Problem]:
             if origin and origin is not node:
                 message += f" It came from {origin.name}."
             fix = "Keep the column, or update what names it."
-            yield Problem(message, fix, column, location=location, severity="error")
+            yield Problem(message, fix, column=column, location=location, severity="error")
         else:
             if exposures:
                 message += f" Exposures downstream: {', '.join(exposures)}."
             fix = "Check that no dashboard or query outside dbt reads it."
-            yield Problem(message, fix, column, location=location, severity="warning")
+            yield Problem(message, fix, column=column, location=location, severity="warning")
 
 
-@rule("sensitive-unmarked", kinds=DERIVED_KINDS)
+@built_in("sensitive-unmarked", kinds=DERIVED_KINDS)
 def sensitive_unmarked(model: Subject) -> Iterator[Problem | Gap]:
     """A column is derived from a sensitive one, and is not marked.
 
@@ -72,7 +72,7 @@ def sensitive_unmarked(model: Subject) -> Iterator[Problem | Gap]:
             f"The column `{column}` of {node.name} comes from a sensitive one, and is not marked: "
             f"{trail}.",
             f"Run `ciguard docs` to add `{key}: true` to its `config.meta`, or say `{key}: false`.",
-            column,
+            column=column,
         )
     if node.id not in context.exposed:
         return

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ciguard.deploy.contracts import breaches
 from ciguard.deploy.needs import NodeDeploy
 from ciguard.deploy.relations import Move, Relations, relation_name
 from ciguard.deploy.weakening import Weakening, weakenings
@@ -12,12 +13,12 @@ from ciguard.model.graph import exposures_below
 from ciguard.model.project import Location, Node, Project, Relation
 from ciguard.model.report import Severity
 from ciguard.rules.context import Context
-from ciguard.rules.registry import Problem, change_rule
+from ciguard.rules.declaration import Problem, built_in
 from ciguard.selection.reasons import listing
 from ciguard.yaml.positions import Positions
 
 
-@change_rule("test-weakened", "warning")
+@built_in("test-weakened", "warning")
 def test_weakened(context: Context) -> Iterator[tuple[Node, Problem | Gap]]:
     """A test is removed, disabled, narrowed or turned down, while what it tested remains.
 
@@ -50,7 +51,7 @@ def test_weakened(context: Context) -> Iterator[tuple[Node, Problem | Gap]]:
         elif result == "error":
             message += " As the base has it, it ends in an error."
         location = _where_weakened(positions, weakening)
-        yield subject, Problem(message, fix, weakening.column, location=location)
+        yield subject, Problem(message, fix, column=weakening.column, location=location)
 
 
 def _where_weakened(positions: Positions, weakening: Weakening) -> Location:
@@ -59,7 +60,7 @@ def _where_weakened(positions: Positions, weakening: Weakening) -> Location:
     return positions.of(weakening.subject, weakening.column)
 
 
-@change_rule("relation-moved", None)
+@built_in("relation-moved", None)
 def relation_moved(context: Context) -> Iterator[tuple[Node, Problem]]:
     """A model's table gets another name or is deleted, so the old one stays and goes stale.
 
@@ -143,3 +144,27 @@ def _fate(head: Project, move: Move, place: Relation | None) -> str:
     if old_schema != new_schema:
         return "moves to another schema"
     return f"moves to `{relation_name(move.new, replace(place, identifier=identifier))}`"
+
+
+@built_in("contract-break", None, fresh_waiver=True)
+def contract_break(context: Context) -> Iterator[tuple[Node, Problem]]:
+    """An enforced contract loses a column, a type, a constraint, its enforcement or its model.
+
+    This is the check of dbt's `state:modified`: an error for a versioned model, and else a
+    warning. A model may go once its `deprecation_date` has passed. `ciguard plan` shows it too.
+    A waiver holds only for the change that adds or rewords it. That of a deleted version stands
+    on the versions that remain.
+    """
+    change = context.change
+    if change.base is None:
+        return
+    for old in change.base.nodes.values():
+        if not old.owned:
+            continue
+        severity: Severity = "error" if old.version else "warning"
+        fix = "Keep the contract, and put the change in a new version of the model."
+        if old.id not in change.head.nodes:
+            fix = "Keep the model until its readers have moved, and give it a deprecation_date."
+        for what, column in breaches(change.head, old):
+            message = f"The contract of {old.name} {what}."
+            yield old, Problem(message, fix, column=column, severity=severity)

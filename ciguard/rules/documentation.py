@@ -8,10 +8,32 @@ from ciguard.model.gaps import Gap, Why
 from ciguard.model.report import ColumnChange
 from ciguard.rules.column_origin import rename_remark
 from ciguard.rules.context import Subject
-from ciguard.rules.registry import Problem, kinds_option, rule
+from ciguard.rules.declaration import Problem, built_in
+from ciguard.sql.type_families import type_family, types_disagree
 
 
-@rule("model-undocumented", options={"kinds": kinds_option("model", "seed", "snapshot")})
+@built_in("column-mistyped", kinds=("model", "seed", "snapshot"), drift=True)
+def column_mistyped(model: Subject) -> Iterator[Problem]:
+    """The YAML's `data_type` is of another family than the built column's.
+
+    Types of one family agree, such as `int8` and `bigint`, or `varchar(10)` and `text`. A type that
+    cannot be read is no finding. `ciguard docs` writes the built type.
+    """
+    adapter = model.project.adapter
+    for built in model.columns or ():
+        listed = model.drift.listed.get(built.name)
+        if listed is None or not types_disagree(adapter, listed.data_type or "", built.type):
+            continue
+        written = listed.data_type or ""
+        yield Problem(
+            f"{model.node.name} documents `{listed.name}` as {written}, but it is {built.type}.",
+            "Cast the column, or run `ciguard docs` to write the built type.",
+            column=listed.name,
+            key=f"{type_family(adapter, written)} {type_family(adapter, built.type)}",
+        )
+
+
+@built_in("model-undocumented", kinds=("model", "seed", "snapshot"), kinds_on_request=True)
 def model_undocumented(model: Subject) -> Iterator[Problem]:
     """A model has no YAML entry, or a blank description.
 
@@ -30,7 +52,7 @@ def model_undocumented(model: Subject) -> Iterator[Problem]:
     yield Problem(f"{node.name} has no YAML entry.", fix)
 
 
-@rule("model-untested")
+@built_in("model-untested")
 def model_untested(model: Subject) -> Iterator[Problem | Gap]:
     """A model has no enabled data test or unit test of its own.
 
@@ -53,7 +75,7 @@ def model_untested(model: Subject) -> Iterator[Problem | Gap]:
         yield Problem(f"All tests of {node.name} are {disabled}.", "Enable one, or add one.")
 
 
-@rule("column-stale", kinds=("model", "seed", "snapshot"), drift=True)
+@built_in("column-stale", kinds=("model", "seed", "snapshot"), drift=True)
 def column_stale(model: Subject) -> Iterator[Problem]:
     """The YAML has a column that the built model, seed or snapshot lacks.
 
@@ -70,11 +92,11 @@ def column_stale(model: Subject) -> Iterator[Problem]:
         yield Problem(
             message + _rename_of(model, column.name, lost_by_name),
             "Rename or remove the entry. `ciguard docs` follows a rename; `--prune` removes.",
-            column.name,
+            column=column.name,
         )
 
 
-@rule("column-unlisted", drift=True)
+@built_in("column-unlisted", drift=True)
 def column_unlisted(model: Subject) -> Iterator[Problem]:
     """The built model has a column that the YAML lacks.
 
@@ -88,15 +110,16 @@ def column_unlisted(model: Subject) -> Iterator[Problem]:
         yield Problem(
             f"{model.node.name} has the column `{column.name}`, but its YAML does not list it.",
             "Run `ciguard docs`.",
-            column.name,
+            column=column.name,
             old=is_old,
         )
 
 
-@rule(
+@built_in(
     "column-undescribed",
     "warning",
-    options={"kinds": kinds_option("model", "seed", "snapshot", "source")},
+    kinds=("model", "seed", "snapshot", "source"),
+    kinds_on_request=True,
 )
 def column_undescribed(model: Subject) -> Iterator[Problem]:
     """A model's listed column has no description.
@@ -111,7 +134,7 @@ def column_undescribed(model: Subject) -> Iterator[Problem]:
             yield Problem(
                 f"The column `{column.name}` of {model.node.name} has no description.",
                 "Say what it holds, in `description:`.",
-                column.name,
+                column=column.name,
                 old=column.name in newly_listed,
             )
 

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 
 from ciguard.model.gaps import Gap, Why
-from ciguard.model.project import Location
 from ciguard.rules.context import Subject
-from ciguard.rules.registry import Problem, rule
+from ciguard.rules.declaration import Problem, built_in
 
 
-@rule("hard-coded-table", convention=True)
+@built_in("hard-coded-table", convention=True)
 def hard_coded_table(model: Subject) -> Iterator[Problem | Gap]:
     """A model names a table without `ref()` or `source()`.
 
@@ -29,6 +28,6 @@ def hard_coded_table(model: Subject) -> Iterator[Problem | Gap]:
         yield Problem(
             f"{node.name} reads the table {table} by name.",
             "Use `ref()`, or declare it as a source and use `source()`.",
-            detail=table.lower(),
-            location=Location(node.path, line + node.first_line - 1),
+            key=table.lower(),
+            line=line,
         )

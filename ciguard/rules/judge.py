@@ -13,10 +13,12 @@ from ciguard.model.project import Location, Node
 from ciguard.model.report import ColumnChange, Finding, Severity, Waiver
 from ciguard.model.settings import Settings
 from ciguard.rules.catalog import RULES, rules_in_use
+from ciguard.rules.checking import check
 from ciguard.rules.context import Context, Subject
 from ciguard.rules.dataflow import sensitive_unmarked
+from ciguard.rules.declaration import Problem, Rule
+from ciguard.rules.inspection import neighbours, touched_exposures
 from ciguard.rules.lint import lint, lint_problem
-from ciguard.rules.neighbours import neighbours, touched_exposures
 from ciguard.rules.notices import mark_notices, waiver_notices
 from ciguard.rules.order import by_importance
 from ciguard.rules.orphans import (
@@ -26,8 +28,6 @@ from ciguard.rules.orphans import (
     orphans,
     yaml_orphan,
 )
-from ciguard.rules.public.checking import PublicCheck
-from ciguard.rules.registry import Problem, Rule
 from ciguard.rules.scope import applies, judges, severity_of
 from ciguard.rules.waivers import Waivers, how_to_waive
 from ciguard.yaml.positions import Positions
@@ -155,7 +155,7 @@ class _Triage:
         settings = self.context.settings
         rules = []
         for rule in rules_in_use(settings).values():
-            if isinstance(rule.check, PublicCheck) and (rule.origin or rule.name in settings.rules):
+            if rule.is_public and (rule.is_plugin or rule.name in settings.rules):
                 rules.append(rule)
         if not rules:
             return
@@ -176,10 +176,10 @@ class _Triage:
 
     def apply_to_change(self, rule: Rule) -> None:
         """Runs a rule that sees the whole change, if it is one."""
-        if rule.check_change is None:
+        if Context not in rule.takes:
             return
         with _failing_closed(rule, "the change"):
-            outcomes = list(rule.check_change(self.context))
+            outcomes = list(rule.function(self.context))
         for node, outcome in outcomes:
             node = self.head.nodes.get(node.id, node)
             if not self._applies(rule, node.path):
@@ -269,10 +269,10 @@ class _Triage:
 
     def _run(self, rule: Rule, subject: Subject) -> list[Problem | Gap]:
         node = subject.node
-        if rule.check is None or not judges(rule, self.context.settings, subject.project, node):
+        if not judges(rule, self.context.settings, subject.project, node):
             return []
         with _failing_closed(rule, node.name):
-            return list(rule.check(subject))
+            return list(check(rule, subject))
 
     def _old_problems(self, rule: Rule, before: Subject | None) -> set[tuple[str, str]]:
         """The keys of the problems that the base has too, apart from those that it waived."""
@@ -286,9 +286,9 @@ class _Triage:
         return keys
 
     def _keys(self, problem: Problem) -> set[tuple[str, str]]:
-        """What a problem is recognised by on the other side: its column's name and its detail."""
+        """What a problem is recognised by on the other side: its column's name and its key."""
         column_keys = spellings(self.head.adapter, problem.column or "")
-        return {(column_key, problem.detail) for column_key in column_keys}
+        return {(column_key, problem.key or "") for column_key in column_keys}
 
     def _debt_counts(self, node_id: str) -> bool:
         """Whether `enforce` makes the change answer for this node's old debt."""
@@ -335,7 +335,10 @@ class _Triage:
         location = problem.location
         if location is None:
             assert node, "A problem that belongs to no node must have a location."
-            location = self._entry_line(node, problem.column)
+            if problem.line is None:
+                location = self._entry_line(node, problem.column)
+            else:
+                location = Location(node.path, node.first_line + problem.line - 1)
         severity: Severity = "warning"
         if not problem.advisory:
             severity = severity_of(rule, self.context.settings, problem.severity)

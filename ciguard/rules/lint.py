@@ -1,22 +1,18 @@
 """The rule whose findings come from sqlfluff."""
 
-from inspect import cleandoc
-
 from ciguard.model.facts import LintViolation
 from ciguard.model.project import Location, Node
-from ciguard.rules.registry import Problem, Rule
+from ciguard.rules.declaration import Problem, built_in
 
-lint = Rule(
-    "lint",
-    cleandoc(
-        """sqlfluff finds something in a changed SQL file.
 
-        It is an error in a project that has sqlfluff settings, and else a warning. A violation on
-        an unchanged line is old debt. `ciguard format` mends the layout of the changed lines, and
-        that of the others counts only under `enforce: all`."""
-    ),
-    severity=None,
-)
+@built_in("lint", None)
+def lint() -> None:
+    """sqlfluff finds something in a changed SQL file.
+
+    It is an error in a project that has sqlfluff settings, and else a warning. A violation on
+    an unchanged line is old debt. `ciguard format` mends the layout of the changed lines, and
+    that of the others counts only under `enforce: all`.
+    """
 
 
 def lint_problem(violation: LintViolation, node: Node) -> Problem:

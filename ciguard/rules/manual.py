@@ -3,7 +3,7 @@
 from textwrap import indent
 
 from ciguard.rules.catalog import RULES
-from ciguard.rules.registry import Rule
+from ciguard.rules.declaration import Rule
 
 _OPENING = """\
 # Rules
@@ -87,8 +87,8 @@ def explain(rule: Rule) -> str:
         notes.append("It always counts.")
     if not rule.waivable:
         notes.append("It cannot be waived.")
-    if rule.origin:
-        notes.append(f"It is the team's own, from {rule.origin}.")
+    if rule.is_plugin:
+        notes.append(f"It is the team's own, from {rule.place}.")
     paragraphs = [rule.explanation, " ".join(notes)]
     if rule.convention or rule.options:
         purpose = "To turn it on" if rule.convention else "To set its options"

@@ -12,7 +12,7 @@ from ciguard.model.dialects import stored_name
 from ciguard.model.project import Node
 from ciguard.rules.catalog import rules_in_use
 from ciguard.rules.context import Context
-from ciguard.rules.registry import Rule
+from ciguard.rules.declaration import Rule
 from ciguard.rules.waivers import Waivers
 from ciguard.selection.reasons import listing
 

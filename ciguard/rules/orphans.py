@@ -2,29 +2,25 @@
 
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
-from inspect import cleandoc
 
 from ciguard.model.plan import Change
 from ciguard.model.project import Location, Node, Project
-from ciguard.rules.registry import Problem, Rule
+from ciguard.rules.declaration import Problem, built_in
 from ciguard.yaml.positions import Positions
 
 # An entry's kind and name.
 EntryName = tuple[str, str]
 
-yaml_orphan = Rule(
-    "yaml-orphan",
-    cleandoc(
-        """A YAML entry matches no model, seed or snapshot.
 
-        dbt only warns, and ignores the entry with all its tests. So a misspelt name is an error, as
-        is an entry that a rename left behind (`ciguard docs` mends that). The entry of a deleted
-        node loses nothing, and is a warning. An orphan that the base has too never counts, whatever
-        `enforce` says. The entry of a disabled model is no orphan."""
-    ),
-    severity=None,
-    waivable=False,
-)
+@built_in("yaml-orphan", None, waivable=False)
+def yaml_orphan() -> None:
+    """A YAML entry matches no model, seed or snapshot.
+
+    dbt only warns, and ignores the entry with all its tests. So a misspelt name is an error, as
+    is an entry that a rename left behind (`ciguard docs` mends that). The entry of a deleted
+    node loses nothing, and is a warning. An orphan that the base has too never counts, whatever
+    `enforce` says. The entry of a disabled model is no orphan.
+    """
 
 
 def files_to_search(change: Change) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ciguard.rules.registry import Rule
+from ciguard.rules.declaration import Rule
 
 _SEVERITY = {"$ref": "#/definitions/severity"}
 _PATHS = {"$ref": "#/definitions/paths"}

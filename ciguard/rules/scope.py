@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from ciguard.model.project import Node, Project
 from ciguard.model.report import Severity
 from ciguard.model.settings import RuleSettings, Settings
-from ciguard.rules.registry import Rule
+from ciguard.rules.declaration import Rule
 
 
 def applies(rule: Rule, settings: Settings, project: Project, path: str) -> bool:
@@ -26,7 +26,7 @@ def applies(rule: Rule, settings: Settings, project: Project, path: str) -> bool
 
 def judges(rule: Rule, settings: Settings, project: Project, node: Node) -> bool:
     """Whether a rule is on for this node, by its kind and its file."""
-    kinds = settings.rules.get(rule.name, RuleSettings()).options.get("kinds", rule.kinds)
+    kinds = settings.rules.get(rule.name, RuleSettings()).options.get("kinds", rule.default_kinds)
     return node.kind in kinds and applies(rule, settings, project, node.path)
 
 

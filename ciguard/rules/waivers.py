@@ -9,7 +9,7 @@ from ciguard.model.project import Node
 from ciguard.model.report import Waiver
 from ciguard.model.waivers import META_KEY, WaiverBlock, waiver_blocks
 from ciguard.rules.catalog import RULES, nearest_rule
-from ciguard.rules.registry import Rule
+from ciguard.rules.declaration import Rule
 
 _WRONG_FORM = "write it as `config: {meta: {ciguard: {skip: {RULE: REASON}}}}`, with a reason"
 

@@ -323,7 +323,7 @@ def test_lists_and_dicts_work_as_plain_ones_do_in_a_run_and_in_a_rules_test():
     assert finding.message == expected
     assert finding.fix == "Read what the rule asks for, at checks/own.py:4."
 
-    function = rules_in_use(settings_with(plugins=plugins))["own"].check.declaration.function
+    function = rules_in_use(settings_with(plugins=plugins))["own"].function
     by_hand = Model(
         "b",
         meta={"team": {"people": ["Ann"]}},
@@ -384,9 +384,8 @@ def test_the_rules_in_the_guide_for_other_tools_work():
     files["models/more/c.yml"] = "models: [{name: c, columns: [{name: PAID, description: No.}]}]"
     rules = {"few-children": {"limit": 1}, "short-model": {"limit": 0, "include": ["**/b.sql"]}}
     result = verdict(None, files, plugins=plugins, rules=rules)
-    own = {
-        name for name, known in rules_in_use(settings_with(plugins=plugins)).items() if known.origin
-    }
+    in_use = rules_in_use(settings_with(plugins=plugins))
+    own = {name for name, known in in_use.items() if known.is_plugin}
     assert {label for label in found(result) if label.split()[0] in own} == {
         "few-children a",
         "no-semicolon c",

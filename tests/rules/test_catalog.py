@@ -5,7 +5,7 @@ import pkgutil
 
 import ciguard.rules
 from ciguard.rules.catalog import RULES
-from ciguard.rules.registry import Rule
+from ciguard.rules.declaration import Rule
 
 
 def test_the_catalog_has_every_rule_that_a_module_defines():

@@ -233,6 +233,6 @@ def test_the_catalog_has_the_rules_of_every_module():
     written = set()
     for module in (ROOT / "ciguard/rules").glob("*.py"):
         code = module.read_text("utf-8")
-        written.update(re.findall(r'^@(?:rule|convention)\(\s*"([\w-]+)"', code, re.MULTILINE))
+        written.update(re.findall(r'^@built_in\(\s*"([\w-]+)"', code, re.MULTILINE))
     assert "model-name" in written
     assert written <= RULES.keys()

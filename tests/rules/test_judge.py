@@ -304,7 +304,7 @@ def test_a_column_that_arrives_through_a_star_is_new_drift_in_a_child_that_lists
 
 def test_a_rule_that_crashes_stops_the_run(monkeypatch):
     monkeypatch.setitem(
-        RULES, "model-untested", replace(RULES["model-untested"], check=lambda _: 1 / 0)
+        RULES, "model-untested", replace(RULES["model-untested"], function=lambda _: 1 / 0)
     )
     with pytest.raises(CiguardError, match="model-untested crashed on orders: ZeroDivisionError"):
         verdict(CLEAN, EDIT)

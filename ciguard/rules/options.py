@@ -1,23 +1,15 @@
-"""Reads a rule's subject and its options from its function's parameters."""
+"""A rule's options in ciguard.yml, which are the parameters of its function."""
 
 import inspect
 import json
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from ciguard.model.project import Kind
-from ciguard.rules.public.subjects import Column, Exposure, Model, Seed, Snapshot, Source
-from ciguard.rules.registry import Option
 
-KINDS: Mapping[type, Kind] = {
-    Model: "model",
-    Column: "model",
-    Source: "source",
-    Seed: "seed",
-    Snapshot: "snapshot",
-    Exposure: "exposure",
-}
+REGEX = {"title": "a regular expression, such as ^stg_", "type": "string", "format": "regex"}
 _RESERVED = ("severity", "include", "exclude", "kinds")
 # Each type of option has its type in JSON Schema, its description and an example.
 _TYPES: Mapping[object, tuple[str, str, str]] = {
@@ -32,22 +24,36 @@ _TYPES: Mapping[object, tuple[str, str, str]] = {
 }
 
 
-def subjects_of(function: Callable[..., Any]) -> tuple[type, ...]:
-    """The classes that the first parameter is annotated with."""
-    first = next(iter(inspect.signature(function).parameters), "")
-    subjects = _alternatives(get_type_hints(function).get(first))
-    if not all(subject in KINDS for subject in subjects):
-        names = ", ".join(subject.__name__ for subject in KINDS)
-        raise TypeError(f"annotate the rule's first parameter with one of {names}")
-    if Column in subjects and len(subjects) > 1:
-        raise TypeError("a rule for a Column can take nothing else")
-    return subjects
+@dataclass(frozen=True)
+class Option:
+    """A key that only one rule takes in ciguard.yml."""
+
+    # This is a value as it is written in YAML.
+    example: str
+    # This is a JSON Schema. Its `title` ends the sentence "Write ..." after a wrong value.
+    schema: Mapping[str, Any]
+    # The rule cannot be turned on without it.
+    required: bool = False
+
+
+def list_of(title: str, choices: Sequence[str] = ()) -> dict[str, Any]:
+    """The schema of a list that is not empty: of any texts, or of some of these."""
+    item: dict[str, Any] = {"title": title, "type": "string", "minLength": 1}
+    if choices:
+        item = {"enum": list(choices)}
+    return {"title": title, "type": "array", "minItems": 1, "items": item}
+
+
+def kinds_option(*kinds: Kind) -> Option:
+    """The option `kinds`, with which a rule for models is asked of other nodes too."""
+    example = f"[{', '.join(kinds)}]"
+    return Option(example, list_of(f"a list such as {example}", kinds))
 
 
 def options_of(function: Callable[..., Any]) -> dict[str, Option]:
-    """The other parameters, which ciguard.yml sets."""
+    """The parameters after the first, which ciguard.yml sets."""
     hints = get_type_hints(function, include_extras=True)
-    _, *parameters = inspect.signature(function).parameters.values()
+    parameters = list(inspect.signature(function).parameters.values())[1:]
     options = {}
     for parameter in parameters:
         name = parameter.name
@@ -91,14 +97,14 @@ def _schema(hint: Any) -> dict[str, Any]:
     return schema
 
 
-def _alternatives(hint: Any) -> tuple[Any, ...]:
+def alternatives(hint: Any) -> tuple[Any, ...]:
     if get_origin(hint) in (Union, UnionType):
         return get_args(hint)
     return (hint,)
 
 
 def _without_none(hint: Any) -> Any:
-    others = [alternative for alternative in _alternatives(hint) if alternative is not NoneType]
+    others = [alternative for alternative in alternatives(hint) if alternative is not NoneType]
     if len(others) == 1:
         return others[0]
     return hint

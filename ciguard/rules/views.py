@@ -13,11 +13,11 @@ from ciguard.model.dialects import column_key
 from ciguard.model.facts import BuiltColumn
 from ciguard.model.project import Node
 from ciguard.rules.context import Context, SideFacts
-from ciguard.rules.public.read_only import LazyList
-from ciguard.rules.public.subjects import (
+from ciguard.rules.subjects import (
     Column,
     Dataset,
     Exposure,
+    LazyList,
     Model,
     Resource,
     Seed,

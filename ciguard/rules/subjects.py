@@ -1,34 +1,18 @@
-"""What a team's rule looks at and gives back. These names are a promise, so they are few.
+"""What a team's rule looks at. These names are a promise, so they are few.
 
-Every field but the name has a default, so that a rule's test can make a subject in one line.
+Every field but the name has a default, so that a rule's test can make a subject in one line. All
+rules share a subject's lists and dicts, so none may change one.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn, TypeVar
 
-from ciguard.rules.public.read_only import read_only
 from ciguard.sql.type_families import Family, type_family
 
 # A column that a test makes takes its family from its type.
 _FROM_TYPE: Any = None
-
-
-@dataclass(frozen=True)
-class Problem:
-    """What a rule finds wrong."""
-
-    message: str
-    # The default is the first line of the rule's docstring.
-    fix: str = ""
-    _: KW_ONLY
-    # The finding points at this column's entry, and the column's waivers cover it.
-    column: str | None = None
-    # The finding points at this line of the subject's `code`, and not at its YAML entry.
-    line: int | None = None
-    # The problem is old debt if the base has one with this key. The default is the message,
-    # whatever its numbers are.
-    key: str | None = None
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -165,3 +149,81 @@ class Source(Dataset):
 
     def __str__(self) -> str:
         return f"{self.source_name}.{self.name}"
+
+
+def read_only(value: Any) -> Any:
+    """A value whose lists and dicts, at any depth, are copies that cannot be changed."""
+    if isinstance(value, Mapping):
+        return ReadOnlyDict({key: read_only(item) for key, item in value.items()})
+    if isinstance(value, list | tuple):
+        return ReadOnlyList(map(read_only, value))
+    return value
+
+
+def _refuse(*args: Any, **keywords: Any) -> NoReturn:
+    raise TypeError("what a rule is shown is read-only, so change a copy of it")
+
+
+class ReadOnlyDict(dict[Any, Any]):
+    """This is a dict, so that `isinstance`, `==` and `json.dumps` work as in a rule's test."""
+
+    __setitem__ = __delitem__ = __ior__ = _refuse
+    clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is a plain dict."""
+        return dict, (dict(self),)
+
+
+class ReadOnlyList(list[Any]):
+    __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse
+    append = clear = extend = insert = pop = remove = reverse = sort = _refuse
+
+    def __contains__(self, wanted: object) -> bool:
+        """A name is found too, since `"ssn" in model.columns` must not be quietly false."""
+        return any(wanted in (item, getattr(item, "name", item)) for item in self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is a plain list."""
+        return list, (list(self),)
+
+
+class LazyList(Sequence[Item]):
+    """A read-only list that is made when it is first read, since the graph leads everywhere."""
+
+    def __init__(
+        self, make: Callable[[], Iterable[Item]], on_read: Callable[[], None] = lambda: None
+    ) -> None:
+        self._make = make
+        self._on_read = on_read
+        self._made: list[Item] | None = None
+
+    def _items(self) -> list[Item]:
+        self._on_read()
+        if self._made is None:
+            self._made = ReadOnlyList(self._make())
+        return self._made
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._items()[index]
+
+    def __iter__(self) -> Iterator[Item]:
+        return iter(self._items())
+
+    def __len__(self) -> int:
+        return len(self._items())
+
+    def __contains__(self, wanted: object) -> bool:
+        return wanted in self._items()
+
+    def __eq__(self, other: object) -> bool:
+        return self._items() == other
+
+    def __add__(self, other: Iterable[Item]) -> list[Item]:
+        return [*self, *other]
+
+    def __radd__(self, other: Iterable[Item]) -> list[Item]:
+        return [*other, *self]
+
+    def __repr__(self) -> str:
+        return repr(self._items())

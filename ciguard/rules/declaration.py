@@ -1,0 +1,239 @@
+"""What a rule is: a documented function from a subject to its problems.
+
+A built-in rule is declared as a team's own is. It may also take a `Subject` or the whole `Context`,
+which show the base, the lineage and the data diff.
+"""
+
+import inspect
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cached_property
+from types import ModuleType
+from typing import Any, TypeVar, get_type_hints
+
+from ciguard.model.project import Kind, Location
+from ciguard.model.report import Severity
+from ciguard.rules.options import Option, alternatives, kinds_option, options_of
+from ciguard.rules.subjects import (
+    Column,
+    Dataset,
+    Exposure,
+    Model,
+    Resource,
+    Seed,
+    Snapshot,
+    Source,
+)
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# A team's function keeps its rule under this name, and a module the list of all that it made.
+_DECLARED = "__ciguard_declared__"
+_KINDS: Mapping[type, Kind] = {
+    Model: "model",
+    Column: "model",
+    Source: "source",
+    Seed: "seed",
+    Snapshot: "snapshot",
+    Exposure: "exposure",
+}
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What a rule finds wrong. It becomes a finding unless it is waived or is old debt."""
+
+    message: str
+    # The default is the first line of the rule's docstring.
+    fix: str = ""
+    _: KW_ONLY
+    # The finding points at this column's entry, and the column's waivers cover it.
+    column: str | None = None
+    # The finding points at this line of the node's code, and not at its YAML entry.
+    line: int | None = None
+    # The problem is old debt if the base has one with this rule, node, column and key. On the
+    # public subjects the default is the message, whatever its numbers are.
+    key: str | None = None
+
+    # The other fields are no part of the public API, and a team's rule may not set them.
+    location: Location | None = field(default=None, repr=False)
+    # A rule that has no single severity sets this for each problem.
+    severity: Severity | None = field(default=None, repr=False)
+    # It is a warning whatever ciguard.yml says, because the tool that found it is set so.
+    advisory: bool = field(default=False, repr=False)
+    # The base has the same debt in another form, so it is old although no key matches.
+    old: bool = field(default=False, repr=False)
+    # It was found by reading the built columns, as all problems of a `drift` rule are.
+    drift: bool = field(default=False, repr=False)
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    # Its docstring is the manual, its first parameter's annotation says what it is called on, and
+    # its other parameters are options. One without any only describes what others find.
+    function: Callable[..., Any]
+    # This is None if the severity depends on the finding.
+    severity: Severity | None = "error"
+    _: KW_ONLY
+    is_plugin: bool = False
+    # These are the kinds of node that a `Subject` may be. A public subject tells its own kind.
+    kinds: tuple[Kind, ...] = ("model",)
+    # It judges the first of its kinds until ciguard.yml asks for others, as a convention does.
+    kinds_on_request: bool = False
+    # It has no old debt, and settings cannot turn it off or down.
+    always: bool = False
+    waivable: bool = True
+    # It is off until ciguard.yml names it.
+    convention: bool = False
+    # It compares with the built columns, so its old debt depends on the base's.
+    drift: bool = False
+    # A waiver of it holds only for the change that adds or rewords that waiver.
+    fresh_waiver: bool = False
+
+    @cached_property
+    def takes(self) -> tuple[type, ...]:
+        """The classes that the first parameter is annotated with. It may have none."""
+        first = next(iter(inspect.signature(self.function).parameters), None)
+        if first is None:
+            return ()
+        return alternatives(get_type_hints(self.function).get(first))
+
+    @cached_property
+    def is_public(self) -> bool:
+        """Whether it takes the subjects of the public API."""
+        return bool(self.takes) and all(subject in _KINDS for subject in self.takes)
+
+    @cached_property
+    def parameters(self) -> Mapping[str, Option]:
+        return options_of(self.function)
+
+    @cached_property
+    def default_kinds(self) -> tuple[Kind, ...]:
+        if self.kinds_on_request or self.convention:
+            return self._possible_kinds[:1]
+        return self._possible_kinds
+
+    @property
+    def _possible_kinds(self) -> tuple[Kind, ...]:
+        if self.is_public:
+            return tuple(_KINDS[subject] for subject in self.takes)
+        return self.kinds
+
+    @property
+    def options(self) -> Mapping[str, Option]:
+        """The keys that only this rule takes in ciguard.yml."""
+        if self.default_kinds == self._possible_kinds:
+            return self.parameters
+        return {**self.parameters, "kinds": kinds_option(*self._possible_kinds)}
+
+    @property
+    def explanation(self) -> str:
+        """This is Markdown."""
+        return inspect.getdoc(self.function) or f"The team's rule {self.name}."
+
+    @property
+    def summary(self) -> str:
+        return self.explanation.partition("\n")[0]
+
+    @property
+    def default_fix(self) -> str:
+        if inspect.getdoc(self.function):
+            return self.summary
+        return f"Read what the rule asks for, at {self.place}."
+
+    @property
+    def file(self) -> str:
+        return str(inspect.unwrap(self.function).__code__.co_filename)
+
+    @property
+    def place(self) -> str:
+        """The file and the line on which it starts."""
+        return f"{self.file}:{inspect.unwrap(self.function).__code__.co_firstlineno}"
+
+    def check_signature(self) -> None:
+        """Raises TypeError unless a team's function has a public subject and valid options."""
+        if not self.is_public:
+            names = ", ".join(subject.__name__ for subject in _KINDS)
+            raise TypeError(f"annotate the rule's first parameter with one of {names}")
+        if Column in self.takes and len(self.takes) > 1:
+            raise TypeError("a rule for a Column can take nothing else")
+        options_of(self.function)
+
+    def problems(self, subject: Resource | Column, options: Mapping[str, Any]) -> Iterator[Problem]:
+        """Calls it on a public subject. A rule for columns is called on each of a model's."""
+        if Column in self.takes and isinstance(subject, Dataset):
+            for column in subject.columns:
+                yield from self.problems(column, options)
+            return
+        for problem in _outcomes(self.function(subject, **options)):
+            _require_problem(problem)
+            if isinstance(subject, Column) and problem.column is None:
+                problem = replace(problem, column=subject.name)
+            yield problem
+
+
+def built_in(
+    name: str, severity: Severity | None = "error", **traits: Any
+) -> Callable[[Callable[..., Any]], Rule]:
+    """Makes one of ciguard's own rules. The catalog finds it in any module that it lists."""
+    return lambda function: Rule(name, function, severity, **traits)
+
+
+def rule(name: str, severity: Severity = "error") -> Callable[[Function], Function]:
+    """Makes a rule of a function that yields problems. Its docstring is the rule's explanation.
+
+    The annotation of its first parameter chooses what it is called on. Its other parameters are
+    options in ciguard.yml.
+    """
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][\w.-]*", name):
+        raise ValueError('give the rule a name without spaces, as in @rule("flag-name")')
+    if severity not in ("error", "warning"):
+        raise ValueError(f'the severity of {name} must be "error" or "warning"')
+
+    def declare(function: Function) -> Function:
+        made = Rule(name, function, severity, is_plugin=True)
+        setattr(function, _DECLARED, made)
+        # The module's own names would not do: a second function may take the name of the first.
+        inspect.unwrap(function).__globals__.setdefault(_DECLARED, []).append(made)
+        return function
+
+    return declare
+
+
+def rule_of(value: object) -> Rule | None:
+    if inspect.isfunction(value):
+        return getattr(value, _DECLARED, None)
+    return None
+
+
+def rules_in(module: ModuleType) -> Iterator[Rule]:
+    """The rules that a module declares or imports. One may come twice."""
+    yield from vars(module).get(_DECLARED, ())
+    for value in vars(module).values():
+        if found := rule_of(value):
+            yield found
+
+
+def _outcomes(returned: Any) -> Iterator[Any]:
+    """All that a function yields or returns, so that no way to give a problem is a silent pass."""
+    if inspect.isgenerator(returned):
+        last = yield from returned
+        yield from _outcomes(last)
+    elif isinstance(returned, Iterable) and not isinstance(returned, str):
+        yield from returned
+    elif returned is not None:
+        yield returned
+
+
+def _require_problem(value: object) -> None:
+    if not isinstance(value, Problem):
+        raise TypeError(f"a rule must yield Problem(...), and not a {type(value).__name__}")
+    texts = (value.message, value.fix, value.column or "")
+    if not all(isinstance(text, str) for text in texts):
+        raise TypeError("a Problem's message, fix and column must be texts")
+    if value.line is not None and (not isinstance(value.line, int) or value.line < 1):
+        raise TypeError("a Problem's line must be a number, counted from 1")
+    if value.location or value.severity or value.advisory or value.old or value.drift:
+        raise TypeError("a Problem takes only a message, a fix, a column, a line and a key")
