@@ -5,11 +5,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from ciguard.backend.protocol import Backend, StoppedRun
-from ciguard.build import rehearsal
-from ciguard.build.builder import Builder, StoppedBuild
-from ciguard.build.opening import open_builder
-from ciguard.build.reader import open_reader
-from ciguard.build.weakened import run_old_tests
 from ciguard.columns.masking import without_sensitive_sums
 from ciguard.columns.tracing import trace, traced_nodes
 from ciguard.columns.unnamed import without_values
@@ -28,6 +23,11 @@ from ciguard.rules.data import data_changed
 from ciguard.rules.inspection import to_inspect_if_spared
 from ciguard.rules.lint import lint as lint_rule
 from ciguard.rules.scope import applies
+from ciguard.run import rehearsal
+from ciguard.run.builder import Builder, StoppedBuild
+from ciguard.run.opening import open_builder
+from ciguard.run.reader import open_reader
+from ciguard.run.weakened import run_old_tests
 from ciguard.selection.planner import make_plan
 from ciguard.workspace.workspace import Workspace
 

@@ -8,6 +8,7 @@ from ciguard.backend.dbt_side import DbtSide
 from ciguard.backend.deployed import undeployed
 from ciguard.backend.parses import Parses
 from ciguard.backend.protocol import Side
+from ciguard.backend.schemas import Schemas
 from ciguard.dbt.core.adapters import load_credentials
 from ciguard.dbt.core.parser import Parser
 from ciguard.dbt.core.runner import Runner
@@ -16,7 +17,6 @@ from ciguard.model.facts import Facts
 from ciguard.model.gaps import Why
 from ciguard.model.project import Relation
 from ciguard.redaction.messages import tidy
-from ciguard.sandbox.schemas import Schemas
 from ciguard.warehouses.gateway import Gateway
 from ciguard.warehouses.protocol import Warehouse
 

@@ -8,6 +8,7 @@ from ciguard.backend.forms import give_form
 from ciguard.backend.jobs import run_jobs
 from ciguard.backend.pinning import Pinning
 from ciguard.backend.protocol import Answer, Files, Form, Job, Side, StoppedRun
+from ciguard.backend.schemas import Schemas
 from ciguard.backend.stand_ins import StandIns
 from ciguard.dbt.core import subset
 from ciguard.dbt.core.compilation import compile_node, template_renderer
@@ -33,7 +34,6 @@ from ciguard.model.progress import Progress
 from ciguard.model.project import Node, Relation
 from ciguard.model.run import Incidents, Outcome, Run
 from ciguard.redaction.explainer import Explainer
-from ciguard.sandbox.schemas import Schemas
 from ciguard.warehouses.gateway import Gateway
 from ciguard.warehouses.protocol import Warehouse
 

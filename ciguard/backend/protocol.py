@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol, TypeVar
 
+from ciguard.backend.schemas import Schemas
 from ciguard.model.errors import RenderError
 from ciguard.model.facts import Caveats, Columns, CompiledModel, Facts
 from ciguard.model.gaps import Gap
@@ -14,7 +15,6 @@ from ciguard.model.progress import Progress
 from ciguard.model.project import Project, Relation
 from ciguard.model.run import Run
 from ciguard.redaction.explainer import Explainer
-from ciguard.sandbox.schemas import Schemas
 from ciguard.warehouses.protocol import Warehouse
 
 # How much of a node is built:

@@ -8,7 +8,7 @@ from ciguard.model.errors import LockedError
 from ciguard.model.progress import Progress
 from ciguard.model.sandbox import owner_id
 from ciguard.receipts.store import COMMITTED_FOLDER, Store
-from ciguard.sandbox import cleanup
+from ciguard.run import cleanup
 from ciguard.workspace.workspace import Workspace
 
 

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 from ciguard.backend.entry import open_backend
-from ciguard.build.reader import Reader, open_reader
 from ciguard.commands import Output
 from ciguard.model.driver_errors import causes
 from ciguard.model.errors import CiguardError, RefusedError, RenderError
 from ciguard.model.progress import Progress
 from ciguard.model.project import Node, Project
 from ciguard.model.sandbox import Sandbox
+from ciguard.run.reader import Reader, open_reader
 from ciguard.selection.narrowing import named_nodes
 from ciguard.selection.reasons import listing
 from ciguard.workspace.workspace import Workspace

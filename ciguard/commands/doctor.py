@@ -16,7 +16,7 @@ from ciguard.model.progress import Progress
 from ciguard.model.sandbox import Sandbox, owner_id
 from ciguard.model.settings import Options
 from ciguard.redaction.secrets import Secrets
-from ciguard.sandbox.cleanup import claim
+from ciguard.run.cleanup import claim
 from ciguard.warehouses.access import Access
 from ciguard.warehouses.protocol import Warehouse
 from ciguard.workspace.git import open_repository

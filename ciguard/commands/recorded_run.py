@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ciguard import gate as steps
-from ciguard.build.rehearsal import unrehearsed
 from ciguard.columns.unnamed import without_values
 from ciguard.deploy.weakening import untried_weakenings
 from ciguard.gate import Gate, Task
@@ -17,6 +16,7 @@ from ciguard.receipts.recording import cut_off, earned
 from ciguard.receipts.workspace_receipts import WorkspaceReceipts, receipts_for
 from ciguard.rules.catalog import ALWAYS
 from ciguard.rules.judge import judge
+from ciguard.run.rehearsal import unrehearsed
 
 
 def run_what_is_due(gate: Gate) -> None:

@@ -5,7 +5,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from ciguard.backend.entry import open_backend
-from ciguard.build.reader import open_reader
 from ciguard.gate import Gate, find_change
 from ciguard.lint.changed_files import ChangeLinter, Formatted, nodes_to_lint
 from ciguard.model.errors import CiguardError
@@ -14,6 +13,7 @@ from ciguard.model.progress import Progress
 from ciguard.model.project import Node
 from ciguard.model.report import Report
 from ciguard.reports.assembly import lint_report
+from ciguard.run.reader import open_reader
 from ciguard.workspace.workspace import Workspace
 
 

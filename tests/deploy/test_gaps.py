@@ -4,8 +4,8 @@ import pytest
 
 from ciguard import gate as steps
 from ciguard.model.run import Outcome, RefusedStatement
-from tests.build.fake_backend import FakeConnection, FakeSide, change, model
-from tests.build.test_builder import taken
+from tests.run.fake_backend import FakeConnection, FakeSide, change, model
+from tests.run.test_builder import taken
 
 STEPS = (steps.build, steps.read_columns, steps.read_base_columns, steps.rehearse)
 BASE = [

@@ -1,7 +1,7 @@
 from ciguard.model.facts import Facts
 from ciguard.selection.deferral import defer_would_save
-from tests.build.fake_backend import change, model
 from tests.gate.projects import chain
+from tests.run.fake_backend import change, model
 from tests.support import tiny_project
 
 STAGED = "select\n" + "".join(f"    {n} as column_{n},\n" for n in range(9)) + "    9 as id\n"

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Collection, Mapping, Set
 
 from ciguard.backend.protocol import Form, Side
-from ciguard.build.builder import Builder
-from ciguard.build.placement import Placement
-from ciguard.build.production import Production
+from ciguard.backend.schemas import Schemas
 from ciguard.model.facts import Facts
 from ciguard.model.graph import reachable
 from ciguard.model.project import Relation
-from ciguard.sandbox.schemas import Schemas
+from ciguard.run.builder import Builder
+from ciguard.run.placement import Placement
+from ciguard.run.production import Production
 
 
 class Stage(Placement):

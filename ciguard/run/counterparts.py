@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ciguard.backend.protocol import Side
-from ciguard.build.ages import mixed_ages
-from ciguard.build.allowance import Allowance
-from ciguard.build.base import BaseBuild, why_failed
-from ciguard.build.likeness import Likenesses
-from ciguard.build.placement import HeadPlacement
+from ciguard.backend.schemas import Schemas
 from ciguard.model.facts import Facts
 from ciguard.model.gaps import Gap
 from ciguard.model.graph import ancestors_first
 from ciguard.model.plan import Change
 from ciguard.model.project import Relation
-from ciguard.sandbox.schemas import Schemas
+from ciguard.run.ages import mixed_ages
+from ciguard.run.allowance import Allowance
+from ciguard.run.base import BaseBuild, why_failed
+from ciguard.run.likeness import Likenesses
+from ciguard.run.placement import HeadPlacement
 
 
 @dataclass(frozen=True)

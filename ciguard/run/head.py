@@ -5,11 +5,6 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from ciguard.backend.protocol import Side, StoppedRun
-from ciguard.build import blame
-from ciguard.build.batches import window_may_explain
-from ciguard.build.placement import HeadPlacement
-from ciguard.build.results import facts_of
-from ciguard.build.waves import Wave, blocked_by_failures
 from ciguard.diff.failing_rows import NewRows
 from ciguard.model.facts import Facts
 from ciguard.model.gaps import Why
@@ -18,7 +13,12 @@ from ciguard.model.progress import Progress
 from ciguard.model.project import Node
 from ciguard.model.report import Result
 from ciguard.model.run import Run
-from ciguard.sandbox.kept import Ledger
+from ciguard.run import blame
+from ciguard.run.batches import window_may_explain
+from ciguard.run.ledger import Ledger
+from ciguard.run.placement import HeadPlacement
+from ciguard.run.results import facts_of
+from ciguard.run.waves import Wave, blocked_by_failures
 
 
 @dataclass

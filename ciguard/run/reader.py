@@ -4,8 +4,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 
 from ciguard.backend.protocol import Backend, Connection
-from ciguard.build.placement import ReadingPlacement
-from ciguard.build.production import find_production
+from ciguard.backend.schemas import Schemas
 from ciguard.model.errors import (
     NEEDS_WAREHOUSE,
     CiguardError,
@@ -17,8 +16,9 @@ from ciguard.model.errors import (
 )
 from ciguard.model.facts import CompiledModel
 from ciguard.model.sandbox import Sandbox
-from ciguard.sandbox.kept import Ledger, kept_sandbox, ledger_file
-from ciguard.sandbox.schemas import Schemas
+from ciguard.run.ledger import Ledger, kept_sandbox, ledger_file
+from ciguard.run.placement import ReadingPlacement
+from ciguard.run.production import find_production
 from ciguard.workspace.workspace import Workspace
 
 

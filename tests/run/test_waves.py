@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from ciguard.build.likeness import Likenesses
-from ciguard.build.waves import Waves
 from ciguard.model.project import TestDetails
-from tests.build.fake_backend import change, model
+from ciguard.run.likeness import Likenesses
+from ciguard.run.waves import Waves
+from tests.run.fake_backend import change, model
 
 CHAIN = [model("a", "id"), model("b", "*", "a"), model("c", "*", "b")]
 EDITED = model("a", "id more")

@@ -6,21 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from ciguard.backend.protocol import Connection, Form, Side, StoppedRun
-from ciguard.build import empty
-from ciguard.build.allowance import Allowance
-from ciguard.build.base import BaseBuild
-from ciguard.build.causes import pointed_at_change
-from ciguard.build.columns import read_columns, read_parents_columns
-from ciguard.build.comparing import Comparer
-from ciguard.build.counterparts import Counterparts
-from ciguard.build.head import HeadBuild
-from ciguard.build.likeness import Likenesses
-from ciguard.build.obstacles import obstacle, reads_any
-from ciguard.build.old_failures import rerun_on_base
-from ciguard.build.placement import HeadPlacement
-from ciguard.build.production import ASSUMED_CURRENT, Production, find_production
-from ciguard.build.results import facts_of, why_not_built
-from ciguard.build.waves import Waves
+from ciguard.backend.schemas import Schemas
 from ciguard.diff.failing_rows import NewRows
 from ciguard.model.errors import OutageError, UnreadableError
 from ciguard.model.facts import Facts
@@ -30,8 +16,22 @@ from ciguard.model.plan import Change
 from ciguard.model.progress import Progress
 from ciguard.model.project import Node
 from ciguard.model.settings import Options, Settings, compares_data, may_spare
-from ciguard.sandbox.kept import Ledger
-from ciguard.sandbox.schemas import Schemas
+from ciguard.run import empty
+from ciguard.run.allowance import Allowance
+from ciguard.run.base import BaseBuild
+from ciguard.run.causes import pointed_at_change
+from ciguard.run.columns import read_columns, read_parents_columns
+from ciguard.run.comparing import Comparer
+from ciguard.run.counterparts import Counterparts
+from ciguard.run.head import HeadBuild
+from ciguard.run.ledger import Ledger
+from ciguard.run.likeness import Likenesses
+from ciguard.run.obstacles import obstacle, reads_any
+from ciguard.run.old_failures import rerun_on_base
+from ciguard.run.placement import HeadPlacement
+from ciguard.run.production import ASSUMED_CURRENT, Production, find_production
+from ciguard.run.results import facts_of, why_not_built
+from ciguard.run.waves import Waves
 
 # Views of the base give its columns at once, so they get this long even after `diff.timeout`.
 _SECONDS_FOR_COLUMNS = 60

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from ciguard.build.builder import Builder
-from ciguard.build.rehearsal_stage import head_stage
 from ciguard.deploy.needs import NodeDeploy, OldResult, OldTest
 from ciguard.deploy.weakening import untried_weakenings
 from ciguard.model.facts import Facts
+from ciguard.run.builder import Builder
+from ciguard.run.rehearsal_stage import head_stage
 
 # A test that warns has found what it looks for, too.
 _RESULTS: dict[str, OldResult] = {"pass": "pass", "warn": "fail", "fail": "fail", "error": "error"}

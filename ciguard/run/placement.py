@@ -8,11 +8,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Set
 
 from ciguard.backend.protocol import Side
-from ciguard.build.production import Production
 from ciguard.model.gaps import Gap, Why
 from ciguard.model.plan import Plan
 from ciguard.model.project import Relation
-from ciguard.sandbox.kept import Ledger
+from ciguard.run.ledger import Ledger
+from ciguard.run.production import Production
 from ciguard.selection.parents import needed_parents, sources_read
 
 

@@ -4,8 +4,6 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from ciguard.backend.protocol import Side
-from ciguard.build.columns import read_parents_columns
-from ciguard.build.counterparts import Counterparts
 from ciguard.columns.changes import column_changes
 from ciguard.columns.tracing import maybe_renamed, trace
 from ciguard.diff.keys import choose_key
@@ -18,6 +16,8 @@ from ciguard.model.plan import Change
 from ciguard.model.project import Node
 from ciguard.model.report import ColumnChange
 from ciguard.model.settings import Settings
+from ciguard.run.columns import read_parents_columns
+from ciguard.run.counterparts import Counterparts
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from ciguard.backend.protocol import Side
-from ciguard.build import blame
 from ciguard.guard.statements import judge_sql
 from ciguard.model.facts import Facts
 from ciguard.model.gaps import Gap, Why
@@ -13,6 +12,7 @@ from ciguard.model.report import Result
 from ciguard.model.run import Run
 from ciguard.model.sandbox import Sandbox
 from ciguard.redaction.messages import tidy
+from ciguard.run import blame
 
 
 class _Block(NamedTuple):

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from filelock import Timeout
 
+from ciguard.backend.schemas import Schemas
 from ciguard.model.errors import CiguardError, LockedError
 from ciguard.model.sandbox import Sandbox
 from ciguard.model.signals import interrupts
-from ciguard.sandbox.schemas import Schemas
 from ciguard.warehouses.protocol import Warehouse
 
 ABANDONED_AFTER = 7 * 24 * 3600

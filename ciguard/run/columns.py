@@ -5,12 +5,12 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 
 from ciguard.backend.protocol import Side
-from ciguard.build import blame
 from ciguard.model.errors import RenderError
 from ciguard.model.facts import Facts
 from ciguard.model.gaps import Gap, Why
 from ciguard.model.report import Result
 from ciguard.model.run import Run
+from ciguard.run import blame
 
 
 def read_columns(

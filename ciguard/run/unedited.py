@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Set
 
 from ciguard.backend.protocol import Side
-from ciguard.build.counterparts import Counterparts
-from ciguard.build.pairs import words_of
 from ciguard.columns.values import Value
 from ciguard.model.errors import RenderError
 from ciguard.model.facts import CompiledModel, Facts
 from ciguard.model.graph import inlined_parents, table_parents
 from ciguard.model.project import Node
+from ciguard.run.counterparts import Counterparts
+from ciguard.run.pairs import words_of
 
 
 def unedited_columns(

@@ -4,11 +4,11 @@ from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ciguard.build.likeness import Likenesses
 from ciguard.model.graph import ancestors_first, reachable
 from ciguard.model.plan import Change
 from ciguard.model.project import Node, Project
 from ciguard.model.report import Result
+from ciguard.run.likeness import Likenesses
 
 Fate = Literal["build", "spare", "wait"]
 

@@ -9,9 +9,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ciguard.backend.protocol import Side
-from ciguard.build.counterparts import Counterparts
-from ciguard.build.pairs import renamed_schemas, words_of
-from ciguard.build.unedited import unedited_columns
 from ciguard.diff.pair import Comparison, NotComparableError, Query, Table
 from ciguard.diff.variation import Steady, compare_steady
 from ciguard.model.diff import Diff
@@ -20,6 +17,9 @@ from ciguard.model.facts import Facts
 from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import inlined_parents, reachable, table_parents
 from ciguard.model.project import Node
+from ciguard.run.counterparts import Counterparts
+from ciguard.run.pairs import renamed_schemas, words_of
+from ciguard.run.unedited import unedited_columns
 from ciguard.selection.reasons import listing
 
 # Where no verdict hangs on it, a second build may take this long.

@@ -5,8 +5,6 @@ from dataclasses import replace
 from functools import partial
 
 from ciguard.backend.protocol import Job, Side
-from ciguard.build.base import why_failed
-from ciguard.build.counterparts import Counterparts
 from ciguard.diff.failing_rows import NewRows, new_rows
 from ciguard.diff.keys import choose_key
 from ciguard.diff.options import diff_options
@@ -15,6 +13,8 @@ from ciguard.model.errors import RenderError
 from ciguard.model.facts import Facts
 from ciguard.model.graph import inlined_parents, table_parents
 from ciguard.model.project import Node, Project
+from ciguard.run.base import why_failed
+from ciguard.run.counterparts import Counterparts
 from ciguard.selection.same_tests import same_test
 
 # A test's own rows may be alike whichever of the model's rows are at fault, and however many. So

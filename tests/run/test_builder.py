@@ -5,10 +5,10 @@ from types import SimpleNamespace
 import pytest
 
 from ciguard import gate as steps
-from ciguard.build.production import ASSUMED_CURRENT
 from ciguard.model.facts import Facts
 from ciguard.model.project import Relation
-from tests.build.fake_backend import FakeConnection, change, model
+from ciguard.run.production import ASSUMED_CURRENT
+from tests.run.fake_backend import FakeConnection, change, model
 
 CHAIN = [
     model("raw", "id amount"),

@@ -9,7 +9,6 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from ciguard.backend.protocol import Files, StoppedRun
-from ciguard.build.builder import Builder
 from ciguard.model.facts import BuiltColumn, CompiledModel
 from ciguard.model.graph import in_order, reachable
 from ciguard.model.plan import Change, Plan, PlannedNode
@@ -19,6 +18,7 @@ from ciguard.model.run import Outcome, Run
 from ciguard.model.settings import DiffSettings, Settings
 from ciguard.redaction.explainer import Explainer
 from ciguard.redaction.secrets import Secrets
+from ciguard.run.builder import Builder
 
 
 def model(name, code, *parents, materialized="table"):

@@ -6,11 +6,6 @@ from dataclasses import replace
 from functools import cached_property, partial
 
 from ciguard.backend.protocol import Side
-from ciguard.build import blame
-from ciguard.build.builder import Builder
-from ciguard.build.rehearsal_of_tests import rehearse_new_tests
-from ciguard.build.rehearsal_runs import Failure, Outcome, SecondRun
-from ciguard.build.rehearsal_stage import Stage, base_stage, head_stage
 from ciguard.deploy.breaks import break_finding
 from ciguard.deploy.in_place import InPlace
 from ciguard.deploy.needs import Break, NodeDeploy
@@ -22,6 +17,11 @@ from ciguard.model.graph import in_order, reachable, with_ancestors, with_descen
 from ciguard.model.plan import Change
 from ciguard.model.project import Node
 from ciguard.model.report import Finding
+from ciguard.run import blame
+from ciguard.run.builder import Builder
+from ciguard.run.rehearsal_of_tests import rehearse_new_tests
+from ciguard.run.rehearsal_runs import Failure, Outcome, SecondRun
+from ciguard.run.rehearsal_stage import Stage, base_stage, head_stage
 
 
 def unrehearsed(change: Change, built: Collection[str], facts: Facts) -> list[str]:

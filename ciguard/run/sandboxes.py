@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
+from ciguard.backend.schemas import Schemas
 from ciguard.model.sandbox import Sandbox
-from ciguard.sandbox import cleanup
-from ciguard.sandbox.schemas import Schemas
+from ciguard.run import cleanup
 from ciguard.warehouses.protocol import Warehouse
 
 

@@ -4,16 +4,16 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from ciguard.build import blame
-from ciguard.build.builder import Builder
-from ciguard.build.rehearsal_runs import SecondRun
-from ciguard.build.rehearsal_stage import head_stage
 from ciguard.deploy.breaks import break_finding
 from ciguard.deploy.in_place import InPlace
 from ciguard.deploy.needs import Break
 from ciguard.deploy.weakening import is_stricter
 from ciguard.model.facts import Facts
 from ciguard.model.gaps import Why
+from ciguard.run import blame
+from ciguard.run.builder import Builder
+from ciguard.run.rehearsal_runs import SecondRun
+from ciguard.run.rehearsal_stage import head_stage
 
 
 def rehearse_new_tests(builder: Builder, built: Collection[str], known: Facts) -> Facts:

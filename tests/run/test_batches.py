@@ -2,8 +2,8 @@
 
 import pytest
 
-from ciguard.build.batches import window_may_explain
 from ciguard.model.project import Node, TestDetails
+from ciguard.run.batches import window_may_explain
 from tests.diff.sides import model, project
 
 MODELS = [

@@ -5,9 +5,6 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from ciguard.backend.protocol import Side
-from ciguard.build.causes import other_side
-from ciguard.build.failure_location import file_text, locate_failure
-from ciguard.build.remedies import compile_command, likely_remedy
 from ciguard.jinja.error_lines import line_naming
 from ciguard.model.gaps import Why
 from ciguard.model.graph import inlined_parents
@@ -17,6 +14,9 @@ from ciguard.model.run import FailedStatement, Outcome, RefusedStatement, Run
 from ciguard.redaction.messages import LEFT_OUT, tidy
 from ciguard.redaction.source_text import counts_rows
 from ciguard.redaction.unit_tests import reads_only_fixtures
+from ciguard.run.causes import other_side
+from ciguard.run.failure_location import file_text, locate_failure
+from ciguard.run.remedies import compile_command, likely_remedy
 
 # What a generic test has found is worded for one row, and for several.
 _WHAT_WAS_FOUND = {

@@ -4,9 +4,6 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Set
 from contextlib import suppress
 
 from ciguard.backend.protocol import Form, Side
-from ciguard.build import blame
-from ciguard.build.placement import BasePlacement
-from ciguard.build.production import Production
 from ciguard.model.errors import RenderError
 from ciguard.model.facts import CompiledModel, Facts
 from ciguard.model.gaps import Gap, Why
@@ -15,6 +12,9 @@ from ciguard.model.plan import Plan
 from ciguard.model.project import Relation
 from ciguard.model.run import Run
 from ciguard.model.views import same_as_view
+from ciguard.run import blame
+from ciguard.run.placement import BasePlacement
+from ciguard.run.production import Production
 
 
 def why_failed(side: Side, run: Run, attempt: str, among: Set[str] | None = None) -> Gap | None:

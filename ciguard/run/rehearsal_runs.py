@@ -6,12 +6,12 @@ from itertools import count
 from typing import NamedTuple
 
 from ciguard.backend.protocol import Side
-from ciguard.build.rehearsal_stage import Stage
 from ciguard.deploy.relations import bound_views
 from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import in_order, reachable, with_ancestors
 from ciguard.model.project import Project, Relation
 from ciguard.model.run import Run
+from ciguard.run.rehearsal_stage import Stage
 
 # Of a node that has passed on a side, this gives the descendants that must be built on its result.
 Followers = Callable[[Side, str], Set[str]]

@@ -5,12 +5,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from ciguard.backend.protocol import Side
-from ciguard.build.blame import clause
-from ciguard.build.columns import read_columns
-from ciguard.build.counterparts import Counterparts
-from ciguard.build.pairs import Candidate, candidate, renamed_columns, words_of
-from ciguard.build.results import why_not_built
-from ciguard.build.second_build import Observed, SecondBuilds
 from ciguard.deploy.relations import Relations, is_protected
 from ciguard.diff.branches import edits_incremental_branch, edits_target_branch
 from ciguard.diff.comparison import compare, count_rows
@@ -25,6 +19,12 @@ from ciguard.model.plan import Change
 from ciguard.model.progress import Progress
 from ciguard.model.project import Node
 from ciguard.model.settings import Settings
+from ciguard.run.blame import clause
+from ciguard.run.columns import read_columns
+from ciguard.run.counterparts import Counterparts
+from ciguard.run.pairs import Candidate, candidate, renamed_columns, words_of
+from ciguard.run.results import why_not_built
+from ciguard.run.second_build import Observed, SecondBuilds
 
 
 @dataclass

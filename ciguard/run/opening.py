@@ -5,13 +5,13 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from ciguard.backend.protocol import Backend
-from ciguard.build.builder import Builder
 from ciguard.model.facts import Facts
 from ciguard.model.plan import Change
 from ciguard.model.progress import Progress
 from ciguard.model.sandbox import owner_id
-from ciguard.sandbox.kept import Ledger, kept_sandbox, ledger_file
-from ciguard.sandbox.opening import open_sandboxes
+from ciguard.run.builder import Builder
+from ciguard.run.ledger import Ledger, kept_sandbox, ledger_file
+from ciguard.run.sandboxes import open_sandboxes
 from ciguard.workspace.workspace import Workspace
 
 

@@ -1,1 +1,0 @@
-"""The throw-away schemas: making them, keeping them and dropping them."""
