@@ -24,8 +24,7 @@ from ciguard.model.report import Finding, Report, RunError
 from ciguard.model.settings import Options
 from ciguard.model.signals import interrupts, stop_on_signals
 from ciguard.redaction.printing import holding_back_prints
-from ciguard.redaction.scrubbing import scrub_report
-from ciguard.redaction.secrets import Secrets
+from ciguard.redaction.secrets import Secrets, scrub_report
 
 if TYPE_CHECKING:
     from ciguard.workspace.workspace import Workspace

@@ -1,6 +1,6 @@
 import pytest
 
-from ciguard.warehouses.struct_fields import with_fields
+from ciguard.warehouses.generic import with_fields
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from ciguard.jinja.error_lines import failing_line
 from ciguard.model.graph import reachable, table_parents
 from ciguard.model.project import Project
 from ciguard.model.run import FailedStatement
+from ciguard.model.traits import traits_of
 from ciguard.sql.clock import pin_clock
 
 # Any other materialization may put its query into a definition.
@@ -87,7 +88,7 @@ class Pinning:
         node = self._project.nodes[node_id]
         if node.materialized not in _PINNED:
             return False
-        if self._project.adapter == "postgres":
+        if not traits_of(self._project.adapter).checks_views_for_clocks:
             return True
         # What the warehouse refreshes may be refused for a clock in a view that it reads.
         readers = reachable([node_id], self._reading_through)

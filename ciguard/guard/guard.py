@@ -14,11 +14,10 @@ from ciguard.model.errors import RefusedError
 from ciguard.model.gaps import Gap, Why
 from ciguard.model.run import FailedStatement, Incidents, RefusedStatement
 from ciguard.model.sandbox import Sandbox
+from ciguard.model.traits import traits_of
 
 # What is sent in place of a statement that is skipped.
 SKIPPED = "select 1 as skipped"
-# On these adapters the guard knows every statement that dbt sends. Elsewhere it trusts dbt's own.
-_STRICT_ADAPTERS = ("duckdb", "postgres")
 
 
 class _ThreadState(threading.local):
@@ -117,7 +116,7 @@ class Guard:
             else:
                 self.note_skipped(connection, objection.what)
             return False
-        is_doubt = not objection.certain and self._adapter not in _STRICT_ADAPTERS
+        is_doubt = not objection.certain and not traits_of(self._adapter).is_strictly_guarded
         if is_doubt and not is_written_by(caller, sql, sqlglot_dialect(self._adapter)):
             return True
         return self.refuse(self._unsafe_write(objection, caller), connection)

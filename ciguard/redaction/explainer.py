@@ -1,5 +1,6 @@
 """Tells what a report may say of the errors of one side's nodes."""
 
+from ciguard.model.dialects import sqlglot_dialect
 from ciguard.model.driver_errors import causes
 from ciguard.model.errors import CancelledError, RefusedError
 from ciguard.model.project import Project
@@ -40,3 +41,28 @@ class Explainer:
                 return self.of_node(node_id, str(error), failed)
         statement = FailedStatement(sql, error) if sql else None
         return self.of_node(node_id, str(error), statement)
+
+
+def reads_only_fixtures(sql: str, adapter: str) -> bool:
+    """Tell whether a unit test's SQL reads nothing but its fixtures.
+
+    dbt replaces refs and sources, but not a table's own name, nor what a function reads.
+    """
+    import sqlglot
+    from sqlglot import exp
+    from sqlglot.optimizer.scope import traverse_scope
+
+    try:
+        query = sqlglot.parse_one(sql, dialect=sqlglot_dialect(adapter))
+        scopes = traverse_scope(query)
+    except (sqlglot.errors.SqlglotError, RecursionError):
+        return False
+    if not scopes or query.find(exp.Anonymous):
+        return False
+    for scope in scopes:
+        for source in scope.sources.values():
+            if not isinstance(source, exp.Table):
+                continue
+            if not isinstance(source.this, exp.GenerateSeries | exp.Unnest):
+                return False
+    return True

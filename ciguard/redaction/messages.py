@@ -32,6 +32,8 @@ _NOISE = re.compile(
 _TRACEBACK = re.compile(r"( *)Traceback \(most recent call last\):\n(?:\1 .*\n)*")
 _SANDBOX = re.compile(r"ciguard_[0-9a-z]+_[0-9a-f]{6}_", re.IGNORECASE)
 
+# A variable can give such a name, and may have been set from a row.
+_VARIABLE_NAME = re.compile(r"\bidentifier\s*\(|\btable\s*\(\s*\$", re.IGNORECASE)
 # These errors quote only the statement, and none of the columns that it meets.
 _ABOUT_SYNTAX = re.compile(r"Parser Error: |syntax error", re.IGNORECASE)
 # These errors of dbt's list columns and types, and nothing else.
@@ -115,7 +117,7 @@ def _warehouse_error(
     may_name_values = meets_pivot and not _ABOUT_SYNTAX.match(text)
     made_from_rows = may_name_values or ROWS_BECOME_SQL.search(statement.sql)
     quotes = traits_of(adapter).error_quotes(cause, _without_noise(statement.message))
-    if made_from_rows or quotes == "rows":
+    if made_from_rows or quotes == "rows" or _VARIABLE_NAME.search(statement.sql):
         return _with_class(known_pieces(text, source), text, cause)
     if quotes == "rows-in-quotes":
         text = _SINGLE_QUOTED.sub(lambda quoted: _if_known(quoted[0], source), text)

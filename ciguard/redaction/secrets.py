@@ -1,11 +1,13 @@
-"""Finds the run's credentials in text, however they were quoted, escaped or wrapped."""
+"""Masks the run's credentials, however they were quoted, escaped or wrapped."""
 
 import html
 import os
 import re
 from collections.abc import Iterable
+from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
+from ciguard.model.report import Report
 from ciguard.redaction.credentials import secrets_in_profile
 
 MASK = "*****"
@@ -14,6 +16,12 @@ _LINE_END = re.compile(r"[\r\n]|\\n")
 _NEVER = re.compile(r"(?!)")
 _WRAP = r"(?:[ \r]?\n[ \t]*)?"
 _BLANK = r"(?:\s|\\{1,2}[nrt]|%20|%0[AaDd]|\+)+"
+# Programs follow these fields, so a password such as `shop` must not be cut out of them.
+_IDENTIFIERS = frozenset(
+    {"id", "name", "node", "test", "parents", "path", "directory", "selector", "renamed_to"}
+    | {"command", "base", "base_commit", "target", "rule", "severity", "check", "change"}
+    | {"kind", "type", "action", "result", "full_refresh", "migration"}
+)
 
 
 class Secrets:
@@ -88,3 +96,26 @@ def _spellings(character: str) -> str:
         spellings.add(character * 2)
     longest_first = sorted(spellings, key=lambda spelling: (-len(spelling), spelling))
     return rf"\\{{0,3}}(?:{'|'.join(map(re.escape, longest_first))})"
+
+
+def scrub_report(report: Report, secrets: Secrets) -> Report:
+    """Mask the secrets in a report's fields.
+
+    It is done before rendering, since each format escapes, wraps and cuts text in its own way.
+    """
+    scrubbed: Report = _scrubbed(report, secrets)
+    return scrubbed
+
+
+def _scrubbed(value: Any, secrets: Secrets) -> Any:
+    if isinstance(value, str):
+        return secrets.scrub(value)
+    if isinstance(value, tuple):
+        return tuple(_scrubbed(item, secrets) for item in value)
+    if is_dataclass(value) and not isinstance(value, type):
+        scrubbed = {}
+        for field in fields(value):
+            if field.name not in _IDENTIFIERS:
+                scrubbed[field.name] = _scrubbed(getattr(value, field.name), secrets)
+        return replace(value, **scrubbed)
+    return value

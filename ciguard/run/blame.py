@@ -11,9 +11,9 @@ from ciguard.model.graph import inlined_parents
 from ciguard.model.project import Location, Node, Project
 from ciguard.model.report import Finding, Severity
 from ciguard.model.run import FailedStatement, Outcome, RefusedStatement, Run
+from ciguard.redaction.explainer import reads_only_fixtures
 from ciguard.redaction.messages import LEFT_OUT, tidy
 from ciguard.redaction.source_text import counts_rows
-from ciguard.redaction.unit_tests import reads_only_fixtures
 from ciguard.run.causes import other_side
 from ciguard.run.failure_location import file_text, locate_failure
 from ciguard.run.remedies import compile_command, likely_remedy
@@ -38,7 +38,9 @@ _WHAT_WAS_FOUND = {
     ),
 }
 _HIDDEN_REF = re.compile(r"depends on a node named '([^']+)'.* which was not found")
-_NO_RELATION = re.compile(r"(relation|table|schema|dataset)\b.*(does not exist|not found)", re.I)
+_NO_RELATION = re.compile(
+    r"(relation|table|schema|dataset|object)\b.*(does not exist|not found)", re.I
+)
 
 
 def node_failure(side: Side, node: Node, run: Run) -> Finding:
@@ -48,7 +50,9 @@ def node_failure(side: Side, node: Node, run: Run) -> Finding:
     if node.is_test:
         return _test_failure(side, node, run)
     cause, location = cause_and_location(side, node, run)
-    return _does_not_build(side, node, cause, location, run)
+    error = run.outcomes[node.id].message
+    statement = run.incidents.failed.get(node.id)
+    return _does_not_build(side, node, cause, location, run, error, statement)
 
 
 def build_failure(
@@ -56,7 +60,8 @@ def build_failure(
 ) -> Finding:
     """The finding for a RenderError. Its text is the `cause`, and is already fit for a report."""
     location = locate_failure(side, node, cause, cause, statement)
-    return _does_not_build(side, node, cause, location, run)
+    error = statement.message if statement else cause
+    return _does_not_build(side, node, cause, location, run, error, statement)
 
 
 def hook_failure(side: Side, message: str, run: Run) -> Finding:
@@ -158,11 +163,21 @@ def _misreported(node: Node, cause: str) -> tuple[str, str] | None:
     return hidden_ref(cause)
 
 
-def _does_not_build(side: Side, node: Node, cause: str, location: Location, run: Run) -> Finding:
-    fix = likely_remedy(node, cause, has_sql=bool(side.own_sql(node.id)))
+def _does_not_build(
+    side: Side,
+    node: Node,
+    cause: str,
+    location: Location,
+    run: Run,
+    error: str,
+    statement: FailedStatement | None,
+) -> Finding:
+    """`error` is the whole text, which may quote rows. `cause` is what may be shown of it."""
+    has_sql = bool(side.own_sql(node.id))
+    fix = likely_remedy(node, error, has_sql, side.project.adapter, statement)
     if misreported := _misreported(node, cause):
         cause, fix = misreported
-    elif _NO_RELATION.search(cause) and _reads_a_source(side, node):
+    elif _NO_RELATION.search(tidy(error)) and _reads_a_source(side, node):
         fix = (
             f"Correct the name, or give the target `{side.project.target}` that table. "
             "With `defer` in ciguard.yml, sources are read from production."
@@ -196,7 +211,8 @@ def _test_failure(side: Side, test: Node, run: Run) -> Finding:
         if test.kind == "unit_test":
             fix = f"Make its `given` and `expect` rows agree with the columns of {subject}."
         else:
-            fix = likely_remedy(test, cause, has_sql=test.id in run.incidents.failed)
+            sent = run.incidents.failed.get(test.id)
+            fix = likely_remedy(test, outcome.message, bool(sent), side.project.adapter, sent)
     elif test.kind == "unit_test":
         message = f"{subject} fails its unit test {test.name}: {_difference(side, test, outcome)}"
         fix = f"Mend {subject}, or the rows under `expect` if the new result is meant."

@@ -7,7 +7,7 @@ from pathlib import Path
 from ciguard.backend.entry import CachedResult, find_profile
 from ciguard.lint import sqlfmt
 from ciguard.model.report import Report
-from ciguard.redaction.scrubbing import scrub_report
+from ciguard.redaction.secrets import scrub_report
 from ciguard.reports import json_report
 from ciguard.shortcuts.idle import SETTINGS_FILES, active_paths
 from ciguard.workspace import package_files

@@ -168,10 +168,34 @@ class GenericWarehouse:
 
     def _described(self, columns: Collection[Any]) -> Columns:
         """Turn the adapter's columns into ciguard's, with a column for each struct field."""
-        from ciguard.warehouses.struct_fields import with_fields  # sqlglot is slow to import.
-
         dialect = sqlglot_dialect(self.adapter.type())
         described: list[BuiltColumn] = []
         for column in columns:
             described += with_fields(column.name, str(column.data_type), dialect)
         return tuple(described)
+
+
+def with_fields(name: str, kind: str, dialect: str | None) -> Iterator[BuiltColumn]:
+    """Yield a column, and then its fields at any depth, also those in an array's structs."""
+    yield BuiltColumn(name, kind.lower())
+    if "struct" in kind.lower() or "row(" in kind.lower():
+        from sqlglot import exp  # It is slow to import.
+        from sqlglot.errors import SqlglotError
+
+        try:
+            parsed = exp.DataType.build(kind, dialect=dialect, udt=True)
+        except SqlglotError:
+            return
+        yield from _fields(name, parsed, dialect)
+
+
+def _fields(parent: str, kind: Any, dialect: str | None) -> Iterator[BuiltColumn]:
+    while kind.is_type("array") and kind.expressions:
+        kind = kind.expressions[0]
+    if not kind.is_type("struct"):
+        return
+    for field in kind.expressions:
+        if field.key == "columndef" and field.kind:
+            name = f"{parent}.{field.name}"
+            yield BuiltColumn(name, field.kind.sql(dialect).lower(), parent)
+            yield from _fields(name, field.kind, dialect)

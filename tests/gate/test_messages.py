@@ -8,6 +8,7 @@ from ciguard.dbt.core.subqueries import name_subqueries
 from ciguard.jinja.error_lines import failing_line, line_in_template, source_line
 from ciguard.model.run import FailedStatement
 from ciguard.model.sandbox import Sandbox
+from ciguard.redaction.explainer import reads_only_fixtures
 from ciguard.redaction.messages import (
     LEFT_OUT,
     outage_message,
@@ -16,7 +17,6 @@ from ciguard.redaction.messages import (
     without_quoted_data,
 )
 from ciguard.redaction.source_text import SourceText
-from ciguard.redaction.unit_tests import reads_only_fixtures
 
 
 def said(message, code="select email from people", adapter="other", sent=None):

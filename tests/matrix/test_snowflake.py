@@ -56,6 +56,18 @@ def test_an_outage_is_not_blamed_on_the_change(stage):
         assert words in run.json["error"]["message"]
 
 
+def test_a_compile_error_keeps_its_cause_and_its_fix(stage):
+    stage.repo.append(STG_ORDERS, "where id > 42\n")
+    cause = "[ORDERS.ID] is not a valid group by expression"
+    stage.server.script(errors={"id > 42": (979, "42601", f"SQL compilation error:\n{cause}")})
+
+    run = stage.json("check")
+
+    [failure] = [finding for finding in run.json["findings"] if finding["rule"] == "build-failed"]
+    assert failure["message"].endswith(cause), run
+    assert "`group by`" in failure["fix"]
+
+
 def grants(*rows):
     selects = [
         f"""select '{privilege}' as "privilege", '{kind}' as "granted_on", '{name}' as "name" """

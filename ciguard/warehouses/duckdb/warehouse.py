@@ -40,14 +40,14 @@ def _columns_of(rows: list[tuple[Any, ...]]) -> Columns:
     """Return the columns for rows that each start with a name and a type."""
     columns = []
     for name, kind, *_ in rows:
-        columns += _with_fields(name, kind)
+        columns += _with_own_fields(name, kind)
     return tuple(columns)
 
 
-def _with_fields(name: str, kind: str, parent: str | None = None) -> list[BuiltColumn]:
+def _with_own_fields(name: str, kind: str, parent: str | None = None) -> list[BuiltColumn]:
     """Return a column, and then its fields at any depth, as DuckDB itself reads its type.
 
-    Unlike `struct_fields.with_fields`, it keeps DuckDB's own names for the fields' types, and does
+    Unlike `generic.with_fields`, it keeps DuckDB's own names for the fields' types, and does
     not look into a list of structs.
     """
     columns = [BuiltColumn(name, kind.lower(), parent)]
@@ -55,5 +55,5 @@ def _with_fields(name: str, kind: str, parent: str | None = None) -> list[BuiltC
         import duckdb
 
         for field, field_kind in duckdb.sqltype(kind).children:
-            columns += _with_fields(f"{name}.{field}", str(field_kind), name)
+            columns += _with_own_fields(f"{name}.{field}", str(field_kind), name)
     return columns
