@@ -74,7 +74,7 @@ def qualified(
 ) -> tuple[exp.Expr, bool]:
     """Resolves the names in a model's query, and says whether all its parents were found.
 
-    `tables` has each parent's row under its `table_name`. Raises SqlglotError.
+    `tables` has each parent's row under its `parent_alias`. Raises SqlglotError.
     """
     schema: dict[str, object] = {}
     for name, table in tables.items():
@@ -96,7 +96,7 @@ def qualified(
     return query, found_all_parents
 
 
-def table_name(adapter: str, number: int) -> str:
+def parent_alias(adapter: str, number: int) -> str:
     """The plain name that stands for a model's parent while its query is analysed."""
     return column_key(adapter, f"ciguard_parent_{number}", False)
 
@@ -118,7 +118,7 @@ def _parent_rows(
                 fields[parent, column.name.lower()] = value
             else:
                 columns.append((column_key(adapter, column.name, True), value))
-        name = table_name(adapter, number)
+        name = parent_alias(adapter, number)
         if columns:
             tables[name] = Row(tuple(columns))
         else:
@@ -130,7 +130,7 @@ def _name_parents(query: exp.Expr, adapter: str, model: CompiledModel) -> bool:
     """Gives each parent its plain name in the query, and says whether all were found."""
     relations = {}
     for number, relation in enumerate(model.parents.values()):
-        relations[table_name(adapter, number)] = relation
+        relations[parent_alias(adapter, number)] = relation
     missing = set(relations)
     files = []
     for table in list(query.find_all(exp.Table)):

@@ -20,7 +20,7 @@ def open_project(options: Options, secrets: Secrets) -> Workspace:
 
     # Without a setting that needs them, an idle change need not wait for the rules' imports.
     from ciguard.rules.catalog import rules_in_use
-    from ciguard.rules.schemas import rule_schemas
+    from ciguard.rules.scope import rule_schemas
 
     plugins = find_plugins(workspace)
     schemas = rule_schemas(rules_in_use(replace(workspace.settings, plugins=plugins)))

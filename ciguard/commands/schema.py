@@ -6,7 +6,7 @@ from ciguard.commands import Output
 from ciguard.commands.opening import settings_for_manual
 from ciguard.model.settings import Options
 from ciguard.rules.catalog import rules_in_use
-from ciguard.rules.schemas import rule_schemas
+from ciguard.rules.scope import rule_schemas
 from ciguard.workspace.settings_file import settings_schema
 
 

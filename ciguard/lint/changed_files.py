@@ -92,7 +92,7 @@ class ChangeLinter:
         return ids
 
     def lint(self, nodes: Sequence[Node], render_for: RenderFor) -> Facts:
-        from ciguard.lint.running import lint_nodes
+        from ciguard.lint.violations import lint_nodes
 
         self.progress.phase("Linting")
         files, adapter = self.backend.head_files(), self.change.head.adapter

@@ -6,17 +6,16 @@ from functools import cache
 
 from ciguard.model.plugins import Plugin
 from ciguard.model.settings import Settings
-from ciguard.rules import (
+from ciguard.rules.built_in import (
     column_conventions,
     conventions,
     data,
     dataflow,
     deploy,
     documentation,
-    hard_coded,
-    lint,
     orphans,
     reported,
+    sql_files,
 )
 from ciguard.rules.declaration import Rule
 from ciguard.rules.plugins import load_rules
@@ -31,8 +30,7 @@ _MODULES = (
     documentation,
     conventions,
     column_conventions,
-    hard_coded,
-    lint,
+    sql_files,
 )
 
 

@@ -12,22 +12,22 @@ from ciguard.model.plan import Change
 from ciguard.model.project import Location, Node
 from ciguard.model.report import ColumnChange, Finding, Severity, Waiver
 from ciguard.model.settings import Settings
-from ciguard.rules.catalog import RULES, rules_in_use
-from ciguard.rules.checking import check
-from ciguard.rules.context import Context, Subject
-from ciguard.rules.dataflow import sensitive_unmarked
-from ciguard.rules.declaration import Problem, Rule
-from ciguard.rules.inspection import neighbours, touched_exposures
-from ciguard.rules.lint import lint, lint_problem
-from ciguard.rules.notices import mark_notices, waiver_notices
-from ciguard.rules.order import by_importance
-from ciguard.rules.orphans import (
+from ciguard.rules.built_in.dataflow import sensitive_unmarked
+from ciguard.rules.built_in.orphans import (
     OrphanExplainer,
     files_to_search,
     old_orphans,
     orphans,
     yaml_orphan,
 )
+from ciguard.rules.built_in.sql_files import lint, lint_problem
+from ciguard.rules.catalog import RULES, rules_in_use
+from ciguard.rules.checking import check
+from ciguard.rules.context import Context, Subject
+from ciguard.rules.declaration import Problem, Rule
+from ciguard.rules.inspection import neighbours, touched_exposures
+from ciguard.rules.notices import mark_notices, waiver_notices
+from ciguard.rules.order import by_importance
 from ciguard.rules.scope import applies, judges, severity_of
 from ciguard.rules.waivers import Waivers, how_to_waive
 from ciguard.yaml.positions import Positions

@@ -166,7 +166,7 @@ def _download_key(exported: Path, cli_vars: str | None) -> str:
     versions = []
     for entry in entries:
         version = entry.get("revision", entry.get("version"))
-        versions.append(package_files.render(version))
+        versions.append(package_files.rendered_value(version))
     vars_read = cli_vars if re.search(r"\bvar\(", repr(entries)) else None
     inputs = (third_party_key(exported), versions, vars_read)
     return hashlib.sha256(repr(inputs).encode()).hexdigest()[:32]

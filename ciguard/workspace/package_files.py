@@ -28,7 +28,7 @@ def read_mapping(path: Path) -> dict[str, Any]:
     return content if isinstance(content, dict) else {}
 
 
-def render(value: object) -> str:
+def rendered_value(value: object) -> str:
     """Give a value with its Jinja rendered, or as it is written if that fails."""
     text = str(value)
     if "{{" not in text and "{%" not in text:
@@ -44,7 +44,7 @@ def render(value: object) -> str:
 
 def project_name(project_dir: Path) -> str | None:
     name = read_mapping(project_dir / PROJECT_FILE).get("name")
-    return render(name) if name else None
+    return rendered_value(name) if name else None
 
 
 def install_dir(project_dir: Path) -> Path:
@@ -128,4 +128,4 @@ def _entries(path: Path) -> list[Declaration]:
 
 
 def _join(project_dir: Path, path: object) -> Path:
-    return Path(os.path.normpath(project_dir / Path(render(path)).expanduser()))
+    return Path(os.path.normpath(project_dir / Path(rendered_value(path)).expanduser()))

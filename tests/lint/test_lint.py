@@ -6,8 +6,8 @@ import jinja2
 import pytest
 
 from ciguard.lint.formatting import format_file
-from ciguard.lint.running import lint_nodes
 from ciguard.lint.templating import render_nodes
+from ciguard.lint.violations import lint_nodes
 from ciguard.model.errors import CiguardError, RenderError
 from ciguard.model.project import Node
 

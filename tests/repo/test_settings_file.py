@@ -7,7 +7,7 @@ from ciguard.model.errors import CiguardError
 from ciguard.model.settings import GIB, RuleSettings, Settings
 from ciguard.rules.catalog import RULES
 from ciguard.rules.manual import example_setting
-from ciguard.rules.schemas import rule_schemas
+from ciguard.rules.scope import rule_schemas
 from ciguard.workspace.settings_file import parse_settings, settings_schema
 
 RULE_SCHEMAS = rule_schemas(RULES)

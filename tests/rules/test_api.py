@@ -14,7 +14,7 @@ from ciguard.model.plugins import Plugin, PluginFile
 from ciguard.model.project import Exposure, Node
 from ciguard.rules.catalog import rules_in_use
 from ciguard.rules.inspection import nodes_to_inspect, to_inspect_if_spared
-from ciguard.rules.schemas import rule_schemas
+from ciguard.rules.scope import rule_schemas
 from ciguard.workspace.settings_file import parse_settings
 from tests.rules.sketch import change, found, project, settings_with, sides, verdict, verdict_on
 from tests.support import ROOT

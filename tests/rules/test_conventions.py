@@ -7,10 +7,10 @@ from ciguard.commands import rules as command
 from ciguard.model.errors import CiguardError
 from ciguard.model.project import Node, TestDetails
 from ciguard.model.settings import Options
+from ciguard.rules.built_in.written_tables import written_tables
 from ciguard.rules.catalog import RULES
 from ciguard.rules.manual import page
 from ciguard.rules.scope import is_under
-from ciguard.rules.written_tables import written_tables
 from tests.rules.sketch import change, found, project, verdict, verdict_on
 from tests.support import ROOT
 
@@ -231,7 +231,7 @@ def test_the_rules_command(tmp_path, monkeypatch):
 
 def test_the_catalog_has_the_rules_of_every_module():
     written = set()
-    for module in (ROOT / "ciguard/rules").glob("*.py"):
+    for module in (ROOT / "ciguard/rules/built_in").glob("*.py"):
         code = module.read_text("utf-8")
         written.update(re.findall(r'^@built_in\(\s*"([\w-]+)"', code, re.MULTILINE))
     assert "model-name" in written

@@ -7,7 +7,7 @@ from ciguard.columns.tracing import trace
 from ciguard.model.diff import ColumnDiff, Diff, NullCounts, RowCounts
 from ciguard.model.gaps import Why
 from ciguard.model.settings import Settings
-from ciguard.rules.data import data_changed
+from ciguard.rules.built_in.data import data_changed
 from tests.rules import sketch
 
 BASE = {"a.sql": "select 1 as id, 2 as pay", "b.sql": "select id, pay * 2 as cost from @a"}

@@ -5,7 +5,7 @@ from sqlglot import Dialect
 
 from ciguard.jinja.error_lines import line_naming
 from ciguard.jinja.text import blanked
-from ciguard.rules.written_tables import written_tables
+from ciguard.rules.built_in.written_tables import written_tables
 from ciguard.sql.quoting import quoting_of
 
 DIALECTS = """

@@ -55,7 +55,7 @@ def is_required_by(project_dir: Path) -> bool:
     required = settings.get("require-dbt-version")
     if not isinstance(required, list):
         required = [required]
-    return any(_AT_LEAST_2.search(package_files.render(bound)) for bound in required)
+    return any(_AT_LEAST_2.search(package_files.rendered_value(bound)) for bound in required)
 
 
 def _versions_in(folders: list[str]) -> Iterator[str]:

@@ -20,7 +20,6 @@ from ciguard.warehouses.access import NO_PRODUCTION, Access
 from ciguard.warehouses.bigquery.costs import Meter, reason
 from ciguard.warehouses.gateway import Gateway
 from ciguard.warehouses.outages import OutageKind
-from ciguard.workspace.package_files import render
 
 # Left alone, the client waits without end for an answer, and tries again for ten minutes.
 _PATIENCE_SECONDS = 60

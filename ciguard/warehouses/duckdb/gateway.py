@@ -19,7 +19,7 @@ from ciguard.warehouses.duckdb.enforcer import DuckDBEnforcer
 from ciguard.warehouses.duckdb.python_session import confined_python_models
 from ciguard.warehouses.gateway import Gateway
 from ciguard.warehouses.outages import DISK_FULL, OutageKind
-from ciguard.workspace.package_files import render
+from ciguard.workspace.package_files import rendered_value
 
 # Older adapters keep a snapshot's changes in a lasting table of the default schema.
 _SNAPSHOT_STAGING = re.compile(r'\b(create)(?=\s+table\s+"?\w+__dbt_tmp\d+"?\s)')
@@ -171,7 +171,9 @@ class DuckDBGateway(Gateway):
             return Access(False, f"Production is on {kind}, not in this database.")
         writable = [self.credentials.path]
         writable += [attached.path for attached in self._attachments if not attached.read_only]
-        if self._file(render(production.get("path") or ":memory:")) in map(self._file, writable):
+        if self._file(rendered_value(production.get("path") or ":memory:")) in map(
+            self._file, writable
+        ):
             return Access(True, "The target opens production's database, and DuckDB has no roles.")
         return Access(False, "The target does not open production's database for writing.")
 

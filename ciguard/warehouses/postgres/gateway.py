@@ -10,7 +10,7 @@ from ciguard.warehouses.access import Access, is_own_schema, listed
 from ciguard.warehouses.gateway import Gateway
 from ciguard.warehouses.outages import OutageKind, is_transport_error, outage_by_sqlstate
 from ciguard.warehouses.postgres.enforcer import PostgresEnforcer
-from ciguard.workspace.package_files import render
+from ciguard.workspace.package_files import rendered_value
 
 _WRITABLE_SCHEMAS = """
     select distinct nspname
@@ -51,7 +51,7 @@ class SharedServerGateway(Gateway):
         A project can give production's schemas any name, so all but the target's own count.
         """
         database, target_schema = self.credentials.database, self.credentials.schema
-        production_schema = render(production.get("schema", ""))
+        production_schema = rendered_value(production.get("schema", ""))
         others = []
         for (schema,) in self.rows(_WRITABLE_SCHEMAS):
             if not is_own_schema(schema, target_schema, production_schema):

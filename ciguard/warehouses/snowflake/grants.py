@@ -7,7 +7,7 @@ from typing import Any
 from ciguard.sql.tokens import first_statement
 from ciguard.warehouses.access import Access, is_own_schema, listed
 from ciguard.warehouses.gateway import Gateway
-from ciguard.workspace.package_files import render
+from ciguard.workspace.package_files import rendered_value
 
 # Stands for every database of the account, or for every schema of a database.
 EVERY = "*"
@@ -21,8 +21,8 @@ def write_access(gateway: Gateway, production: Mapping[str, Any]) -> Access:
     """
     own_database = gateway.credentials.database.lower()
     own_schema = gateway.credentials.schema.lower()
-    production_database = render(production.get("database", own_database)).lower()
-    production_schema = render(production.get("schema", "")).lower()
+    production_database = rendered_value(production.get("database", own_database)).lower()
+    production_schema = rendered_value(production.get("schema", "")).lower()
     others = []
     for database, schema in sorted(_writable_schemas(gateway)):
         # Each user has a personal database.

@@ -6,7 +6,7 @@ from ciguard.columns.renames import guess_by_name
 from ciguard.model.dialects import stored_name
 from ciguard.model.gaps import Gap, Why
 from ciguard.model.report import ColumnChange
-from ciguard.rules.column_origin import rename_remark
+from ciguard.rules.built_in.column_origin import rename_remark
 from ciguard.rules.context import Subject
 from ciguard.rules.declaration import Problem, built_in
 from ciguard.sql.type_families import type_family, types_disagree

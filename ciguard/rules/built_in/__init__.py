@@ -1,0 +1,1 @@
+"""ciguard's own rules. `ciguard.rules.catalog` lists the modules that define them."""
