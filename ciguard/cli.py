@@ -193,17 +193,17 @@ def _docs(invocation: Invocation, check: bool, prune: bool, types: bool) -> Outp
 @_command("lint", _change, _state, _reports, _dbt)
 def _lint(invocation: Invocation) -> Output:
     """Run sqlfluff on the changed SQL."""
-    from ciguard.commands.lint import run
+    from ciguard.commands.sql_files import lint
 
-    return invocation.in_project(run)
+    return invocation.in_project(lint)
 
 
 @_command("format", _change, _state, _reports, _dbt)
 def _format(invocation: Invocation) -> Output:
     """Tidy the layout of the changed SQL."""
-    from ciguard.commands.format import run
+    from ciguard.commands.sql_files import format_sql
 
-    return invocation.in_project(run)
+    return invocation.in_project(format_sql)
 
 
 @_command(
@@ -249,9 +249,9 @@ def _init(
 @_command("cache", _dbt)
 def _cache(invocation: Invocation) -> Output:
     """Parse the project, so that CI's later runs start warm. Needs no warehouse."""
-    from ciguard.commands.cache import run
+    from ciguard.commands.upkeep import cache
 
-    return invocation.in_project(run)
+    return invocation.in_project(cache)
 
 
 @_command("doctor", _base, _dbt)
@@ -271,25 +271,25 @@ def _doctor(invocation: Invocation) -> Output:
 )
 def _clean(invocation: Invocation, receipts: bool) -> Output:
     """Drop sandboxes that were left behind, and your personal ones."""
-    from ciguard.commands.clean import run
+    from ciguard.commands.upkeep import clean
 
-    return invocation.in_project(run, receipts)
+    return invocation.in_project(clean, receipts)
 
 
 @_command("rules", click.argument("name", required=False), _project_dir)
 def _rules(invocation: Invocation, name: str | None) -> Output:
     """List the rules, or explain one."""
-    from ciguard.commands.rules import run
+    from ciguard.commands.manual import list_rules
 
-    return run(name, invocation.options)
+    return list_rules(name, invocation.options)
 
 
 @_command("schema", _project_dir)
 def _schema(invocation: Invocation) -> Output:
     """Print the JSON Schema of ciguard.yml, for an editor."""
-    from ciguard.commands.schema import run
+    from ciguard.commands.manual import print_schema
 
-    return run(invocation.options)
+    return print_schema(invocation.options)
 
 
 def main() -> None:

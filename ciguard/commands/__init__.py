@@ -1,4 +1,4 @@
-"""One module for each command. `cli` calls its `run`, and `main` shows the Output."""
+"""The commands. `cli` calls one of these functions, and `main` shows the Output."""
 
 from dataclasses import dataclass
 

@@ -1,16 +1,13 @@
 """Opens a project for a command: loads its own rules, and holds its settings to all the rules."""
 
 from dataclasses import replace
-from pathlib import Path
 
-from ciguard.model.errors import CiguardError
 from ciguard.model.profile import Profile
-from ciguard.model.settings import Options, Settings
+from ciguard.model.settings import Options
 from ciguard.redaction.secrets import Secrets
-from ciguard.workspace.git import open_repository
 from ciguard.workspace.plugin_files import find_plugins
 from ciguard.workspace.settings_file import read_settings
-from ciguard.workspace.workspace import Workspace, find_project, open_workspace
+from ciguard.workspace.workspace import Workspace, open_workspace
 
 
 def open_project(options: Options, secrets: Secrets) -> Workspace:
@@ -28,28 +25,9 @@ def open_project(options: Options, secrets: Secrets) -> Workspace:
     return replace(workspace, settings=replace(settings, plugins=plugins))
 
 
-def settings_for_manual(options: Options) -> Settings:
-    """Give the settings with their plugins, for a command that also works outside a project.
-
-    The rules' names are not checked, since such a command is how one learns the right ones.
-    """
-    if options.project_dir is None and not _is_in_project(Path.cwd().resolve()):
-        return Settings()
-    workspace = open_workspace(options)
-    return replace(workspace.settings, plugins=find_plugins(workspace))
-
-
 def unused_production(workspace: Workspace, profile: Profile) -> str | None:
     """A target that seems to be production, where the run builds elsewhere and defers to none."""
     if workspace.settings.defer or workspace.options.state:
         return None
     target = profile.production_target(defer=None)
     return None if target == profile.target else target
-
-
-def _is_in_project(folder: Path) -> bool:
-    try:
-        find_project(open_repository(folder), folder)
-    except CiguardError:
-        return False
-    return True

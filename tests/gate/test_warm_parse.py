@@ -16,7 +16,7 @@ import pytest
 import yaml
 
 from ciguard.backend.entry import open_backend
-from ciguard.commands import cache as cache_command
+from ciguard.commands import upkeep
 from ciguard.dbt.core import invocation
 from ciguard.dbt.core.installation import installed_version
 from ciguard.model.errors import ParseError
@@ -442,7 +442,7 @@ def test_a_model_that_the_clock_enables_appears(repo, monkeypatch):
 
 def renew_cache(**options):
     try:
-        return cache_command.run(open_workspace(Options(**options)), Progress()).text
+        return upkeep.cache(open_workspace(Options(**options)), Progress()).text
     finally:
         gc.unfreeze()
 

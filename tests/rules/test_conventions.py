@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from ciguard.commands import rules as command
+from ciguard.commands.manual import list_rules
 from ciguard.model.errors import CiguardError
 from ciguard.model.project import Node, TestDetails
 from ciguard.model.settings import Options
@@ -222,10 +222,10 @@ def test_the_rules_page_is_current():
 
 def test_the_rules_command(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert all(f"\n{name} " in "\n" + command.run(None, Options()).text for name in RULES)
-    assert "layers: [" in command.run("layer-order", Options()).text
+    assert all(f"\n{name} " in "\n" + list_rules(None, Options()).text for name in RULES)
+    assert "layers: [" in list_rules("layer-order", Options()).text
     with pytest.raises(CiguardError) as error:
-        command.run("colum-stale", Options())
+        list_rules("colum-stale", Options())
     assert "`column-stale`" in error.value.fix
 
 

@@ -1,4 +1,4 @@
-"""`ciguard clean`: drop the sandboxes that nobody needs, or the receipts that have merged."""
+"""`ciguard clean` and `ciguard cache`: look after what lasts from one run to the next."""
 
 from pathlib import Path
 
@@ -12,7 +12,8 @@ from ciguard.run import cleanup
 from ciguard.workspace.workspace import Workspace
 
 
-def run(workspace: Workspace, progress: Progress, receipts: bool) -> Output:
+def clean(workspace: Workspace, progress: Progress, receipts: bool) -> Output:
+    """Drop the sandboxes that nobody needs, or the receipts that have merged."""
     if receipts:
         return _remove_merged_receipts(workspace)
     return _drop_sandboxes(workspace, progress)
@@ -49,3 +50,15 @@ def _drop_sandboxes(workspace: Workspace, progress: Progress) -> Output:
     if not lines:
         return Output("No sandboxes to drop.")
     return Output("\n".join(lines))
+
+
+def cache(workspace: Workspace, progress: Progress) -> Output:
+    """Parse the project, so that later runs on other branches start warm."""
+    with open_backend(workspace, progress, offline=True) as backend:
+        is_kept = backend.renew_cache()
+    if is_kept:
+        return Output(f"The project is parsed. Its cache is in {workspace.cache_dir}.")
+    return Output(
+        "The project is parsed, but no cache is kept: a setting outside its models reads "
+        f"the clock, or {workspace.cache_dir} cannot be written."
+    )
