@@ -15,7 +15,7 @@ from ciguard.dbt.core import patches
 from ciguard.dbt.core.installation import installed_distributions
 from ciguard.dbt.core.parse_cache import PARSE_FILE, ParseCache
 from ciguard.dbt.core.safe_edits import SafeEdits, UnsafeEditError
-from ciguard.dbt.core.speedups import finding_secrets_once, parsing_macros_once, validating_once
+from ciguard.dbt.core.speedups import quick_parse
 from ciguard.dbt.core.variables import VariableReads, named_in, watch_clock
 from ciguard.dbt.sealing import METADATA_VARIABLES, Seal
 from ciguard.model.digest import plain_data
@@ -62,14 +62,10 @@ def safe_partial_parsing(reads: VariableReads, cache: ParseCache | None) -> Iter
 
     with (
         watch_clock() as clock_files,
-        parsing_macros_once(),
-        validating_once(),
-        finding_secrets_once(),
+        quick_parse(),
         _comparing_contents(),
         patches.LOAD_MANIFEST.around(load),
         patches.WRITE_PARSE_CACHE.around(write),
-        # Each run gets a `graph` of its own, and only if a template looks.
-        patches.BUILD_FLAT_GRAPH.around(lambda *_: None),
     ):
         yield
 

@@ -124,25 +124,16 @@ NORMALIZE_FILE = Patch(
     "dbt.parser.read_files", "normalize_file_contents", "White space counts.", since=(1, 12)
 )
 
-# Speed
-BUILD_FLAT_GRAPH = Patch(
-    "dbt.contracts.graph.manifest:Manifest", "build_flat_graph", "`graph` is made on demand."
-)
+# Speed. Each saves at least 2% of the processor time of a `check` of 200 models, cold or warm.
 VALIDATE_CONFIG = Patch(
     "dbt_common.dataclass_schema:dbtClassMixin",
     "validate",
     "Equal configs are validated once.",
-    since=(1, 8),
+    optional=True,
 )
-PARSE_JINJA = Patch("jinja2:Environment", "parse", "A macro is parsed once.")
+PARSE_JINJA = Patch("jinja2:Environment", "parse", "A macro is parsed once.", optional=True)
 SCHEMA_DEFAULT = Patch(
     "mashumaro.jsonschema.schema", "_default", "A plain default needs no class.", optional=True
-)
-FIND_PLUGINS = Patch(
-    "dbt.plugins.manager:PluginManager",
-    "get_prefixed_modules",
-    "Plugins are looked for once.",
-    optional=True,
 )
 FLAG_SOURCE = Patch(
     "dbt_common.behavior_flags:BehaviorFlagRendered",

@@ -3,7 +3,7 @@
 import gc
 import re
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -37,52 +37,46 @@ def quick_commands() -> Iterator[None]:
 
     with (
         patches.SCHEMA_DEFAULT.around(serialize_unless_plain),
-        patches.FIND_PLUGINS.wrapped(lambda find: staticmethod(cache(find))),
         # Only the text of a deprecation warning shows this name.
         patches.FLAG_SOURCE.wrapped(lambda _: staticmethod(lambda: "dbt.adapters")),
     ):
         yield
 
 
-def finding_secrets_once() -> AbstractContextManager[None]:
-    """Each error of dbt's searches the environment, and naming a node raises and catches some."""
-    return patches.ENV_SECRETS.wrapped(cache)
-
-
 @contextmanager
-def validating_once() -> Iterator[None]:
+def quick_parse() -> Iterator[None]:
+    """Cut the work that a parse does again and again."""
+    with (
+        patches.PARSE_JINJA.around(_parse_unless_known),
+        patches.VALIDATE_CONFIG.wrapped(_validating_once),
+        # Each error of dbt's searches the environment, and naming a node raises and catches some.
+        patches.ENV_SECRETS.wrapped(cache),
+    ):
+        yield
+
+
+def _validating_once(dbts_validate: Any) -> Any:
     """Validate equal configs once. dbt holds every node's against a JSON Schema."""
+    validate = dbts_validate.__func__
     valid = set()
 
-    def remembering(dbts_validate: Any) -> Any:
-        validate = dbts_validate.__func__
+    def validate_unless_known(kind: type, data: Any) -> None:
+        if not kind.__name__.endswith("Config"):
+            validate(kind, data)
+            return
+        key = (kind, repr(data))
+        if key not in valid:
+            validate(kind, data)
+            valid.add(key)
 
-        def validate_unless_known(kind: type, data: Any) -> None:
-            if not kind.__name__.endswith("Config"):
-                validate(kind, data)
-                return
-            key = (kind, repr(data))
-            if key not in valid:
-                validate(kind, data)
-                valid.add(key)
-
-        return classmethod(validate_unless_known)
-
-    with patches.VALIDATE_CONFIG.wrapped(remembering):
-        yield
+    return classmethod(validate_unless_known)
 
 
-@contextmanager
-def parsing_macros_once() -> Iterator[None]:
+def _parse_unless_known(parse: Any, jinja: Any, source: str, *more: Any, **named: Any) -> Any:
     """Build each macro's syntax tree once. A full parse builds it twice, only to look at it."""
-
-    def parse_unless_known(parse: Any, jinja: Any, source: str, *more: Any, **named: Any) -> Any:
-        if more or named or not _MACRO_BLOCK.match(source):
-            return parse(jinja, source, *more, **named)
-        key = (type(jinja), source)
-        if key not in _macro_trees:
-            _macro_trees[key] = parse(jinja, source)
-        return _macro_trees[key]
-
-    with patches.PARSE_JINJA.around(parse_unless_known):
-        yield
+    if more or named or not _MACRO_BLOCK.match(source):
+        return parse(jinja, source, *more, **named)
+    key = (type(jinja), source)
+    if key not in _macro_trees:
+        _macro_trees[key] = parse(jinja, source)
+    return _macro_trees[key]
