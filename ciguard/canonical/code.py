@@ -7,10 +7,10 @@ from typing import Literal, NamedTuple
 from jinja2 import nodes
 
 from ciguard.canonical.jinja import dump
-from ciguard.canonical.printing import may_leave_open
+from ciguard.canonical.open_quotes import may_leave_open
 from ciguard.canonical.python import canonical_python, python_config
 from ciguard.canonical.sql import canonical_sql
-from ciguard.canonical.sql_tokens import Unprovable, dialect_of
+from ciguard.canonical.sql_tokens import Unprovable, engine_of
 from ciguard.jinja.limits import check_code
 from ciguard.jinja.parsing import called_name, parse
 
@@ -50,10 +50,10 @@ def canonical_body(code: str, language: str, adapter: str, prints: Prints) -> st
     split = split_config(code)
     if split is None:
         return ascii(code)
-    dialect = dialect_of(adapter)
-    if language == "sql" and prints != "open" and not may_leave_open(code, dialect, itself=False):
+    engine = engine_of(adapter)
+    if language == "sql" and prints != "open" and not may_leave_open(code, engine, itself=False):
         try:
-            return canonical_sql(split.body, dialect, tags_closed=prints == "closed")
+            return canonical_sql(split.body, engine, tags_closed=prints == "closed")
         except Unprovable:
             pass
     return dump(split.body)

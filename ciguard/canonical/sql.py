@@ -6,11 +6,11 @@ from collections.abc import Sequence, Set
 from jinja2 import nodes
 
 from ciguard.canonical.jinja import dump
-from ciguard.canonical.printing import provable_outline
+from ciguard.canonical.open_quotes import provable_outline
 from ciguard.canonical.sql_columns import pivot_clauses, unnamed_columns
 from ciguard.canonical.sql_keywords import keyword_indexes
 from ciguard.canonical.sql_layout import dashed_name_parts, meaning_of_gap, neighbours
-from ciguard.canonical.sql_tokens import Dialect, Token, Unprovable, tokenize
+from ciguard.canonical.sql_tokens import Engine, Token, Unprovable, tokenize
 
 _GLUABLE = ("word", "number", "print", "relation")
 # This matches a select item that only names columns, such as `t.a`, `distinct "b"` or `t.*`.
@@ -19,7 +19,7 @@ _NOT_COMPUTED = re.compile(
 )
 
 
-def canonical_sql(statements: Sequence[nodes.Node], dialect: Dialect, tags_closed: bool) -> str:
+def canonical_sql(statements: Sequence[nodes.Node], engine: Engine, tags_closed: bool) -> str:
     """Write a query's template out without its layout, or raise `Unprovable`.
 
     `tags_closed` says that no tag can print an open quote or comment.
@@ -32,18 +32,18 @@ def canonical_sql(statements: Sequence[nodes.Node], dialect: Dialect, tags_close
         texts.append(text)
         if tag is not None:
             tags.append(tag)
-    tokens = tokenize("".join(texts), dialect)
+    tokens = tokenize("".join(texts), engine)
     columns = unnamed_columns(tokens)
     unnamed: set[int] = set().union(*columns)
     dashed: set[int] = set()
-    if dialect.dashed_names:
+    if engine.dashed_names:
         dashed = dashed_name_parts(tokens)
-    gaps, glued = _read_gaps(tokens, dialect, tags_closed, unnamed, dashed)
+    gaps, glued = _read_gaps(tokens, engine, tags_closed, unnamed, dashed)
 
     spellings = [token.text for token in tokens]
-    for index in _caseless_words(tokens, dialect, columns, unnamed) - glued - dashed:
+    for index in _caseless_words(tokens, engine, columns, unnamed) - glued - dashed:
         spellings[index] = spellings[index].lower()
-    if not dialect.known:
+    if not engine.known:
         for column in columns:
             if typed := _as_typed(tokens, column):
                 spellings.append(typed)
@@ -52,7 +52,7 @@ def canonical_sql(statements: Sequence[nodes.Node], dialect: Dialect, tags_close
 
 def _read_gaps(
     tokens: Sequence[Token],
-    dialect: Dialect,
+    engine: Engine,
     tags_closed: bool,
     unnamed: Set[int],
     dashed: Set[int],
@@ -64,9 +64,9 @@ def _read_gaps(
     meanings: dict[tuple[int, int], str] = {}
     glued: set[int] = set()
     for left, right, gap in neighbours(tokens):
-        meaning = meaning_of_gap(tokens[left], tokens[right], gap, dialect, tags_closed)
+        meaning = meaning_of_gap(tokens[left], tokens[right], gap, engine, tags_closed)
         if gap and not meaning:
-            is_in_column_name = dialect.names_by_text and left in unnamed and right in unnamed
+            is_in_column_name = engine.names_by_text and left in unnamed and right in unnamed
             if is_in_column_name or left in dashed:
                 meaning = " "
         # Two paths through the branches may put different gaps between the same two tokens.
@@ -79,17 +79,17 @@ def _read_gaps(
 
 
 def _caseless_words(
-    tokens: Sequence[Token], dialect: Dialect, columns: list[list[int]], unnamed: set[int]
+    tokens: Sequence[Token], engine: Engine, columns: list[list[int]], unnamed: set[int]
 ) -> set[int]:
     """Give the indexes of the words whose case cannot change the query's result."""
-    if dialect.folds_names:
+    if engine.folds_names:
         words = set()
         for index, token in enumerate(tokens):
             if token.kind == "word" and token.text.isascii():
                 words.add(index)
         return words
     in_column_names = unnamed
-    if dialect.names_pivots:
+    if engine.names_pivots:
         in_column_names = unnamed | pivot_clauses(tokens)
     return keyword_indexes(tokens, in_column_names, last={column[-1] for column in columns})
 

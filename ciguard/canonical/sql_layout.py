@@ -6,7 +6,7 @@ from ciguard.canonical.sql_tokens import (
     BLOCK_COMMENT,
     NEWLINE,
     STARTS_WITH_COMMENT,
-    Dialect,
+    Engine,
     Token,
     Unprovable,
 )
@@ -68,13 +68,13 @@ def _exits(tokens: Sequence[Token]) -> dict[int, list[int]]:
     return exits
 
 
-def meaning_of_gap(left: Token, right: Token, gap: int, dialect: Dialect, tags_closed: bool) -> str:
+def meaning_of_gap(left: Token, right: Token, gap: int, engine: Engine, tags_closed: bool) -> str:
     """Give what must be kept of the gap: nothing, a space, a line break, or its bits."""
     if not gap:
         if left.text[-1:] + right.text[:1] in ("--", "/*", "//"):
             raise Unprovable
         return ""
-    if dialect.misreads_comments and left.text in ("::", "->") and gap & STARTS_WITH_COMMENT:
+    if engine.misreads_comments and left.text in ("::", "->") and gap & STARTS_WITH_COMMENT:
         raise Unprovable
     if left.kind == "start" or right.kind == "end":
         return ""
@@ -85,17 +85,17 @@ def meaning_of_gap(left: Token, right: Token, gap: int, dialect: Dialect, tags_c
         return " "
     if left.kind == "print" and gap & NEWLINE and not tags_closed:
         return "\n"
-    if _may_touch(left, right, dialect):
+    if _may_touch(left, right, engine):
         return ""
     return " "
 
 
-def _may_touch(left: Token, right: Token, dialect: Dialect) -> bool:
+def _may_touch(left: Token, right: Token, engine: Engine) -> bool:
     """Say whether the two tokens mean the same with no gap between them."""
     if left.text in (",", ";", "(", ")", "[", "]") or right.text in (",", ";", ")", "]"):
         return True
     if right.text in ("(", "["):
-        return dialect.known or left.kind == "operator"
+        return engine.known or left.kind == "operator"
     if left.kind == "operator":
         if right.kind == "operator":
             return left.text in _COMPARISONS and right.text in ("-", "+")

@@ -29,7 +29,7 @@ class Token(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Dialect:
+class Engine:
     """How an engine reads quotes, comments and names."""
 
     quoting: Quoting = _STANDARD
@@ -51,24 +51,22 @@ class Dialect:
 
 
 _DOLLAR_STRING = r"\$(?P<tag>\w*)\$.*?\$(?P=tag)\$"
-_DIALECTS = {
-    "duckdb": Dialect(literals=(_DOLLAR_STRING,), names_pivots=True, misreads_comments=True),
-    "postgres": Dialect(literals=(_DOLLAR_STRING,), folds_names=True),
-    "redshift": Dialect(literals=(_DOLLAR_STRING,)),
-    "snowflake": Dialect(
+_ENGINES = {
+    "duckdb": Engine(literals=(_DOLLAR_STRING,), names_pivots=True, misreads_comments=True),
+    "postgres": Engine(literals=(_DOLLAR_STRING,), folds_names=True),
+    "redshift": Engine(literals=(_DOLLAR_STRING,)),
+    "snowflake": Engine(
         quoting_of("snowflake"), (r"\$\$.*?\$\$", r"@[^\s,()'\"]+"), names_by_text=True
     ),
-    "bigquery": Dialect(
+    "bigquery": Engine(
         quoting_of("bigquery"),
         (r"'''(?:\\.|[^\\])*?'''", r'"""(?:\\.|[^\\])*?"""'),
         dashed_names=True,
     ),
-    **dict.fromkeys(
-        ("spark", "databricks", "trino", "athena"), Dialect(literals=(_DOLLAR_STRING,))
-    ),
+    **dict.fromkeys(("spark", "databricks", "trino", "athena"), Engine(literals=(_DOLLAR_STRING,))),
 }
 # For an unknown adapter, whatever is a quote in some engine counts as one.
-_UNKNOWN = Dialect(literals=(_DOLLAR_STRING, r"\[[^\]'\"]*\]"), names_by_text=True, known=False)
+_UNKNOWN = Engine(literals=(_DOLLAR_STRING, r"\[[^\]'\"]*\]"), names_by_text=True, known=False)
 _MAYBE_COMMENT = r"(?:\#|//|--(?=\S))[^\r\n]*"
 _NOTHING = r"(?!)"
 _DIGITS = r"\d+(?:_\d+)*"
@@ -77,22 +75,22 @@ _OPENER = re.compile(r"""['"$]|--""")
 _HINT = re.compile(r"/\*M?[+!]|--\+|#(?:legacy|standard)sql", re.IGNORECASE)
 
 
-def dialect_of(adapter: str) -> Dialect:
-    return _DIALECTS.get(adapter, _UNKNOWN)
+def engine_of(adapter: str) -> Engine:
+    return _ENGINES.get(adapter, _UNKNOWN)
 
 
 @cache
-def _pattern(dialect: Dialect) -> re.Pattern[str]:
+def _pattern(engine: Engine) -> re.Pattern[str]:
     """Compile the pattern that matches any one token, in a group named after the token's kind."""
-    if dialect.quoting.backslash_escapes:
+    if engine.quoting.backslash_escapes:
         quoted = r"{0}(?:\\.|{0}{0}|[^\\{0}])*{0}"
     else:
         quoted = "{0}[^{0}]*(?:{0}{0}[^{0}]*)*{0}"
-    strings = list(dialect.literals)
+    strings = list(engine.literals)
     for mark in "'\"`":
         strings.append("(?:[uU]&)?" + quoted.format(mark))
-    line_comment = "|".join(dialect.quoting.line_comments)
-    if dialect.known:
+    line_comment = "|".join(engine.quoting.line_comments)
+    if engine.known:
         comment_start = line_comment
         maybe_comment = _NOTHING
     else:
@@ -119,17 +117,17 @@ def _pattern(dialect: Dialect) -> re.Pattern[str]:
     return re.compile("|".join(groups), re.DOTALL)
 
 
-def tokenize(text: str, dialect: Dialect) -> list[Token]:
+def tokenize(text: str, engine: Engine) -> list[Token]:
     """List the tokens, between a `start` and an `end`. A comment is a gap unless it may act."""
     if re.search(r"\r(?!\n)|\x00", text):
         raise Unprovable
     tokens = [Token("start", "", 0)]
-    has_odd_spaces = dialect.misreads_comments and _UNICODE_SPACE.search(text)
+    has_odd_spaces = engine.misreads_comments and _UNICODE_SPACE.search(text)
     gap = gap_start = 0
-    for match in _pattern(dialect).finditer(text):
+    for match in _pattern(engine).finditer(text):
         kind, part = match.lastgroup or "", match[0]
         if kind in ("string", "comment", "block", "unsure", "open"):
-            _refuse_if_ambiguous(kind, part, dialect)
+            _refuse_if_ambiguous(kind, part, engine)
         if kind == "block" and has_odd_spaces and _OPENER.search(part):
             raise Unprovable
         if kind == "space":
@@ -149,19 +147,19 @@ def tokenize(text: str, dialect: Dialect) -> list[Token]:
     return tokens
 
 
-def ends_in_comment(text: str, dialect: Dialect) -> bool:
+def ends_in_comment(text: str, engine: Engine) -> bool:
     """Say whether the text ends in a comment that would swallow the rest of its line."""
     text = text.rstrip()
     if not re.search("--|#|//", text.rpartition("\n")[2]):
         return False
-    *_, last = _pattern(dialect).finditer(text)
+    *_, last = _pattern(engine).finditer(text)
     return last.lastgroup in ("comment", "unsure")
 
 
-def _refuse_if_ambiguous(kind: str, part: str, dialect: Dialect) -> None:
+def _refuse_if_ambiguous(kind: str, part: str, engine: Engine) -> None:
     """Refuse a token whose end depends on the engine, its settings or the branch taken."""
     if kind == "string":
-        ambiguous = not dialect.quoting.backslash_escapes and bool(re.search(r"\\['\"`]", part))
+        ambiguous = not engine.quoting.backslash_escapes and bool(re.search(r"\\['\"`]", part))
     elif kind == "block":
         ambiguous = part.find("/*", 2) != -1
     elif kind == "unsure":

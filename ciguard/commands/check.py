@@ -21,7 +21,7 @@ def _check(workspace: Workspace, progress: Progress) -> Report:
     from ciguard import gate as steps
     from ciguard.deploy.weakening import untried_weakenings
     from ciguard.rules.inspection import nodes_to_inspect
-    from ciguard.selection.deferral import defer_would_save
+    from ciguard.selection.parents import defer_would_save
 
     with open_backend(workspace, progress) as backend:
         change = steps.find_change(backend, workspace)

@@ -12,8 +12,7 @@ from ciguard.model.facts import Facts
 from ciguard.model.plan import Change
 from ciguard.model.progress import Progress
 from ciguard.reports.assembly import plan_report, with_plans_verdict
-from ciguard.selection.deferral import defer_would_save, read_from_production
-from ciguard.selection.parents import needed_parents
+from ciguard.selection.parents import defer_would_save, needed_parents, read_from_production
 from ciguard.shortcuts.idle import idle_report
 from ciguard.workspace.workspace import Workspace
 

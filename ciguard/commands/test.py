@@ -18,7 +18,7 @@ from ciguard.model.report import Report
 from ciguard.receipts.workspace_receipts import receipts_for
 from ciguard.rules.catalog import RULES
 from ciguard.rules.scope import applies
-from ciguard.selection.deferral import defer_would_save
+from ciguard.selection.parents import defer_would_save
 from ciguard.selection.reasons import listing
 from ciguard.shortcuts.report_cache import ReportCache
 from ciguard.workspace.workspace import Workspace

@@ -7,7 +7,6 @@ from typing import NoReturn
 
 from ciguard.dbt.core.adapters import fail_node
 from ciguard.dbt.core.callers import Caller, find_caller
-from ciguard.guard.authorship import is_written_by
 from ciguard.guard.statements import Objection, judge_sql
 from ciguard.model.dialects import sqlglot_dialect
 from ciguard.model.errors import RefusedError
@@ -15,6 +14,7 @@ from ciguard.model.gaps import Gap, Why
 from ciguard.model.run import FailedStatement, Incidents, RefusedStatement
 from ciguard.model.sandbox import Sandbox
 from ciguard.model.traits import traits_of
+from ciguard.sql.tokens import split
 
 # What is sent in place of a statement that is skipped.
 SKIPPED = "select 1 as skipped"
@@ -162,3 +162,25 @@ class Guard:
         """Return all that was noted since the last call, and start afresh."""
         incidents, self.incidents = self.incidents, Incidents()
         return incidents
+
+
+def is_written_by(caller: Caller, sql: str, dialect: str | None) -> bool:
+    """Whether a project or a package wrote any part of this SQL."""
+    sent = _outlines(sql, dialect)
+    for text in caller.user_texts:
+        # A single word, such as a table's name, is in many statements that are dbt's own.
+        is_phrase = len(text.split()) > 1
+        for written in _outlines(text, dialect):
+            for statement in sent:
+                if statement in written or (is_phrase and written in statement):
+                    return True
+    return False
+
+
+def _outlines(sql: str, dialect: str | None) -> list[str]:
+    """Return each statement without its layout and quotes, which adapters change."""
+    outlines = []
+    for statement in split(sql, dialect):
+        unquoted = "".join(statement.tokens).replace("'", "")
+        outlines.append("".join(unquoted.split()))
+    return outlines

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 from ciguard.guard.enforcer import Enforcer
 from ciguard.guard.overlay_state import Overlay
-from ciguard.guard.statements.keywords import SESSION_CONTROL
+from ciguard.guard.statements.pieces import SESSION_CONTROL
 from ciguard.model.sandbox import Sandbox
 from ciguard.sql.tokens import Cursor
 

@@ -6,7 +6,7 @@ other error may quote a row anywhere, so only the pieces that are known to be sa
 
 import re
 
-from ciguard.jinja.mentions import WORD
+from ciguard.jinja.definitions import WORD
 from ciguard.model.driver_errors import driver_error, is_dbt_exception
 from ciguard.model.errors import CancelledError
 from ciguard.model.run import FailedStatement

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Set
 from functools import cache
 from importlib import resources
 
-from ciguard.jinja.mentions import WORD
+from ciguard.jinja.definitions import WORD
 from ciguard.redaction.source_text import SourceText, words_in
 
 GAP = "…"

@@ -3,7 +3,7 @@
 import re
 from functools import cached_property
 
-from ciguard.jinja.mentions import READS_ROWS, WORD, Definitions
+from ciguard.jinja.definitions import READS_ROWS, WORD, Definitions
 from ciguard.jinja.text import blanked, spans
 from ciguard.model.graph import with_descendants
 from ciguard.model.project import Node, Project

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from ciguard.jinja.mentions import READS_ROWS, WORD, Definitions
+from ciguard.jinja.definitions import READS_ROWS, WORD, Definitions
 from ciguard.jinja.text import blanked
 from ciguard.model.graph import reachable
 from ciguard.model.project import Macro, Node, Project

@@ -6,7 +6,6 @@ from functools import partial
 
 from ciguard.backend.protocol import Side
 from ciguard.deploy.relations import Relations, is_protected
-from ciguard.diff.branches import edits_incremental_branch, edits_target_branch
 from ciguard.diff.comparison import compare, count_rows
 from ciguard.diff.options import diff_options
 from ciguard.diff.pair import Comparison, NotComparableError, Pair, Query, Table
@@ -25,6 +24,7 @@ from ciguard.run.counterparts import Counterparts
 from ciguard.run.pairs import Candidate, candidate, renamed_columns, words_of
 from ciguard.run.results import why_not_built
 from ciguard.run.second_build import Observed, SecondBuilds
+from ciguard.selection.branches import edits_incremental_branch, edits_target_branch
 
 
 @dataclass

@@ -9,7 +9,6 @@ from ciguard.columns.tracing import maybe_renamed, trace
 from ciguard.diff.keys import choose_key
 from ciguard.diff.options import diff_options, requested_ignores
 from ciguard.diff.pair import Pair, Table
-from ciguard.diff.words import Words, read_words
 from ciguard.model.facts import Facts
 from ciguard.model.graph import inlined_parents
 from ciguard.model.plan import Change
@@ -18,6 +17,7 @@ from ciguard.model.report import ColumnChange
 from ciguard.model.settings import Settings
 from ciguard.run.columns import read_parents_columns
 from ciguard.run.counterparts import Counterparts
+from ciguard.sql.words import Words, read_words
 
 
 @dataclass(frozen=True)

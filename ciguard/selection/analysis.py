@@ -13,11 +13,11 @@ from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from ciguard.canonical.code import Prints, canonical_body, split_config
-from ciguard.canonical.printing import may_leave_open
-from ciguard.canonical.sql_tokens import dialect_of
-from ciguard.jinja.context import MacroTable, PackageContext
+from ciguard.canonical.open_quotes import may_leave_open
+from ciguard.canonical.sql_tokens import engine_of
 from ciguard.jinja.dependencies import Dependencies, Walker
 from ciguard.jinja.limits import check_code
+from ciguard.jinja.namespaces import MacroTable, PackageContext
 from ciguard.jinja.parsing import strings_in
 from ciguard.jinja.reads import ANY, Reads, reads_of_tree, reads_of_value, refs_in, skim
 from ciguard.model.project import Macro, Node, Project
@@ -181,9 +181,9 @@ class AbstractAnalyzer(ABC):
         texts = [self.project.macros[macro_id].code for macro_id in body.named("macro")]
         for name in body.named("var"):
             texts.extend(strings_in(values[name]))
-        dialect = dialect_of(self.project.adapter)
+        engine = engine_of(self.project.adapter)
         for text in texts:
-            if may_leave_open(text, dialect):
+            if may_leave_open(text, engine):
                 return "open"
         return "closed"
 

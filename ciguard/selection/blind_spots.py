@@ -7,7 +7,7 @@ from ciguard.canonical.jinja import canonical_value
 from ciguard.jinja.reads import reads_of_value, refs_in
 from ciguard.model.gaps import Gap, Why
 from ciguard.model.project import Node
-from ciguard.selection.comparison import Comparison
+from ciguard.selection.differences import Differences
 from ciguard.selection.reasons import listing
 from ciguard.selection.refs import RefIndex
 from ciguard.selection.written_config import written_config
@@ -16,65 +16,65 @@ from ciguard.selection.written_config import written_config
 _CHECK_BY_SETTING = {"on-run-end": "hook", "query-comment": "query-comment"}
 
 
-def blind_spots(comparison: Comparison, changed: Iterable[str]) -> Iterator[Gap]:
+def blind_spots(differences: Differences, changed: Iterable[str]) -> Iterator[Gap]:
     """Yield what goes unchecked. `changed` has the ids of planned nodes whose own inputs differ."""
-    yield from _branches_on_target(comparison, changed)
-    yield from _disabled_nodes(comparison)
-    yield from _dangling_refs(comparison)
-    yield from _settings_beside_nodes(comparison)
-    yield from _analyses(comparison)
+    yield from _branches_on_target(differences, changed)
+    yield from _disabled_nodes(differences)
+    yield from _dangling_refs(differences)
+    yield from _settings_beside_nodes(differences)
+    yield from _analyses(differences)
 
 
-def _branches_on_target(comparison: Comparison, changed: Iterable[str]) -> Iterator[Gap]:
-    head, analyzer = comparison.head, comparison.head_analyzer
+def _branches_on_target(differences: Differences, changed: Iterable[str]) -> Iterator[Gap]:
+    head, analyzer = differences.head, differences.head_analyzer
     for node_id in changed:
         node = head.nodes[node_id]
         if node.owned and analyzer.analysis(node).whole.reads.branches_on_target:
             yield Why.BRANCHES_ON_TARGET.gap(node.id, target=head.target)
     if analyzer.naming.reads.branches_on_target:
-        old_naming = comparison.base_analyzer.naming
-        for change in comparison.changes_within(head.name, analyzer.naming, old_naming):
+        old_naming = differences.base_analyzer.naming
+        for change in differences.changes_within(head.name, analyzer.naming, old_naming):
             yield Why.NAMED_BY_TARGET.gap(change=change, target=head.target)
 
 
-def _disabled_nodes(comparison: Comparison) -> Iterator[Gap]:
-    for key, node in sorted(comparison.head.disabled.items()):
-        if node.owned and (gap := _disabled_change(comparison, key, node)):
+def _disabled_nodes(differences: Differences) -> Iterator[Gap]:
+    for key, node in sorted(differences.head.disabled.items()):
+        if node.owned and (gap := _disabled_change(differences, key, node)):
             yield gap.at(node.id)
 
 
-def _disabled_change(comparison: Comparison, key: str, node: Node) -> Gap | None:
+def _disabled_change(differences: Differences, key: str, node: Node) -> Gap | None:
     """Say how the change bears on a node that is disabled in the head, if it does."""
-    base, target = comparison.base, comparison.head.target
+    base, target = differences.base, differences.head.target
     if key in base.nodes:
         if node.is_test:
-            return _lost_parent(comparison, base.nodes[key])
+            return _lost_parent(differences, base.nodes[key])
         return Why.DISABLED.gap(target=target)
     old = base.disabled.get(key)
-    if old is None or (node != old and _differs(comparison, node, old)):
+    if old is None or (node != old and _differs(differences, node, old)):
         why = Why.TEST_STILL_DISABLED if node.is_test else Why.STILL_DISABLED
         return why.gap(state="edited" if old else "new", target=target)
     if node.is_test:
         return None
-    if changes := _changes_on_other_targets(comparison, node, old):
+    if changes := _changes_on_other_targets(differences, node, old):
         return Why.DISABLED_HERE.gap(change=changes[0], target=target)
     return None
 
 
-def _differs(comparison: Comparison, node: Node, old: Node) -> bool:
+def _differs(differences: Differences, node: Node, old: Node) -> bool:
     """Say whether a disabled node has other code or other written config than it had."""
-    now = written_config(comparison.head, node)
-    before = written_config(comparison.base, old)
-    return comparison.is_edited(node, old) or now != before
+    now = written_config(differences.head, node)
+    before = written_config(differences.base, old)
+    return differences.is_edited(node, old) or now != before
 
 
-def _lost_parent(comparison: Comparison, test: Node) -> Gap | None:
+def _lost_parent(differences: Differences, test: Node) -> Gap | None:
     """Say which removed nodes a test of the base names, if that is what disabled it.
 
     dbt only warns of a test that names a missing node, and never runs it again. A test that is
     switched off on purpose is left to the review of the node that it tests.
     """
-    head, base = comparison.head, comparison.base
+    head, base = differences.head, differences.base
     gone = set()
     for parent in test.parents:
         if parent not in head.nodes and parent not in head.disabled:
@@ -86,22 +86,22 @@ def _lost_parent(comparison: Comparison, test: Node) -> Gap | None:
     return Why.TEST_LOST_PARENT.gap(names=names)
 
 
-def _changes_on_other_targets(comparison: Comparison, node: Node, old: Node) -> list[str]:
+def _changes_on_other_targets(differences: Differences, node: Node, old: Node) -> list[str]:
     """List the changes to a disabled node's macros and vars, if Jinja may enable it elsewhere."""
-    now = comparison.head_analyzer.analysis(node)
+    now = differences.head_analyzer.analysis(node)
     may_be_enabled = any(written.computed for written in now.config.get("enabled", ()))
-    if not may_be_enabled or node.package not in comparison.base.packages:
+    if not may_be_enabled or node.package not in differences.base.packages:
         return []
-    before = comparison.base_analyzer.analysis(old)
-    return comparison.changes_within(node.package, now.whole, before.whole)
+    before = differences.base_analyzer.analysis(old)
+    return differences.changes_within(node.package, now.whole, before.whole)
 
 
-def _dangling_refs(comparison: Comparison) -> Iterator[Gap]:
+def _dangling_refs(differences: Differences) -> Iterator[Gap]:
     """Yield the nodes that name a removed node where dbt does not notice it.
 
     dbt resolves no ref in a disabled node, nor one in a branch that its parse does not take.
     """
-    head, base = comparison.head, comparison.base
+    head, base = differences.head, differences.base
     before = {**base.disabled, **base.nodes}
     now = {**head.disabled, **head.nodes}
     if before.keys() <= now.keys():
@@ -112,19 +112,19 @@ def _dangling_refs(comparison: Comparison) -> Iterator[Gap]:
         if not node.owned or node.is_test or not any(map(lost.resolve, refs_in(node.code))):
             continue
         dangling = []
-        for ref in comparison.head_analyzer.analysis(node).whole.reads.refs:
+        for ref in differences.head_analyzer.analysis(node).whole.reads.refs:
             if lost.resolve(ref) and not present.resolve(ref):
                 dangling.append(".".join(ref.arguments))
         if dangling:
             yield Why.DANGLING_REF.gap(node.id, names=listing(dangling), target=head.target)
 
 
-def _settings_beside_nodes(comparison: Comparison) -> Iterator[Gap]:
+def _settings_beside_nodes(differences: Differences) -> Iterator[Gap]:
     """Yield the changes to settings that bear on no node's result, and so select nothing."""
-    for name, package in comparison.head.packages.items():
+    for name, package in differences.head.packages.items():
         if package.origin != "own":
             continue
-        old_package = comparison.base.packages.get(name)
+        old_package = differences.base.packages.get(name)
         old_settings = old_package.settings if old_package else {}
         for key, check in _CHECK_BY_SETTING.items():
             value = package.settings.get(key)
@@ -134,20 +134,20 @@ def _settings_beside_nodes(comparison: Comparison) -> Iterator[Gap]:
                 yield Why.SETTING_CHANGED.gap(name=key, package=name).at(None, check)
                 continue
             reads = reads_of_value(value)
-            now = comparison.head_analyzer.walker(name).follow(reads)
-            before = comparison.base_analyzer.walker(name).follow(reads)
-            for change in comparison.changes_within(name, now, before):
+            now = differences.head_analyzer.walker(name).follow(reads)
+            before = differences.base_analyzer.walker(name).follow(reads)
+            for change in differences.changes_within(name, now, before):
                 yield Why.SETTING_AFFECTED.gap(change=change, name=key).at(None, check)
 
 
-def _analyses(comparison: Comparison) -> Iterator[Gap]:
+def _analyses(differences: Differences) -> Iterator[Gap]:
     """Yield the new and edited files under dbt's `analysis-paths`."""
 
     def canonical(code: str) -> str:
-        return canonical_code(code, "sql", comparison.head.adapter)
+        return canonical_code(code, "sql", differences.head.adapter)
 
-    for analysis_id, code in sorted(comparison.head.analyses.items()):
-        old = comparison.base.analyses.get(analysis_id)
+    for analysis_id, code in sorted(differences.head.analyses.items()):
+        old = differences.base.analyses.get(analysis_id)
         if old is None:
             verb = "is new"
         elif code != old and canonical(code) != canonical(old):

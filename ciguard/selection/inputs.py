@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Any
 
 from ciguard.canonical.jinja import canonical_template, canonical_value
-from ciguard.canonical.sql_tokens import dialect_of, ends_in_comment
+from ciguard.canonical.sql_tokens import ends_in_comment, engine_of
 from ciguard.jinja.dependencies import Dependencies, Item
 from ciguard.model.digest import digest
 from ciguard.model.project import FileHash, Node
@@ -194,7 +194,7 @@ class Inputs(ABC):
 
     def _last_comment_acts(self, node: Node, analysis: Analysis) -> bool:
         """Say whether a comment that ends the query would swallow text that a macro adds."""
-        if not ends_in_comment(node.code, dialect_of(self.project.adapter)):
+        if not ends_in_comment(node.code, engine_of(self.project.adapter)):
             return False
         macros = [self.project.macros[macro_id] for macro_id in analysis.whole.named("macro")]
         macros += self.analyzer.walker(node.package).context.materializations(node.materialized)

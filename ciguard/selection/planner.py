@@ -1,7 +1,8 @@
 """From the two sides of a change to what must be built, tested and reviewed."""
 
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from types import MappingProxyType
 
 from ciguard.model.gaps import Gap, Why
@@ -9,14 +10,13 @@ from ciguard.model.graph import ancestors_first, in_order, reachable
 from ciguard.model.plan import Plan, PlannedNode
 from ciguard.model.project import Node, Project
 from ciguard.model.report import Action, Removed
+from ciguard.selection.analysis import Analyzer
 from ciguard.selection.blind_spots import blind_spots
-from ciguard.selection.comparison import Comparison
-from ciguard.selection.fingerprints import Fingerprints
+from ciguard.selection.differences import Differences
 from ciguard.selection.graph_readers import changed_only_by_graph, idle_graph_readers, not_built
 from ciguard.selection.narrowing import left_out, named_nodes
-from ciguard.selection.querying import QueryingModels
 from ciguard.selection.reasons import listing
-from ciguard.selection.resolved_inputs import ResolvedInputs
+from ciguard.selection.resolved_inputs import Fingerprints, ResolvedInputs
 from ciguard.selection.review import reviews
 
 
@@ -54,10 +54,10 @@ def make_plan(
     inputs = ResolvedInputs(head)
     idle_readers = frozenset() if with_graph_readers else idle_graph_readers(inputs.analyzer)
     if base:
-        comparison = Comparison(inputs, base, renames)
-        causes = _causes(comparison, idle_readers)
+        differences = Differences(inputs, base, renames)
+        causes = _causes(differences, idle_readers)
     else:
-        comparison = None
+        differences = None
         causes = _Causes({node_id: [everything_reason] for node_id in head.nodes})
 
     affected = reachable(causes.changed, head.children.__getitem__)
@@ -79,37 +79,37 @@ def make_plan(
 
     with_ancestors = ancestors_first(planned, lambda node_id: head.nodes[node_id].parents)
     versions = [(node_id, head.nodes[node_id], inputs.analyzer) for node_id in with_ancestors]
-    if comparison:
+    if differences:
         for node_id in planned.keys() & causes.changed.keys():
-            if old := comparison.old(head.nodes[node_id]):
-                versions.append((node_id, old, comparison.base_analyzer))
+            if old := differences.old(head.nodes[node_id]):
+                versions.append((node_id, old, differences.base_analyzer))
     plan = Plan(
         nodes=planned,
         edited=frozenset(head.nodes),
         unaffected=frozenset({*causes.alone, *named}.intersection(planned) - affected),
         named=frozenset(named),
         left_out=frozenset(dropped.keys() & affected),
-        querying=QueryingModels(versions),
+        querying=_QueryingModels(versions),
         fingerprints=Fingerprints(inputs, with_ancestors),
         ignoring_graph=idle_readers,
         exposures=_exposures_reading(head, affected),
         unchecked=tuple(unchecked),
     )
-    if comparison is None:
+    if differences is None:
         return plan
-    return _with_history(plan, comparison, causes)
+    return _with_history(plan, differences, causes)
 
 
-def _causes(comparison: Comparison, idle_readers: Set[str]) -> _Causes:
+def _causes(differences: Differences, idle_readers: Set[str]) -> _Causes:
     alone = {}
-    for node_id in comparison.different:
-        if why := comparison.documentation_changes(comparison.head.nodes[node_id]):
+    for node_id in differences.different:
+        if why := differences.documentation_changes(differences.head.nodes[node_id]):
             alone[node_id] = why
-    changed = comparison.changes()
-    set_aside = changed_only_by_graph(comparison.head, comparison.base, changed, idle_readers)
+    changed = differences.changes()
+    set_aside = changed_only_by_graph(differences.head, differences.base, changed, idle_readers)
     for node_id in set_aside:
         del changed[node_id]
-    return _Causes(changed, alone, reviews(comparison), set_aside)
+    return _Causes(changed, alone, reviews(differences), set_aside)
 
 
 def _planned_nodes(
@@ -171,42 +171,83 @@ def _exposures_reading(project: Project, node_ids: Set[str]) -> tuple[str, ...]:
     return tuple(ids)
 
 
-def _with_history(plan: Plan, comparison: Comparison, causes: _Causes) -> Plan:
+def _with_history(plan: Plan, differences: Differences, causes: _Causes) -> Plan:
     """Add to the plan what only a base can tell."""
-    head, base = comparison.head, comparison.base
+    head, base = differences.head, differences.base
     changed = [node_id for node_id in plan.nodes if node_id in causes.changed]
     reconfigured, requeried = set(), set()
     for node_id in changed:
-        if comparison.is_reconfigured(head.nodes[node_id]):
+        if differences.is_reconfigured(head.nodes[node_id]):
             reconfigured.add(node_id)
-        if comparison.has_other_query(head.nodes[node_id]):
+        if differences.has_other_query(head.nodes[node_id]):
             requeried.add(node_id)
     edited = set()
-    for node_id in comparison.different:
+    for node_id in differences.different:
         node = head.nodes[node_id]
-        if comparison.is_edited(node, comparison.old(node)):
+        if differences.is_edited(node, differences.old(node)):
             edited.add(node_id)
-    removed = tuple(_removed(comparison))
+    removed = tuple(_removed(differences))
     removed_ids = {node.id for node in removed}
     exposed = {*plan.exposures, *_exposures_reading(base, removed_ids)}
     return replace(
         plan,
-        base_ids=comparison.renames.base_ids,
+        base_ids=differences.renames.base_ids,
         edited=frozenset(edited),
         requeried=frozenset(requeried),
         reconfigured=frozenset(reconfigured),
-        prepares_differently=bool(comparison.shared_changes),
+        prepares_differently=bool(differences.shared_changes),
         removed=removed,
         exposures=tuple(exposure.id for exposure in head.exposures if exposure.id in exposed),
-        unchecked=(*plan.unchecked, *blind_spots(comparison, changed)),
+        unchecked=(*plan.unchecked, *blind_spots(differences, changed)),
     )
 
 
-def _removed(comparison: Comparison) -> Iterator[Removed]:
+def _removed(differences: Differences) -> Iterator[Removed]:
     """Yield the base's nodes, other than tests, that the change deletes or renames."""
-    head, base = comparison.head, comparison.base
+    head, base = differences.head, differences.base
     for node_id in sorted(base.nodes.keys() - head.nodes.keys() - head.disabled.keys()):
         old = base.nodes[node_id]
         if not old.is_test:
-            new_id = comparison.renames.new_ids.get(node_id)
-            yield Removed(node_id, comparison.old_name(old), old.path, new_id)
+            new_id = differences.renames.new_ids.get(node_id)
+            yield Removed(node_id, differences.old_name(old), old.path, new_id)
+
+
+# A version is a node's id in the head, and the node as one side has it, with that side's analyzer.
+_Version = tuple[str, Node, Analyzer]
+
+
+class _QueryingModels(Set[str]):
+    """The ids of the models that run queries on either side, so that rows may decide their columns.
+
+    Their Jinja is parsed only if a run asks.
+    """
+
+    def __init__(self, versions: Sequence[_Version]) -> None:
+        self._versions = versions
+
+    def __contains__(self, node_id: object) -> bool:
+        return node_id in self._ids
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._ids)
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    @classmethod
+    def _from_iterable(cls, ids: Iterable[str]) -> frozenset[str]:
+        return frozenset(ids)
+
+    @cached_property
+    def _ids(self) -> set[str]:
+        found = set()
+        for node_id, node, analyzer in self._versions:
+            if _runs_queries(analyzer, node):
+                found.add(node_id)
+        return found
+
+
+def _runs_queries(analyzer: Analyzer, node: Node) -> bool:
+    if node.kind != "model":
+        return False
+    return node.language == "python" or analyzer.analysis(node).body.runs_queries

@@ -1,13 +1,15 @@
 """A node's inputs as dbt resolved them on this target. Plans and fingerprints are made of these."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Any
 
 from ciguard.canonical.jinja import canonical_value
 from ciguard.jinja.dependencies import Dependencies, Item
 from ciguard.jinja.reads import ANY
+from ciguard.model.digest import digest
 from ciguard.model.project import FileHash, Node, Project
 from ciguard.model.waivers import META_KEY
 from ciguard.selection.analysis import Analysis, Analyzer
@@ -119,3 +121,36 @@ def _external_location(source: Node) -> Any:
         if str(key) in location:
             filled_in.append(repr(value))
     return [source.meta.get("external_location"), source.meta.get("formatter")], filled_in
+
+
+class Fingerprints(Mapping[str, str]):
+    """Fingerprints by node id. They are made when one is first needed, as in most runs none is.
+
+    They are exact, but hold only for this target, this version of dbt and this environment.
+    """
+
+    def __init__(self, inputs: ResolvedInputs, ids: Sequence[str]) -> None:
+        """`ids` has all the ancestors of each node before that node."""
+        self._inputs = inputs
+        self._ids = ids
+
+    def __getitem__(self, node_id: str) -> str:
+        return self._digests[node_id]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._ids)
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    @cached_property
+    def _digests(self) -> dict[str, str]:
+        inputs = self._inputs
+        project = inputs.project
+        shared = digest([project.dbt_version, project.adapter, sorted(inputs.shared.items())])
+        found: dict[str, str] = {}
+        for node_id in self._ids:
+            node = project.nodes[node_id]
+            parents = [found.get(parent) for parent in node.parents]
+            found[node_id] = digest([shared, inputs.as_text(node), parents])
+        return found

@@ -5,27 +5,27 @@ from collections.abc import Iterator
 
 from ciguard.model.project import Node
 from ciguard.model.waivers import written_waivers
-from ciguard.selection.comparison import Comparison
+from ciguard.selection.differences import Differences
 from ciguard.selection.reasons import listing
 
 
-def reviews(comparison: Comparison) -> dict[str, list[str]]:
+def reviews(differences: Differences) -> dict[str, list[str]]:
     """Give the ids of the user's own nodes that need a review, each with the reasons."""
-    head = comparison.head
+    head = differences.head
     found: dict[str, list[str]] = defaultdict(list)
-    for node_id in comparison.different:
+    for node_id in differences.different:
         node = head.nodes[node_id]
-        old = comparison.old(node)
+        old = differences.old(node)
         # A singular test has a file of its own, which is linted.
         if old and (not node.is_test or node.path != node.yaml_path):
             found[node_id].extend(_differences(node, old))
-    for (node_id, verb), tests in sorted(_test_changes(comparison).items()):
+    for (node_id, verb), tests in sorted(_test_changes(differences).items()):
         noun = "test" if len(tests) == 1 else "tests"
         found[node_id].append(f"{noun} {listing(tests)} {verb}")
-    for node_id in comparison.different & comparison.base.nodes.keys():
+    for node_id in differences.different & differences.base.nodes.keys():
         node = head.nodes[node_id]
         if not found.get(node_id) and not node.is_test:
-            found[node_id] = list(_other_differences(node, comparison.base.nodes[node_id]))
+            found[node_id] = list(_other_differences(node, differences.base.nodes[node_id]))
     return {node_id: why for node_id, why in found.items() if why and head.nodes[node_id].owned}
 
 
@@ -64,21 +64,21 @@ def _descriptions(node: Node) -> list[str]:
     return [text.replace("\r\n", "\n") for text in (node.description, *of_columns)]
 
 
-def _test_changes(comparison: Comparison) -> dict[tuple[str, str], list[str]]:
+def _test_changes(differences: Differences) -> dict[tuple[str, str], list[str]]:
     """Name the tests that came or went, by the id of the tested node and by what happened."""
-    head = comparison.head
+    head = differences.head
     found = defaultdict(list)
-    for node, verb in _added_and_removed(comparison):
+    for node, verb in _added_and_removed(differences):
         if node.test is None:
             continue
         for old_id in node.test.subjects:
-            subject_id = comparison.renames.new_ids.get(old_id, old_id)
+            subject_id = differences.renames.new_ids.get(old_id, old_id)
             if subject_id in head.nodes:
                 found[subject_id, verb].append(node.name)
     # A singular test stops being a node's own when it stops reading that node.
-    for node_id in comparison.different:
+    for node_id in differences.different:
         node = head.nodes[node_id]
-        old = comparison.old(node)
+        old = differences.old(node)
         if old and old.test and node.test:
             for subject_id in set(old.test.subjects) - set(node.test.subjects):
                 if subject_id in head.nodes:
@@ -86,10 +86,10 @@ def _test_changes(comparison: Comparison) -> dict[tuple[str, str], list[str]]:
     return found
 
 
-def _added_and_removed(comparison: Comparison) -> Iterator[tuple[Node, str]]:
+def _added_and_removed(differences: Differences) -> Iterator[tuple[Node, str]]:
     """Yield each node that the change adds, disables or removes, with the verb that says so."""
-    head, base, renames = comparison.head, comparison.base, comparison.renames
-    for node_id in comparison.different:
+    head, base, renames = differences.head, differences.base, differences.renames
+    for node_id in differences.different:
         if node_id not in renames.base_ids:
             yield head.nodes[node_id], "added"
     for node_id in base.nodes.keys() - head.nodes.keys() - renames.new_ids.keys():

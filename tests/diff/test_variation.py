@@ -4,7 +4,7 @@ import pytest
 
 from ciguard.diff.comparison import compare
 from ciguard.diff.variation import compare_steady
-from ciguard.diff.words import Words
+from ciguard.sql.words import Words
 
 KEYS = pytest.mark.parametrize("key", [("id",), None], ids=["by key", "without a key"])
 

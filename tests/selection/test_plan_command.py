@@ -1,5 +1,5 @@
 from ciguard.model.facts import Facts
-from ciguard.selection.deferral import defer_would_save
+from ciguard.selection.parents import defer_would_save
 from tests.gate.projects import chain
 from tests.run.fake_backend import change, model
 from tests.support import tiny_project

@@ -5,8 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from ciguard.dbt.core.callers import Caller
-from ciguard.guard.authorship import is_written_by
-from ciguard.guard.guard import Guard
+from ciguard.guard.guard import Guard, is_written_by
 from ciguard.guard.interception import Interception, require_interception
 from ciguard.guard.statements.pieces import pieces_of
 from ciguard.model.errors import CiguardError

@@ -1,6 +1,6 @@
 import pytest
 
-from ciguard.guard.statements.reads import read_while_writing
+from ciguard.warehouses.snowflake.enforcer import read_while_writing
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from dataclasses import replace
 from ciguard.jinja.reads import refs_in
 from ciguard.model.graph import reachable
 from ciguard.model.project import Macro, Node, Relation, TestDetails
-from ciguard.selection.lookups import Lookups
+from ciguard.selection.hidden_parents import Lookups
 from ciguard.selection.refs import RefIndex, lookup_name
 
 

@@ -35,7 +35,7 @@ class Redirection:
     running: RunningAdapter
     statement: Cursor
     # Gives the sandbox's copy of the sequence that a text names, or None to leave the text.
-    stand_in: Callable[[str], Relation | None]
+    sequence_for: Callable[[str], Relation | None]
     # Whether a call without a schema needs one, since no search path leads to the sandbox.
     qualify_calls: bool
     # Whether a name may lead to production's copy of a deferred node. One that is written must not.
@@ -112,7 +112,7 @@ class Redirection:
         name = mention.start(len(mention.parts) - 1)
         if name is None or self._has_alias(name.parts[0]):
             return None
-        sequence = self.stand_in(name.spelling)
+        sequence = self.sequence_for(name.spelling)
         if sequence is None:
             return None
         return name.replace(str(self.running.relation(sequence)))
@@ -189,7 +189,7 @@ class Redirection:
     def _redirect_sequence_string(self, position: int) -> Splice | None:
         """Lead the string in `nextval('name')` to the sandbox's copy of that sequence."""
         _, text = _unquoted(self.statement.tokens[position])
-        sequence = self.stand_in(text)
+        sequence = self.sequence_for(text)
         if sequence is None:
             return None
         name = str(self.running.relation(sequence))

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ciguard.dbt.core.callers import find_caller
-from ciguard.guard.authorship import is_written_by
 from ciguard.guard.enforcer import Enforcer
+from ciguard.guard.guard import is_written_by
 from ciguard.guard.overlay import sequences
 from ciguard.guard.overlay.catalog import CatalogView, catalog_mentions
 from ciguard.guard.overlay.redirection import Redirection
@@ -82,16 +82,16 @@ class Rewriting:
             self.overlay,
             self.enforcer.running,
             statement,
-            stand_in=self._stand_in,
+            sequence_for=self._sequence_for,
             qualify_calls=not self.overlay.is_searched,
             into_production=into_production,
         )
 
-    def _stand_in(self, text: str) -> Relation | None:
+    def _sequence_for(self, text: str) -> Relation | None:
         home = self.overlay.home(self.connection)
         if home is None or self.enforcer.guard.lets_hook_through():
             return None
-        return sequences.stand_in(self.overlay, self.enforcer, home, text)
+        return sequences.sequence_for(self.overlay, self.enforcer, home, text)
 
     def _catalog_edits(self, statement: Cursor) -> Iterator[Splice]:
         if not _CATALOG_SIGNS.search(self.piece.sql[statement.span()]):

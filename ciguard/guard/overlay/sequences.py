@@ -14,7 +14,9 @@ from ciguard.sql.tokens import Name, first_statement
 _COPYING = threading.Lock()
 
 
-def stand_in(overlay: Overlay, enforcer: Enforcer, home: Relation, text: str) -> Relation | None:
+def sequence_for(
+    overlay: Overlay, enforcer: Enforcer, home: Relation, text: str
+) -> Relation | None:
     """Return the sequence to use for the one that this text names, or None to keep that one."""
     adapter = enforcer.running.type
     statement = first_statement(text, sqlglot_dialect(adapter))

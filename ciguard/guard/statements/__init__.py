@@ -1,13 +1,14 @@
 """The judge, which says whether a text of SQL writes anywhere but the sandbox.
 
 It reads tokens and does not parse, so a query with a syntax error, or with syntax that no parser
-knows yet, reaches the warehouse and gets the warehouse's answer. `tokens` cuts the text into
+knows yet, reaches the warehouse and gets the warehouse's answer. `sql.tokens` cuts the text into
 statements, `commands` lists the effects of each, and this module weighs those effects.
 """
 
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from enum import Enum
 
 from ciguard.guard.statements.commands import effects_of_text
 from ciguard.guard.statements.effects import (
@@ -19,7 +20,6 @@ from ciguard.guard.statements.effects import (
     Touch,
     Write,
 )
-from ciguard.guard.statements.temporary import TemporaryObjects, Trait
 from ciguard.model.dialects import column_key, sqlglot_dialect
 from ciguard.sql.lexer import TRANSACT_SQL
 from ciguard.sql.tokens import Name
@@ -69,6 +69,60 @@ def judge_sql(
         temporary.clear()
         temporary.update(judge.temporary.entries)
     return objection
+
+
+class Trait(Enum):
+    EXISTS = "exists"
+    VIEW = "view"
+    UNCOMMITTED = "uncommitted"
+    UNTIL_COMMIT = "until-commit"
+
+
+class TemporaryObjects:
+    """A connection's temporary objects, which the caller keeps as a set of strings."""
+
+    def __init__(self, entries: set[str]) -> None:
+        # An entry is a trait, a space and an object's key.
+        self.entries = set(entries)
+
+    def has(self, key: str, trait: Trait = Trait.EXISTS) -> bool:
+        return _entry(trait, key) in self.entries
+
+    def add(self, key: str, *traits: Trait) -> None:
+        for trait in traits:
+            self.entries.add(_entry(trait, key))
+
+    def remove(self, key: str) -> None:
+        for trait in Trait:
+            self.entries.discard(_entry(trait, key))
+
+    def rename(self, old: str, new: str) -> None:
+        traits = [trait for trait in Trait if self.has(old, trait)]
+        self.remove(old)
+        self.add(new, *traits)
+
+    def end(self, ending: Ending) -> None:
+        """Forget the objects that this ending drops, whose names now mean lasting ones again."""
+        for key in self._keys_with(_ENDED[ending]):
+            self.remove(key)
+        for key in self._keys_with(Trait.UNCOMMITTED):
+            self.entries.discard(_entry(Trait.UNCOMMITTED, key))
+
+    def _keys_with(self, trait: Trait) -> list[str]:
+        prefix = _entry(trait, "")
+        return [entry.removeprefix(prefix) for entry in self.entries if entry.startswith(prefix)]
+
+
+def _entry(trait: Trait, key: str) -> str:
+    return f"{trait.value} {key}"
+
+
+# The trait of the objects that each ending drops.
+_ENDED = {
+    Ending.COMMIT: Trait.UNTIL_COMMIT,
+    Ending.ROLLBACK: Trait.UNCOMMITTED,
+    Ending.DISCARD: Trait.EXISTS,
+}
 
 
 @dataclass

@@ -16,7 +16,7 @@ from ciguard.guard.statements.effects import (
     write,
     write_each,
 )
-from ciguard.guard.statements.keywords import TRANSACTION_MODES
+from ciguard.guard.statements.pieces import TRANSACTION_MODES
 from ciguard.guard.statements.queries import inner_writes
 from ciguard.sql.lexer import TRANSACT_SQL
 from ciguard.sql.tokens import Cursor, split, words

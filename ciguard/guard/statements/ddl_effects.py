@@ -7,6 +7,7 @@ for the overlay, is read in `defined_objects`.
 from itertools import pairwise
 
 from ciguard.guard.statements.clauses import SCHEDULED, clause_effects, refreshes_by_default
+from ciguard.guard.statements.defined_objects import TEMPORARY_MODIFIERS
 from ciguard.guard.statements.effects import (
     Effects,
     Objection,
@@ -18,7 +19,6 @@ from ciguard.guard.statements.effects import (
     write,
     write_each,
 )
-from ciguard.guard.statements.keywords import TEMPORARY_MODIFIERS
 from ciguard.sql.lexer import TRANSACT_SQL
 from ciguard.sql.tokens import Cursor, Name, parent_of, words
 

@@ -5,10 +5,11 @@ It decides nothing. What such a statement writes, for the judge, is read in `ddl
 
 from dataclasses import dataclass
 
-from ciguard.guard.statements.keywords import TEMPORARY_MODIFIERS
 from ciguard.guard.statements.mentions import Mention, mention_at
 from ciguard.sql.tokens import Cursor, words
 
+# These make `create` give an object that ends with its session.
+TEMPORARY_MODIFIERS = words("temp temporary volatile")
 TYPES = words("type domain")
 ROUTINES = TYPES | words("function macro procedure aggregate")
 RELATIONS = words("table view")

@@ -18,7 +18,7 @@ from ciguard.dbt.core import patches
 from ciguard.guard.interception import Interception
 from ciguard.guard.statements import Objection, judge_sql
 from ciguard.guard.statements.commands import has_effects
-from ciguard.guard.statements.keywords import TRANSACTION_CONTROL
+from ciguard.guard.statements.pieces import TRANSACTION_CONTROL
 from ciguard.model.driver_errors import causes
 from ciguard.sql.tokens import split, words
 from ciguard.warehouses.duckdb.enforcer import DuckDBEnforcer

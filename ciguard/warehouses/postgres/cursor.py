@@ -18,9 +18,8 @@ from ciguard.guard.guard import SKIPPED, Guard
 from ciguard.guard.statements import Objection
 from ciguard.guard.statements.commands import has_effects
 from ciguard.guard.statements.defined_objects import ROUTINES, read_definition
-from ciguard.guard.statements.keywords import SESSION_CONTROL
 from ciguard.guard.statements.mentions import mentions
-from ciguard.guard.statements.pieces import pieces_of
+from ciguard.guard.statements.pieces import SESSION_CONTROL, pieces_of
 from ciguard.sql.tokens import Cursor, words
 from ciguard.warehouses.postgres.writes import WRITES, foreseen_draw, written_outside
 

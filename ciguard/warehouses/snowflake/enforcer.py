@@ -1,6 +1,7 @@
 """What Snowflake tells the guard. There a write that reads a stream empties it for all readers."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from ciguard.dbt.core.callers import find_caller
@@ -9,14 +10,18 @@ from ciguard.guard.guard import Guard
 from ciguard.guard.overlay_state import Overlay
 from ciguard.guard.running_adapter import RunningAdapter
 from ciguard.guard.statements import Objection
+from ciguard.guard.statements.commands import effects_of
+from ciguard.guard.statements.effects import Write
 from ciguard.guard.statements.pieces import Piece
-from ciguard.guard.statements.reads import read_while_writing
 from ciguard.model.gaps import Why
 from ciguard.model.project import Relation
+from ciguard.sql.tokens import Cursor, Name, split
 
 _SYNTAX_ERROR = 1003
 _CREATION = re.compile(r"create (\w+ )*dynamic (iceberg )?table ", re.IGNORECASE)
 _HARM = "could alter or refresh what it reads outside the sandbox"
+
+_BEFORE_A_RELATION = ("from", "join", "using")
 
 
 class SnowflakeEnforcer(Enforcer):
@@ -177,3 +182,30 @@ def _relations_read(sql: str) -> list[Relation] | None:
             elif table.name.lower() not in ctes:
                 return None
     return names
+
+
+def read_while_writing(sql: str, dialect: str | None) -> Iterator[Name]:
+    """Yield the relations that the writing statements of a text read.
+
+    A column's dotted name may be among them, since it looks like the next relation of a list.
+    """
+    for statement in split(sql, dialect):
+        names = list(_relations(statement))
+        if names and any(isinstance(effect, Write) for effect in effects_of(statement)):
+            yield from names
+
+
+def _relations(statement: Cursor) -> Iterator[Name]:
+    has_from = False
+    for position, token in enumerate(statement.tokens):
+        word = token.lower()
+        if word in _BEFORE_A_RELATION or (has_from and word == ","):
+            has_from = True
+            cursor = statement.at(position + 1)
+            cursor.skip(("(",))
+            name = cursor.name_in_string() if cursor.take("table", "(") else cursor.name()
+            if name and (word != "," or len(name.parts) > 1):
+                yield name
+        elif word == "immediate":
+            script = statement.at(position + 1).string() or ""
+            yield from read_while_writing(script, statement.dialect)

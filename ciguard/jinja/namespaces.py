@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from functools import cache, cached_property
 from typing import Any
 
-from ciguard.jinja.mentions import CALL
+from ciguard.jinja.definitions import CALL
 from ciguard.jinja.parsing import without_comments
 from ciguard.jinja.reads import ANY, Reads
 from ciguard.model.project import Macro, Project

@@ -23,7 +23,7 @@ _DRIFT_RULES = ("column-stale", "column-unlisted", "column-mistyped")
 _CLOCKS = ("run_started_at", "invocation_id", "modules")
 
 
-class Comparison:
+class Differences:
     """Compares the resolved inputs of the two sides, and says in words how they differ."""
 
     def __init__(

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from fnmatch import fnmatchcase
 
-from ciguard.jinja.mentions import CALL, Definitions
+from ciguard.jinja.definitions import CALL, Definitions
 from ciguard.jinja.parsing import without_comments
 from ciguard.model.project import Macro, Node
 from ciguard.selection.refs import REFABLE_KINDS, table_name

@@ -3,7 +3,7 @@
 import pytest
 
 from ciguard.model.project import Macro, Node, Relation
-from ciguard.selection.lookups import Lookups
+from ciguard.selection.hidden_parents import Lookups
 
 MACROS = {
     "optional": "{{ return(adapter.dispatch('optional')(name)) }}",

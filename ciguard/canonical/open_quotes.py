@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from jinja2 import nodes
 
-from ciguard.canonical.sql_tokens import Dialect, Unprovable, ends_in_comment, tokenize
+from ciguard.canonical.sql_tokens import Engine, Unprovable, ends_in_comment, tokenize
 from ciguard.jinja.outline import MARKER, PRINT, Part, outline
 from ciguard.jinja.parsing import callee_name, has_jinja, parse
 
@@ -22,7 +22,7 @@ def provable_outline(statements: Iterable[nodes.Node]) -> Iterator[Part]:
 
 
 @lru_cache(maxsize=16384)
-def may_leave_open(template: str, dialect: Dialect, itself: bool = True) -> bool:
+def may_leave_open(template: str, engine: Engine, itself: bool = True) -> bool:
     """Say whether a template could print an open quote or comment.
 
     That would turn the layout after it into data. Without `itself`, the template's top-level text
@@ -37,16 +37,16 @@ def may_leave_open(template: str, dialect: Dialect, itself: bool = True) -> bool
             texts.extend(_printable(statement))
         if itself:
             texts.append(_text(statements))
-        return any(_is_open(text, dialect) for text in texts)
+        return any(_is_open(text, engine) for text in texts)
     except Unprovable:
         return True
 
 
-def _is_open(text: str, dialect: Dialect) -> bool:
+def _is_open(text: str, engine: Engine) -> bool:
     """Say whether the text may change how what follows it is read. An open quote raises."""
-    if text in ("<", ">", "!") or ends_in_comment(text, dialect):
+    if text in ("<", ">", "!") or ends_in_comment(text, engine):
         return True
-    return any(token.kind == "operator" and "*/" in token.text for token in tokenize(text, dialect))
+    return any(token.kind == "operator" and "*/" in token.text for token in tokenize(text, engine))
 
 
 def _text(statements: Iterable[nodes.Node]) -> str:

@@ -8,10 +8,9 @@ from jinja2 import nodes
 
 from ciguard.canonical.jinja import canonical_template, canonical_value, dump
 from ciguard.canonical.sql import canonical_sql
-from ciguard.canonical.sql_tokens import Unprovable, dialect_of
-from ciguard.diff.ctes import ctes_in, sql_in
-from ciguard.diff.templates import (
-    Templates,
+from ciguard.canonical.sql_tokens import Unprovable, engine_of
+from ciguard.jinja.ctes import ctes_in, sql_in
+from ciguard.jinja.flow import (
     assignments_behind,
     names_derived_from,
     names_in,
@@ -19,8 +18,9 @@ from ciguard.diff.templates import (
     with_callers,
 )
 from ciguard.jinja.parsing import descendants, strings_in
-from ciguard.jinja.reads import reads_of_tree, reads_of_value
-from ciguard.model.project import Node, Project
+from ciguard.jinja.reads import Reads, reads_of_tree, reads_of_value
+from ciguard.model.project import Macro, Node, Project
+from ciguard.selection.analysis import Analyzer
 
 _LATER_CONFIG = (
     *("unique_key", "incremental_strategy", "incremental_predicates", "predicates", "partitions"),
@@ -56,13 +56,13 @@ def edits_target_branch(
 def _target_code(project: Project, node: Node) -> list[object]:
     if node.language != "sql":
         return []
-    branches = _Branches(Templates(project), node, {"target"})
+    branches = _Branches(_Templates(project), node, {"target"})
     return branches.describe() if branches.choose_by_target() else []
 
 
 def _later_code(project: Project, node: Node) -> list[object]:
     """Describes all that only the later runs of a node use."""
-    templates = Templates(project)
+    templates = _Templates(project)
     described: list[object] = [_later_config(node)]
     if node.language == "python":
         described += _python_branches(node.code)
@@ -93,10 +93,25 @@ def _later_config(node: Node) -> dict[str, object]:
     return dict(config)
 
 
+class _Templates:
+    """Follows the Jinja of one side to its macros and vars. dbt's own macros are left out."""
+
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self.analyzer = Analyzer(project)
+
+    def follow(self, node: Node, reads: Reads) -> tuple[list[Macro], dict[str, object]]:
+        """The macros, and the values of the vars, that these reads of the node lead to."""
+        walker = self.analyzer.walker(node.package)
+        found = walker.follow(reads)
+        macros = [self.project.macros[macro_id] for macro_id in sorted(found.named("macro"))]
+        return macros, {name: walker.context.vars[name] for name in sorted(found.named("var"))}
+
+
 class _Branches:
     """The parts of a node's Jinja that depend on one of the names in `asking`."""
 
-    def __init__(self, templates: Templates, node: Node, asking: Set[str]) -> None:
+    def __init__(self, templates: _Templates, node: Node, asking: Set[str]) -> None:
         self._templates = templates
         self._node = node
         hooks = [node.config.get(key) for key in _RENDERED_CONFIG]
@@ -195,7 +210,7 @@ def _later_branch(branching: nodes.If) -> Sequence[nodes.Node]:
 
 def _canonical(part: Sequence[nodes.Node], project: Project) -> str:
     try:
-        return canonical_sql(part, dialect_of(project.adapter), tags_closed=True)
+        return canonical_sql(part, engine_of(project.adapter), tags_closed=True)
     except Unprovable:
         return dump(part)
 

@@ -1,4 +1,4 @@
-"""The Jinja that goes into a node's SQL, and how its statements depend on each other."""
+"""How the statements of a template, and the macros that it calls, depend on each other."""
 
 import re
 from collections.abc import Iterable, Set
@@ -6,28 +6,12 @@ from collections.abc import Iterable, Set
 from jinja2 import nodes
 
 from ciguard.jinja.parsing import descendants, parse
-from ciguard.jinja.reads import Reads, reads_of_tree
-from ciguard.model.project import Macro, Node, Project
-from ciguard.selection.analysis import Analyzer
+from ciguard.jinja.reads import reads_of_tree
+from ciguard.model.project import Macro
 
 _ASSIGNMENTS = (nodes.Assign, nodes.AssignBlock, nodes.ExprStmt)
 # All of a project's targets have one type, so a branch on it is the same in production.
 _TARGET_TYPE = re.compile(r"""\btarget(?:\.type\b|\[['"]type['"]\]|\.get\(['"]type['"]\))""")
-
-
-class Templates:
-    """Follows the Jinja of one side to its macros and vars. dbt's own macros are left out."""
-
-    def __init__(self, project: Project) -> None:
-        self.project = project
-        self.analyzer = Analyzer(project)
-
-    def follow(self, node: Node, reads: Reads) -> tuple[list[Macro], dict[str, object]]:
-        """The macros, and the values of the vars, that these reads of the node lead to."""
-        walker = self.analyzer.walker(node.package)
-        found = walker.follow(reads)
-        macros = [self.project.macros[macro_id] for macro_id in sorted(found.named("macro"))]
-        return macros, {name: walker.context.vars[name] for name in sorted(found.named("var"))}
 
 
 def tree_of(text: str) -> nodes.Template:
@@ -91,7 +75,7 @@ def with_callers(macros: Iterable[Macro], names: Set[str]) -> set[str]:
     for macro in macros:
         tree = tree_of(macro.code)
         # A dispatched macro is called without its adapter's prefix.
-        own_names = {macro.name, macro.name.rpartition("__")[2]}
+        own_names = {macro.name, macro.dispatched_name}
         uses.append((own_names, reads_of_tree(tree.body).words | names_in(tree)))
     found = set(names)
     count = -1

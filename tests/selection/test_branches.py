@@ -2,7 +2,7 @@
 
 import pytest
 
-from ciguard.diff.branches import edits_incremental_branch, edits_target_branch
+from ciguard.selection.branches import edits_incremental_branch, edits_target_branch
 from tests.diff.sides import model, project
 
 BRANCH = "select a from t {% if is_incremental() %} where a > 1 {% endif %}"
