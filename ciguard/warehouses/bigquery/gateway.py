@@ -20,6 +20,7 @@ from ciguard.warehouses.access import NO_PRODUCTION, Access
 from ciguard.warehouses.bigquery.costs import Meter, reason
 from ciguard.warehouses.gateway import Gateway
 from ciguard.warehouses.outages import OutageKind
+from ciguard.workspace.package_files import rendered_value
 
 # Left alone, the client waits without end for an answer, and tries again for ten minutes.
 _PATIENCE_SECONDS = 60
@@ -244,7 +245,7 @@ class BigQueryGateway(Gateway):
         dataset_name = production.get("dataset") or production.get("schema")
         if not project:
             project = self.credentials.database
-        dataset = f"{render(project)}.{render(dataset_name)}"
+        dataset = f"{rendered_value(project)}.{rendered_value(dataset_name)}"
         client = self.adapter.connections.get_thread_connection().handle
         limits = {"retry": None, "timeout": _RIGHTS_SECONDS}
         table = next(iter(client.list_tables(dataset, max_results=1, **limits)), None)
