@@ -24,8 +24,7 @@ from ciguard.model.errors import CiguardError
 from ciguard.model.facts import Caveats
 from ciguard.model.progress import Progress
 from ciguard.model.project import Project, Relation
-from ciguard.warehouses.gateway import Gateway
-from ciguard.warehouses.opening import open_warehouse
+from ciguard.warehouses.gateway import Gateway, open_warehouse
 from ciguard.warehouses.protocol import Warehouse
 from ciguard.workspace.workspace import Workspace
 

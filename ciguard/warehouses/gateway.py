@@ -1,9 +1,10 @@
 """dbt's adapter behind the guard. Every connection and statement of a run passes through here."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cached_property
+from pkgutil import resolve_name
 from typing import Any
 
 from ciguard.dbt.core import patches
@@ -24,10 +25,12 @@ from ciguard.model.errors import (
 )
 from ciguard.model.progress import Progress
 from ciguard.model.project import Node, Relation
+from ciguard.model.traits import traits_of
 from ciguard.redaction.messages import outage_message
 from ciguard.redaction.printing import showing_prints
 from ciguard.warehouses.access import NO_PRODUCTION, Access
 from ciguard.warehouses.outages import OutageKind, any_outage, exhausted_resource, outage_error
+from ciguard.warehouses.protocol import Warehouse
 from ciguard.warehouses.watchdog import TimeLimit, Watchdog
 from ciguard.workspace.workspace import Workspace
 
@@ -353,6 +356,23 @@ class Gateway:
         """Fail a node at once, which would wait for the warehouse as long as the first did."""
         if self._outage and not (self.guard.is_trusted or self.guard.is_already_screened):
             fail_node(self._outage.message)
+
+
+@contextmanager
+def open_warehouse(
+    adapter: Any, workspace: Workspace, third_party: Set[str]
+) -> Iterator[tuple[Gateway, Warehouse]]:
+    """Yield the Gateway and the Warehouse for an adapter.
+
+    They connect only once something needs it, and until a sandbox is claimed nothing may write.
+    `third_party` holds the names of the packages that are not the user's own.
+    """
+    run_all_hooks = workspace.settings.hooks == "all"
+    guard = Guard(adapter.type(), adapter.config.credentials.database, third_party, run_all_hooks)
+    traits = traits_of(adapter.type())
+    gateway = resolve_name(traits.gateway)(adapter, guard, workspace)
+    with gateway.opened():
+        yield gateway, resolve_name(traits.warehouse)(gateway)
 
 
 def _has_bindings(arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> bool:
