@@ -87,7 +87,7 @@ def _stopped_write(error: BaseException) -> str | None:
 
 
 @contextmanager
-def _read_only_session(connection: Any, screen: Screen) -> Iterator["Session"]:
+def _read_only_session(connection: Any, screen: Screen) -> Iterator["GuardedSession"]:
     """Commit dbt's transaction, and yield a session that is in a read-only one.
 
     The sandbox is thrown away if the model fails, so dbt's transaction may end early.
@@ -97,9 +97,9 @@ def _read_only_session(connection: Any, screen: Screen) -> Iterator["Session"]:
         was_in_transaction = True
     except duckdb.TransactionException:
         was_in_transaction = False
-    opened: list[Session] = []
+    opened: list[GuardedSession] = []
     try:
-        yield Session(connection, screen, opened)
+        yield GuardedSession(connection, screen, opened)
     finally:
         for session in opened:
             # The model may have closed it.
@@ -109,10 +109,10 @@ def _read_only_session(connection: Any, screen: Screen) -> Iterator["Session"]:
             connection.execute("begin")
 
 
-class Session:
+class GuardedSession:
     """Passes for DuckDB's connection."""
 
-    def __init__(self, connection: Any, screen: Screen, opened: list["Session"]) -> None:
+    def __init__(self, connection: Any, screen: Screen, opened: list["GuardedSession"]) -> None:
         self._connection = connection
         self._screen = screen
         self._opened = opened
@@ -127,18 +127,18 @@ class Session:
             return partial(self._send, attribute)
         return partial(self._pass_on, attribute)
 
-    def __enter__(self) -> "Session":
+    def __enter__(self) -> "GuardedSession":
         return self
 
     def __exit__(self, *_: object) -> None:
         self._connection.close()
 
-    def cursor(self) -> "Session":
-        return Session(self._connection.cursor(), self._screen, self._opened)
+    def cursor(self) -> "GuardedSession":
+        return GuardedSession(self._connection.cursor(), self._screen, self._opened)
 
     duplicate = cursor
 
-    def begin(self) -> "Session":
+    def begin(self) -> "GuardedSession":
         """Do nothing, since the model's own transactions would end the read-only one."""
         return self
 
