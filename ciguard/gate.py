@@ -20,7 +20,7 @@ from ciguard.receipts.workspace_receipts import WorkspaceReceipts
 from ciguard.redaction.pivots import Pivots
 from ciguard.reports.assembly import make_report
 from ciguard.rules.built_in.data import data_changed
-from ciguard.rules.built_in.sql_files import lint as lint_rule
+from ciguard.rules.built_in.sql_text import lint_rule
 from ciguard.rules.inspection import to_inspect_if_spared
 from ciguard.rules.scope import applies
 from ciguard.run import rehearsal

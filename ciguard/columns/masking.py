@@ -1,6 +1,7 @@
 """Which columns of a compared node must not show anything of their values."""
 
 from dataclasses import replace
+from functools import partial
 
 from ciguard.columns.sensitivity import Flow
 from ciguard.model.facts import Facts, Lineage
@@ -27,9 +28,19 @@ def without_sensitive_sums(change: Change, facts: Facts, settings: Settings) -> 
     return learned
 
 
-def base_lineage(change: Change, facts: Facts, head_id: str) -> Lineage | None:
+def head_flow(change: Change, facts: Facts, settings: Settings) -> Flow:
+    return Flow(change.head, settings.sensitive_key, facts.lineage.get)
+
+
+def base_flow(change: Change, facts: Facts, settings: Settings) -> Flow:
+    assert change.base, "Only a change that has a base is asked for its flow."
+    return Flow(change.base, settings.sensitive_key, partial(_base_lineage, change, facts))
+
+
+def _base_lineage(change: Change, facts: Facts, base_id: str) -> Lineage | None:
     """The lineage of a node's base, with the base's ids for its parents."""
     plan = change.plan
+    head_id = plan.head_ids.get(base_id, base_id)
     planned = plan.nodes.get(head_id)
     lineage = facts.base_lineage.get(head_id)
     has_changed = planned is not None and planned.action == "build" and planned.changed
@@ -52,13 +63,8 @@ class _Flows:
     def __init__(self, change: Change, facts: Facts, settings: Settings) -> None:
         self._facts = facts
         self._base_ids = change.plan.base_ids
-
-        def lineage_in_base(base_id: str) -> Lineage | None:
-            return base_lineage(change, facts, change.plan.head_ids.get(base_id, base_id))
-
-        key = settings.sensitive_key
-        self._head = Flow(change.head, key, facts.lineage.get)
-        self._base = Flow(change.base, key, lineage_in_base) if change.base else None
+        self._head = head_flow(change, facts, settings)
+        self._base = base_flow(change, facts, settings) if change.base else None
 
     def sensitive_columns(self, node_id: str) -> set[str]:
         facts = self._facts

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from ciguard.diff.layout import Layout, SharedColumn, lay_out
+from ciguard.diff.layout import ColumnLayout, SharedColumn, lay_out
 from ciguard.diff.pair import Pair, Query, Table
 from ciguard.diff.tally import Tally, integers
 from ciguard.diff.values import chain
@@ -12,24 +12,24 @@ from ciguard.diff.values import chain
 _SAME, _ALIKE, _CHANGED = 0, 1, 2
 
 
-def key_values(layout: Layout) -> tuple[list[str], list[str]]:
+def key_values(layout: ColumnLayout) -> tuple[list[str], list[str]]:
     """The parts of the key on the base and on the head, as the join compares them."""
     base = [column.values.normal(column.base, column.values.base) for column in layout.key]
     head = [column.values.normal(column.head, column.values.head) for column in layout.key]
     return base, head
 
 
-def joined_tables(layout: Layout) -> str:
+def joined_tables(layout: ColumnLayout) -> str:
     return f"{layout.base}\nfull join {layout.head}\n  on {_same_key(layout)}"
 
 
-def absences(layout: Layout) -> tuple[str, str]:
+def absences(layout: ColumnLayout) -> tuple[str, str]:
     """The conditions under which a row of the join was added, and was removed."""
     base, head = key_values(layout)
     return f"{base[0]} is null", f"{head[0]} is null"
 
 
-def rows_differ(layout: Layout, columns: Iterable[SharedColumn]) -> str:
+def rows_differ(layout: ColumnLayout, columns: Iterable[SharedColumn]) -> str:
     """The condition under which a row of the join is not on both sides, or differs in these."""
     conditions = list(absences(layout))
     for column in columns:
@@ -49,7 +49,7 @@ def without_differing_rows(pair: Pair, twins: Pair) -> Pair:
         f"where {rows_differ(layout, layout.columns)})"
     )
 
-    def rest(side: Table, sides: Layout) -> Table:
+    def rest(side: Table, sides: ColumnLayout) -> Table:
         _, is_steady = absences(sides)
         sql = f"{side.sql} as base left join {keys} as head on {_same_key(sides)}"
         return replace(side, sql=f"(select base.* from {sql}\nwhere {is_steady})")
@@ -57,7 +57,7 @@ def without_differing_rows(pair: Pair, twins: Pair) -> Pair:
     return replace(pair, base=rest(pair.base, lay_out(pair)), head=rest(pair.head, layout))
 
 
-def tally_by_key(layout: Layout, query: Query) -> Tally:
+def tally_by_key(layout: ColumnLayout, query: Query) -> Tally:
     """Count the differences. The key has to be unique, and never null, on both sides."""
     is_added, is_removed = absences(layout)
     entries = [f"case when {is_added} then 1 when {is_removed} then -1 else 0 end as surplus"]
@@ -83,7 +83,7 @@ def tally_by_key(layout: Layout, query: Query) -> Tally:
     return Tally(added, removed, changed, columns, is_exact=not (added or removed or inexact))
 
 
-def _same_key(layout: Layout) -> str:
+def _same_key(layout: ColumnLayout) -> str:
     return " and ".join(f"{base} = {head}" for base, head in zip(*key_values(layout), strict=True))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ciguard.diff.by_key import absences, joined_tables
-from ciguard.diff.layout import Layout, SharedColumn
+from ciguard.diff.layout import ColumnLayout, SharedColumn
 from ciguard.diff.pair import Query
 from ciguard.diff.values import floats_close
 from ciguard.model.diff import NullCounts
@@ -20,7 +20,7 @@ TINY = 1e-5
 
 
 def column_totals(
-    layout: Layout, columns: Sequence[SharedColumn], summed: set[str], query: Query
+    layout: ColumnLayout, columns: Sequence[SharedColumn], summed: set[str], query: Query
 ) -> dict[str, tuple[NullCounts, float | None]]:
     """Each column's nulls, and the change of its sum if its name is among the summed."""
     totals = {}
@@ -39,7 +39,7 @@ def column_totals(
 
 
 def tiny_changes(
-    layout: Layout, floats: Sequence[SharedColumn], is_keyed: bool, query: Query
+    layout: ColumnLayout, floats: Sequence[SharedColumn], is_keyed: bool, query: Query
 ) -> dict[str, float]:
     """The largest relative change of each of these columns in which all changes are tiny."""
     floats = floats[:_BATCH_SIZE]
@@ -64,7 +64,7 @@ def tiny_changes(
     return changes
 
 
-def _ranked(layout: Layout, is_head: bool) -> str:
+def _ranked(layout: ColumnLayout, is_head: bool) -> str:
     """One side with its rows numbered, so that those which differ only by noise get one number."""
     columns = sorted(layout.columns, key=lambda column: column.values.are_floats)
     order = ", ".join(column.values.normal(*column.on_side(is_head)) for column in columns)
@@ -74,7 +74,7 @@ def _ranked(layout: Layout, is_head: bool) -> str:
 
 
 def _totals_sql(
-    layout: Layout, columns: Sequence[SharedColumn], summed: set[str], is_head: bool
+    layout: ColumnLayout, columns: Sequence[SharedColumn], summed: set[str], is_head: bool
 ) -> str:
     dialect = layout.dialect
     limit, not_a_number = (dialect.double(dialect.literal(text)) for text in ("1e290", "NaN"))

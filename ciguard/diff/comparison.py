@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from ciguard.diff.by_key import key_values, tally_by_key
 from ciguard.diff.column_totals import TINY, column_totals, tiny_changes
-from ciguard.diff.layout import Layout, lay_out
+from ciguard.diff.layout import ColumnLayout, lay_out
 from ciguard.diff.pair import Comparison, NotComparableError, Pair, Query, Table
 from ciguard.diff.tally import Tally, integers
 from ciguard.diff.whole_rows import tally_whole_rows
@@ -86,7 +86,7 @@ def compare(pair: Pair, query: Query, with_totals: bool = True) -> Comparison:
     return Comparison(pair, diff, is_exact, is_reordered)
 
 
-def _take_census(layout: Layout, query: Query) -> tuple[_Census, _Census]:
+def _take_census(layout: ColumnLayout, query: Query) -> tuple[_Census, _Census]:
     """Count each side's rows and bad keys. It comes first, as a join on a bad key can explode."""
     selects = []
     for side, (table, key) in enumerate(
@@ -109,7 +109,7 @@ def _take_census(layout: Layout, query: Query) -> tuple[_Census, _Census]:
     return _Census(*base[1:]), _Census(*head[1:])
 
 
-def _key_problem(layout: Layout, base: _Census, head: _Census) -> str | None:
+def _key_problem(layout: ColumnLayout, base: _Census, head: _Census) -> str | None:
     if not layout.key:
         return "is not among the columns that are compared"
     if base.null_keys or head.null_keys:
@@ -125,7 +125,9 @@ def _where(in_base: int, in_head: int) -> str:
     return "before the change" if in_base else "after the change"
 
 
-def _tally(layout: Layout, base: _Census, head: _Census, has_key: bool, query: Query) -> Tally:
+def _tally(
+    layout: ColumnLayout, base: _Census, head: _Census, has_key: bool, query: Query
+) -> Tally:
     if not layout.columns:
         growth = head.rows - base.rows
         return Tally(max(growth, 0), max(-growth, 0), None, {}, is_exact=False)
@@ -141,7 +143,9 @@ def _tally(layout: Layout, base: _Census, head: _Census, has_key: bool, query: Q
     return tally
 
 
-def _column_diffs(layout: Layout, tally: Tally, rows: int, query: Query) -> tuple[ColumnDiff, ...]:
+def _column_diffs(
+    layout: ColumnLayout, tally: Tally, rows: int, query: Query
+) -> tuple[ColumnDiff, ...]:
     differing = [column for column in layout.columns if column.name in tally.columns]
     summed = set()
     for column in differing:

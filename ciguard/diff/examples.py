@@ -1,7 +1,7 @@
 """The rows that differ, for the analyst's own eyes. No report holds them."""
 
 from ciguard.diff.by_key import absences, joined_tables, rows_differ
-from ciguard.diff.layout import Layout, SharedColumn, lay_out
+from ciguard.diff.layout import ColumnLayout, SharedColumn, lay_out
 from ciguard.diff.pair import Pair, Query
 from ciguard.diff.whole_rows import unmatched_rows
 from ciguard.model.diff import Diff, ExampleRow, Examples
@@ -56,7 +56,7 @@ def example_rows(pair: Pair, diff: Diff, query: Query, limit: int) -> Examples:
     return Examples(diff.node, *names, rows=tuple(rows), more_columns=more_columns)
 
 
-def _shown(layout: Layout, diff: Diff) -> tuple[SharedColumn, ...]:
+def _shown(layout: ColumnLayout, diff: Diff) -> tuple[SharedColumn, ...]:
     """The columns to show beside the key, in the table's order. Those that differ come first."""
     candidates = [column for column in layout.columns if not (diff.key and column.is_key)]
     differing = {column.name for column in diff.columns}
@@ -68,7 +68,7 @@ def _shown(layout: Layout, diff: Diff) -> tuple[SharedColumn, ...]:
     return tuple(column for column in candidates if column.name in chosen)
 
 
-def _by_key(layout: Layout, diff: Diff, aliases: list[str] | None = None) -> str:
+def _by_key(layout: ColumnLayout, diff: Diff, aliases: list[str] | None = None) -> str:
     """List the rows of the join that differ. With `aliases`, every value is given as text."""
     dialect = layout.dialect
     is_added, is_removed = absences(layout)
@@ -101,7 +101,7 @@ def _by_key(layout: Layout, diff: Diff, aliases: list[str] | None = None) -> str
     return f"select\n  {select_list}\nfrom {joined_tables(layout)}\nwhere {condition}"
 
 
-def _whole_rows(layout: Layout, diff: Diff, aliases: list[str] | None = None) -> str:
+def _whole_rows(layout: ColumnLayout, diff: Diff, aliases: list[str] | None = None) -> str:
     if not layout.columns:
         return (
             f"select 'base' as side, count(*) as row_count from {layout.base}\n"
@@ -124,11 +124,11 @@ def _whole_rows(layout: Layout, diff: Diff, aliases: list[str] | None = None) ->
 
 
 def _named(
-    layout: Layout, cells: list[str], names: list[str], aliases: list[str] | None
+    layout: ColumnLayout, cells: list[str], names: list[str], aliases: list[str] | None
 ) -> list[str]:
     aliases = aliases or [layout.dialect.quote(name) for name in names]
     return [f"{cell} as {alias}" for cell, alias in zip(cells, aliases, strict=True)]
 
 
-def _mask(layout: Layout) -> str:
+def _mask(layout: ColumnLayout) -> str:
     return f"cast('{MASK}' as {layout.dialect.text_type})"

@@ -31,7 +31,7 @@ class SharedColumn:
 
 
 @dataclass(frozen=True)
-class Layout:
+class ColumnLayout:
     dialect: Dialect
     # Each table with its alias, to follow `from`.
     base: str
@@ -50,7 +50,7 @@ def top_level(table: Table) -> list[BuiltColumn]:
     return [column for column in table.columns if column.parent is None]
 
 
-def lay_out(pair: Pair) -> Layout:
+def lay_out(pair: Pair) -> ColumnLayout:
     dialect = dialect_of(pair.adapter)
     base_columns, head_columns = top_level(pair.base), top_level(pair.head)
     matches = _matches(pair)
@@ -83,7 +83,7 @@ def lay_out(pair: Pair) -> Layout:
             )
 
     key = [columns[name] for name in key_names if name in columns]
-    return Layout(
+    return ColumnLayout(
         dialect=dialect,
         base=f"{pair.base.sql} as base",
         head=f"{pair.head.sql} as head",

@@ -9,7 +9,7 @@ splits values that lie at a boundary.
 import math
 
 from ciguard.diff.dialect import Dialect
-from ciguard.diff.layout import Layout, SharedColumn
+from ciguard.diff.layout import ColumnLayout, SharedColumn
 from ciguard.diff.pair import Query
 from ciguard.diff.tally import Tally, integers
 from ciguard.diff.values import chain, floats_close
@@ -23,7 +23,7 @@ _ROUGH_STEP = 10_000
 _FINEST_STEP = 1e-16
 
 
-def tally_whole_rows(layout: Layout, query: Query) -> Tally:
+def tally_whole_rows(layout: ColumnLayout, query: Query) -> Tally:
     """Count the rows that one side has and the other lacks, and find the columns that differ."""
     entries = ["sum(added) as added_rows", "sum(removed) as removed_rows", "count(*) as inexact"]
     for name, column in _numbered(layout).items():
@@ -43,7 +43,7 @@ def tally_whole_rows(layout: Layout, query: Query) -> Tally:
     return Tally(added, removed, None, columns, is_exact=not inexact)
 
 
-def unmatched_rows(layout: Layout, shown: tuple[SharedColumn, ...] = ()) -> str:
+def unmatched_rows(layout: ColumnLayout, shown: tuple[SharedColumn, ...] = ()) -> str:
     """A query for the rows that do not cancel exactly.
 
     It has the compared form of each column as `v0` and so on, and the text of each shown column
@@ -65,7 +65,7 @@ def unmatched_rows(layout: Layout, shown: tuple[SharedColumn, ...] = ()) -> str:
     )
 
 
-def _numbered(layout: Layout) -> dict[str, SharedColumn]:
+def _numbered(layout: ColumnLayout) -> dict[str, SharedColumn]:
     return {f"v{position}": column for position, column in enumerate(layout.columns)}
 
 
@@ -73,7 +73,7 @@ def _text_names(shown: tuple[SharedColumn, ...]) -> list[str]:
     return [f"t{position}" for position in range(len(shown))]
 
 
-def _loose_columns(layout: Layout) -> dict[str, SharedColumn]:
+def _loose_columns(layout: ColumnLayout) -> dict[str, SharedColumn]:
     """The columns that get a tolerance, as far as a select list has room for what that takes."""
     room = layout.dialect.max_entries - len(layout.columns)
     loose = {}
@@ -87,11 +87,11 @@ def _loose_columns(layout: Layout) -> dict[str, SharedColumn]:
     return loose
 
 
-def _nested_names(layout: Layout) -> list[str]:
+def _nested_names(layout: ColumnLayout) -> list[str]:
     return [name for name, column in _loose_columns(layout).items() if not column.values.are_floats]
 
 
-def _surplus(layout: Layout, shown: tuple[SharedColumn, ...]) -> str:
+def _surplus(layout: ColumnLayout, shown: tuple[SharedColumn, ...]) -> str:
     """A query for the distinct rows of which one side has more than the other."""
     groups = [*_numbered(layout), "notation"]
     entries = [*groups, "sum(weight) as surplus"]
@@ -105,7 +105,7 @@ def _surplus(layout: Layout, shown: tuple[SharedColumn, ...]) -> str:
     )
 
 
-def _weighted(layout: Layout, shown: tuple[SharedColumn, ...], is_head: bool) -> str:
+def _weighted(layout: ColumnLayout, shown: tuple[SharedColumn, ...], is_head: bool) -> str:
     """A query for one side's rows. `notation` keeps apart those that are alike but not exact."""
     entries = [f"{1 if is_head else -1} as weight"]
     notations = [f"cast('' as {layout.dialect.text_type})"]

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 
-from ciguard.lint.diffing import words
+from ciguard.lint.diffing import folded_words
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
@@ -111,10 +111,10 @@ def _end_of_same_words(
     new_words: Counter[str] = Counter()
     while not old_words or old_words != new_words:
         if old < len(before) and old_words.total() <= new_words.total():
-            old_words.update(words(before[old]))
+            old_words.update(folded_words(before[old]))
             old += 1
         elif new < len(after):
-            new_words.update(words(after[new]))
+            new_words.update(folded_words(after[new]))
             new += 1
         else:
             return len(before), len(after)

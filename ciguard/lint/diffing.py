@@ -23,7 +23,7 @@ class Replacement:
     text: str
 
 
-def words(text: str) -> list[str]:
+def folded_words(text: str) -> list[str]:
     """What is left of a text without its spacing and its letter case."""
     return [word.lower() for word in _WORD.findall(text)]
 
@@ -41,14 +41,14 @@ def lines_with_same_words(before: str, after: str) -> set[int]:
     """The numbers of the lines of `after` that were at most respaced, rewrapped or recased."""
     # For each word of `after` that `before` has too, this says where its run of such words ends.
     run_ends = {}
-    for _, start, size in common_runs(words(before), words(after)):
+    for _, start, size in common_runs(folded_words(before), folded_words(after)):
         for position in range(start, start + size):
             run_ends[position] = start + size
 
     numbers = set()
     line_start = 0
     for number, line in enumerate(after.split("\n"), start=1):
-        line_end = line_start + len(words(line))
+        line_end = line_start + len(folded_words(line))
         if line_start < line_end <= run_ends.get(line_start, 0):
             numbers.add(number)
         line_start = line_end
@@ -61,7 +61,7 @@ def cosmetic_edits(before: str, after: str) -> list[Replacement]:
     Words that were added, removed or moved are left out, so no subset of these loses a word.
     """
     old_spans, new_spans = _word_spans(before), _word_spans(after)
-    runs = common_runs(["", *words(before), ""], ["", *words(after), ""])
+    runs = common_runs(["", *folded_words(before), ""], ["", *folded_words(after), ""])
     edits = []
     for old_first, new_first, size in runs:
         old_pieces = _words_and_gaps(old_spans[old_first : old_first + size])

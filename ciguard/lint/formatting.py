@@ -18,8 +18,8 @@ from ciguard.lint.diffing import (
     Replacement,
     apply_replacements,
     cosmetic_edits,
+    folded_words,
     unchanged_lines,
-    words,
 )
 from ciguard.lint.templating import SqlFile, plain_text
 from ciguard.workspace.files import write_atomically
@@ -82,7 +82,7 @@ def _formatted(sql_file: SqlFile, adapter: str, prints: Prints, base_text: str |
 
     original = meaning(text)
     # The canonical code leaves out comments, which must not be lost either.
-    if meaning(fixed) != original or Counter(words(fixed)) != Counter(words(text)):
+    if meaning(fixed) != original or Counter(folded_words(fixed)) != Counter(folded_words(text)):
         fixed = _harmless_part(text, fixed, lambda code: meaning(code) == original)
     byte_order_mark = sql_file.content.removesuffix(text.encode())
     return byte_order_mark + fixed.encode()

@@ -15,7 +15,7 @@ from ciguard.rules.built_in import (
     documentation,
     orphans,
     reported,
-    sql_files,
+    sql_text,
 )
 from ciguard.rules.declaration import Rule
 from ciguard.rules.plugins import load_rules
@@ -30,7 +30,7 @@ _MODULES = (
     documentation,
     conventions,
     column_conventions,
-    sql_files,
+    sql_text,
 )
 
 

@@ -7,11 +7,11 @@ from functools import cached_property
 
 from ciguard.columns.changes import column_changes
 from ciguard.columns.drift import Drift, drift_of
-from ciguard.columns.masking import base_lineage
+from ciguard.columns.masking import base_flow, head_flow
 from ciguard.columns.names import find_column, listed_columns
 from ciguard.columns.sensitivity import Flow
 from ciguard.columns.tracing import exposed_nodes
-from ciguard.model.facts import Columns, Facts, Lineage
+from ciguard.model.facts import Columns, Facts
 from ciguard.model.plan import Change
 from ciguard.model.project import Column, Node, Project
 from ciguard.model.report import ColumnChange
@@ -37,13 +37,9 @@ class SideFacts:
     @cached_property
     def flow(self) -> Flow:
         """Where the sensitive columns go on this side."""
-        key = self._context.settings.sensitive_key
-        if self.is_head:
-            return Flow(self.project, key, self._context.facts.lineage.get)
-        return Flow(self.project, key, self._base_lineage)
-
-    def _base_lineage(self, node_id: str) -> Lineage | None:
-        return base_lineage(self._context.change, self._context.facts, self.head_id(node_id))
+        context = self._context
+        flow_of = head_flow if self.is_head else base_flow
+        return flow_of(context.change, context.facts, context.settings)
 
     @cached_property
     def exposures(self) -> Mapping[str, Node]:

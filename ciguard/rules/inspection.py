@@ -22,7 +22,7 @@ from ciguard.rules.scope import judges
 def nodes_to_inspect(change: Change, settings: Settings) -> set[str]:
     """The ids of the nodes that need no build, but whose columns a run must learn."""
     context = Context(change, Facts(), settings)
-    nodes = neighbours(context)
+    nodes = neighbouring_nodes(context)
     for planned in change.plan.nodes.values():
         if planned.action == "review":
             nodes.append(change.head.nodes[planned.id])
@@ -98,7 +98,7 @@ def touched_exposures(context: Context) -> list[Node]:
     return touched
 
 
-def neighbours(context: Context) -> list[Node]:
+def neighbouring_nodes(context: Context) -> list[Node]:
     """The user's unchanged nodes whose parents, children or exposures the change touches."""
     head, base, plan = context.change.head, context.change.base, context.change.plan
     if base is None:

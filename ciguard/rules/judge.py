@@ -20,12 +20,12 @@ from ciguard.rules.built_in.orphans import (
     orphans,
     yaml_orphan,
 )
-from ciguard.rules.built_in.sql_files import lint, lint_problem
+from ciguard.rules.built_in.sql_text import lint_problem, lint_rule
 from ciguard.rules.catalog import RULES, rules_in_use
 from ciguard.rules.checking import check
 from ciguard.rules.context import Context, Subject
 from ciguard.rules.declaration import Problem, Rule
-from ciguard.rules.inspection import neighbours, touched_exposures
+from ciguard.rules.inspection import neighbouring_nodes, touched_exposures
 from ciguard.rules.notices import mark_notices, waiver_notices
 from ciguard.rules.order import by_importance
 from ciguard.rules.scope import applies, judges, severity_of
@@ -63,11 +63,8 @@ def judge(change: Change, facts: Facts, settings: Settings) -> Verdict:
     triage.add_orphans()
     triage.add_lint()
 
-    verdict = triage.verdict
-    verdict.findings = by_importance(verdict.findings, change, rules_in_use(settings))
-    verdict.waivers = list(dict.fromkeys(verdict.waivers))
+    verdict = triage.tidied()
     verdict.unchecked = _not_yet_listed(verdict.unchecked, facts.unchecked)
-    verdict.notices = list(dict.fromkeys(verdict.notices))
     verdict.notices += waiver_notices(context)
     verdict.notices += mark_notices(context)
     for changes in context.column_changes.values():
@@ -80,11 +77,7 @@ def judge_plan(change: Change, facts: Facts, settings: Settings) -> Verdict:
     triage = _Triage(Context(change, facts, settings))
     triage.apply_to_change(RULES["contract-break"])
     triage.apply_to_change(RULES["relation-moved"])
-    verdict = triage.verdict
-    verdict.findings = by_importance(verdict.findings, change, rules_in_use(settings))
-    verdict.waivers = list(dict.fromkeys(verdict.waivers))
-    verdict.notices = list(dict.fromkeys(verdict.notices))
-    return verdict
+    return triage.tidied()
 
 
 def _nodes_to_judge(context: Context) -> Iterator[tuple[Node, Iterable[Rule]]]:
@@ -116,6 +109,14 @@ class _Triage:
         self.head = context.change.head
         self.positions = Positions(self.head)
         self.verdict = Verdict()
+
+    def tidied(self) -> Verdict:
+        """The verdict, with its findings in order, and each waiver and notice once."""
+        verdict, rules = self.verdict, rules_in_use(self.context.settings)
+        verdict.findings = by_importance(verdict.findings, self.context.change, rules)
+        verdict.waivers = list(dict.fromkeys(verdict.waivers))
+        verdict.notices = list(dict.fromkeys(verdict.notices))
+        return verdict
 
     def apply(self, rule: Rule, subject: Subject) -> None:
         """Runs a rule on one of the head's nodes, and on its base too if it finds anything."""
@@ -159,7 +160,7 @@ class _Triage:
                 rules.append(rule)
         if not rules:
             return
-        for node in neighbours(self.context):
+        for node in neighbouring_nodes(self.context):
             subject = self.context.subject(node)
             for rule in rules:
                 self._add_new_problems(rule, subject)
@@ -249,14 +250,14 @@ class _Triage:
     def add_lint(self) -> None:
         for violation in self.context.facts.lint:
             node = self.head.nodes[violation.node]
-            if not node.owned or not self._applies(lint, violation.path):
+            if not node.owned or not self._applies(lint_rule, violation.path):
                 continue
-            if waiver := Waivers(node).find(lint.name, None):
+            if waiver := Waivers(node).find(lint_rule.name, None):
                 self.verdict.waivers.append(waiver)
             elif violation.old and self.context.base and not self._old_lint_counts(violation):
                 self.verdict.debt += 1
             else:
-                self._report(lint, node, lint_problem(violation, node))
+                self._report(lint_rule, node, lint_problem(violation, node))
 
     def _old_lint_counts(self, violation: LintViolation) -> bool:
         """An edit of one line must not make its author reformat the whole file."""

@@ -23,7 +23,7 @@ class UnsafeEdit(Exception):
 
 
 @dataclass(frozen=True)
-class Splice:
+class YamlSplice:
     """Replaces the characters from `start` up to `end` with `text`."""
 
     start: int
@@ -46,7 +46,7 @@ class Splicer:
         self._text = document.text
         self._style = YamlStyle.of(document)
 
-    def splices(self, edit: YamlEdit, removed: Set[KeyPath]) -> list[Splice]:
+    def splices(self, edit: YamlEdit, removed: Set[KeyPath]) -> list[YamlSplice]:
         """The splices that make one edit. `removed` has the paths of all items that go with it."""
         if isinstance(edit, Put):
             return self._write(edit.path, edit.value, edit.after)
@@ -83,7 +83,7 @@ class Splicer:
             levels.append(level)
         return levels
 
-    def _write(self, path: KeyPath, value: object, after: str | None) -> list[Splice]:
+    def _write(self, path: KeyPath, value: object, after: str | None) -> list[YamlSplice]:
         """Writes a value at a path, inside the mappings of that path that are still missing."""
         levels = self._descend(path)
         key, part = levels[-1]
@@ -97,30 +97,30 @@ class Splicer:
         is_root = len(levels) == 1
         if is_root and not part.flow:
             end = len(self._text)
-            return [Splice(end, end, self._style.block(value, 0))]
+            return [YamlSplice(end, end, self._style.block(value, 0))]
         if is_collection(value) and part.value not in _NULLS:
             raise UnsafeEdit(_UNKNOWN_FORM)
         if is_root or levels[-2].value.flow or not is_collection(value):
             return [self._replace_inline(part, value)]
         return self._replace_with_block(key, part, value)
 
-    def _replace_inline(self, part: Part, value: object) -> Splice:
+    def _replace_inline(self, part: Part, value: object) -> YamlSplice:
         """Writes over a scalar or an empty collection, on the same line and in the same quotes."""
         quote = part.style if part.style in ("'", '"') else ""
         text = flow(value, quote)
         if self._text[part.start - 1 : part.start] == ":":
             text = f" {text}"
-        return Splice(part.start, self._content_end(part), text)
+        return YamlSplice(part.start, self._content_end(part), text)
 
-    def _replace_with_block(self, key: Part, part: Part, value: object) -> list[Splice]:
+    def _replace_with_block(self, key: Part, part: Part, value: object) -> list[YamlSplice]:
         """Deletes a null or an empty collection, and writes a collection under its key."""
         start = len(self._text[: part.start].rstrip(" "))
         end = self._content_end(part)
         below = self._document.next_line(end)
         indent = self._document.column(key.start) + self._style.indent_under_key(value)
-        return [Splice(start, end), Splice(below, below, self._style.block(value, indent))]
+        return [YamlSplice(start, end), YamlSplice(below, below, self._style.block(value, indent))]
 
-    def _extend(self, part: Part, value: object, after: str | None) -> Splice:
+    def _extend(self, part: Part, value: object, after: str | None) -> YamlSplice:
         """Adds items to a list or keys to a mapping: after the key `after`, or else at the end."""
         previous = part.children[-1]
         for key, child in part.pairs:
@@ -129,7 +129,7 @@ class Splicer:
                 break
         if part.flow:
             without_brackets = flow(value)[1:-1]
-            return Splice(previous.end, previous.end, f", {without_brackets}")
+            return YamlSplice(previous.end, previous.end, f", {without_brackets}")
         if isinstance(value, list):
             dash = self._document.dash(part, len(part.children) - 1)
             indent = self._document.column(dash)
@@ -139,7 +139,7 @@ class Splicer:
             indent = self._document.column(part.children[0].start)
             text = self._style.block(value, indent)
         offset = self._below(previous, indent)
-        return Splice(offset, offset, text)
+        return YamlSplice(offset, offset, text)
 
     def _gap_before(self, dash: int) -> str:
         """A line break if a blank line sets this item apart from the one above, or else nothing."""
@@ -148,7 +148,9 @@ class Splicer:
             return self._style.newline
         return ""
 
-    def _remove(self, key: Part, sequence: Part, index: int, gone: Set[int]) -> Iterator[Splice]:
+    def _remove(
+        self, key: Part, sequence: Part, index: int, gone: Set[int]
+    ) -> Iterator[YamlSplice]:
         """Removes one item of a list. `gone` has the indexes of all items that the list loses."""
         items = sequence.children
         if any(part.aliased for part in items[index].walk()):
@@ -157,13 +159,13 @@ class Splicer:
             yield self._remove_inline(sequence, index, gone)
             return
         start = self._document.line_start(self._document.dash(sequence, index))
-        yield Splice(start, self._line_after(items[index]))
+        yield YamlSplice(start, self._line_after(items[index]))
         if len(gone) == len(items) and index == 0:
             # dbt refuses a key without a value where it expects a list.
             offset = next(_BEFORE_VALUE.finditer(self._text, key.end)).end()
-            yield Splice(offset, offset, " []")
+            yield YamlSplice(offset, offset, " []")
 
-    def _remove_inline(self, sequence: Part, index: int, gone: Set[int]) -> Splice:
+    def _remove_inline(self, sequence: Part, index: int, gone: Set[int]) -> YamlSplice:
         """Removes an item with the comma after it or, at the list's end, the comma before it."""
         items = sequence.children
         item = items[index]
@@ -179,7 +181,7 @@ class Splicer:
         surroundings = self._text[start : item.start] + self._text[item.end : end]
         if "#" in surroundings:
             raise UnsafeEdit("a comment next to it would be lost")
-        return Splice(start, end)
+        return YamlSplice(start, end)
 
     def _content_end(self, part: Part) -> int:
         """Where a part's text ends. The parser's own end includes blank lines after a `|` block."""

@@ -60,7 +60,7 @@ def incremental_break() -> None:
 
 
 @built_in("not-run", always=True, waivable=False)
-def not_run() -> None:
+def not_run_rule() -> None:
     """`ciguard verify` finds no receipt for an affected node.
 
     The node has not passed in its present form. Run `ciguard test` and commit the receipts.

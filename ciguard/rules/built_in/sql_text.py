@@ -36,7 +36,7 @@ def hard_coded_table(model: Subject) -> Iterator[Problem | Gap]:
 
 
 @built_in("lint", None)
-def lint() -> None:
+def lint_rule() -> None:
     """sqlfluff finds something in a changed SQL file.
 
     It is an error in a project that has sqlfluff settings, and else a warning. A violation on
