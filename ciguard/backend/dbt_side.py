@@ -64,7 +64,7 @@ class DbtSide:
         self._warehouse = warehouse
         self._schemas = schemas
         self._area = area
-        self._places: dict[str, Relation] = {}
+        self._places: Mapping[str, Relation] = self.overlay.places
         self._graph = subset.Graph(parsed, self._places)
         self._next_hook_ids: list[str] = []
         self._sql: dict[str, str] = {}
@@ -74,7 +74,9 @@ class DbtSide:
         return self._places.get(node_id)
 
     def read_at(self, node_id: str, place: Relation) -> None:
-        self._places[node_id] = place
+        if self._places.get(node_id) != place:
+            self.overlay.move(node_id, place)
+            self._graph.forget_nodes()
 
     def relation(self, node_id: str) -> Relation | None:
         node = self.project.nodes[node_id]
@@ -204,14 +206,18 @@ class DbtSide:
         fork.folder = self.folder
         fork.stand_ins = self.stand_ins
         fork._pinning = Pinning(self.project, self._pinning.instant, fork._column_names)
-        fork._places.update(self._places)
+        fork._read_as(self)
         fork.overlay.inherit(self.overlay)
         return fork
 
     def absorb(self, fork: Side) -> None:
         assert isinstance(fork, DbtSide)
-        self._places.update(fork._places)
+        self._read_as(fork)
         self.overlay.made.update(fork.overlay.made)
+
+    def _read_as(self, other: "DbtSide") -> None:
+        for node_id, place in other._places.items():
+            self.read_at(node_id, place)
 
     def _run(self, command: str, ids: Collection[str], form: Form, progress: Progress) -> Run:
         """Move these nodes into the sandbox, and have dbt run them and nothing else."""
@@ -332,7 +338,6 @@ class DbtSide:
         return self._pinning.applied(type(self._gateway.adapter.connections))
 
     def _overlaid(self) -> AbstractContextManager[None]:
-        self.overlay.follow(self._places)
         return self._gateway.interception.overlaid(self.overlay)
 
     def _make_room(self, with_hooks: bool) -> None:
@@ -346,7 +351,6 @@ class DbtSide:
                 return
             overlay.start_home = home = self._schemas.place(overlay.target, self._area)
             self._schemas.ensure(home.schema)
-            overlay.follow(self._places)
             for sequence in sequences:
                 copy_sequence(overlay, gateway.enforcer, home, sequence)
 
@@ -357,7 +361,8 @@ class DbtSide:
             moving = [] if nodes[node_id].is_ephemeral else [node_id]
             moving += [parent for parent in nodes[node_id].parents if _is_loaded(nodes[parent])]
             for moved_id in moving:
-                self._places[moved_id] = place = self.sandbox_place(moved_id)
+                place = self.sandbox_place(moved_id)
+                self.read_at(moved_id, place)
                 dbt_node = subset.find_node(self._parsed.manifest, moved_id)
                 if dbt_node.resource_type != "test" or dbt_node.is_relational:
                     self._schemas.ensure(place.schema)
@@ -373,8 +378,7 @@ class DbtSide:
         for source_id in self._parsed.manifest.sources:
             source = self.project.nodes.get(source_id)
             if source and source.parents and source.parents[0] in self._places:
-                self._places[source_id] = self._places[source.parents[0]]
-        self._graph.follow_places()
+                self.read_at(source_id, self._places[source.parents[0]])
         return subset.subset(self._parsed, ids, self._places, self._graph, adjust, hook_ids)
 
     def _require_inside(self, manifest: Any, ids: Iterable[str]) -> None:

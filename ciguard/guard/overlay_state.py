@@ -3,6 +3,7 @@
 The modules of `overlay/` apply this record to statements and to templates.
 """
 
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Set
 from dataclasses import dataclass
 from functools import cached_property
@@ -46,6 +47,8 @@ class Overlay:
         tables and views in a schema.
         """
         self.target = target
+        # Where the run has each node that it has moved, by id. Only `move` changes it.
+        self.places: dict[str, Relation] = {}
         # The nodes that the run has moved, by the key of their real name.
         self.nodes: dict[Relation, Moved] = {}
         # What hooks and macros have made in the sandbox, by the key of its real name.
@@ -61,28 +64,26 @@ class Overlay:
         self._project_nodes = project_nodes
         self._identifiers: set[str] = set()
         self._list_schema = list_schema
-        self._places: dict[str, Relation] = {}
-        self._place_keys: set[Relation] = set()
+        # How many nodes have each place, by its key. A source may share a model's.
+        self._nodes_at: Counter[Relation] = Counter()
         self._real_schemas: dict[str, Relation] = {}
         self._existing: set[Relation] = set()
 
-    def follow(self, places: Mapping[str, Relation]) -> None:
-        """Take the nodes' present places, by node id."""
-        if places == self._places:
-            return
-        self._places = dict(places)
-        self._place_keys = set()
+    def move(self, node_id: str, place: Relation) -> None:
+        """From now on, the run has the node at this place."""
+        node = self._project_nodes[node_id]
+        is_routine = node.kind == "function"
+        if old_place := self.places.get(node_id):
+            self._nodes_at[self.key(old_place, is_routine)] -= 1
+        self._nodes_at[self.key(place, is_routine)] += 1
+        self.places[node_id] = place
         self._existing.clear()
-        for node_id, place in places.items():
-            node = self._project_nodes[node_id]
-            is_routine = node.kind == "function"
-            self._place_keys.add(self.key(place, is_routine))
-            if node.relation and node.kind != "source":
-                moved = Moved(node.relation, place, is_routine)
-                self.nodes[self.key(node.relation, is_routine)] = moved
-                self._identifiers.add(node.relation.identifier.lower())
-                if Sandbox.of_schema(place.schema):
-                    self._real_schemas[place.schema.lower()] = node.relation
+        if node.relation and node.kind != "source":
+            moved = Moved(node.relation, place, is_routine)
+            self.nodes[self.key(node.relation, is_routine)] = moved
+            self._identifiers.add(node.relation.identifier.lower())
+            if Sandbox.of_schema(place.schema):
+                self._real_schemas[place.schema.lower()] = node.relation
 
     def inherit(self, other: "Overlay", only_types: bool = False) -> None:
         """Take over what hooks and macros have made under another overlay."""
@@ -117,7 +118,7 @@ class Overlay:
 
         With `unbuilt`, a node counts even though its turn has not come.
         """
-        if self.key(name, is_routine) in self._place_keys:
+        if self._nodes_at[self.key(name, is_routine)]:
             return None
         real_key = self.key(self.real_name(name), is_routine)
         moved = self.made.get(real_key)
@@ -150,7 +151,7 @@ class Overlay:
     def is_node(self, name: Relation, node_id: str) -> bool:
         """Whether this is the real name of that node, and the run has moved it."""
         node = self.nodes.get(self.key(name))
-        return node is not None and node.place == self._places.get(node_id)
+        return node is not None and node.place == self.places.get(node_id)
 
     def is_unbuilt(self, name: Relation) -> bool:
         """Whether this names a node that the run is yet to build."""
@@ -177,7 +178,7 @@ class Overlay:
     def is_taken(self, place: Relation, is_routine: bool = False) -> bool:
         """Whether a node has this place, or an object that a hook or a macro has made."""
         key = self.key(place, is_routine)
-        if key in self._place_keys:
+        if self._nodes_at[key]:
             return True
         for made in list(self.made.values()):
             if self.key(made.place, made.is_routine) == key:
@@ -191,7 +192,7 @@ class Overlay:
 
     def home(self, connection: str) -> Relation | None:
         """Return the sandbox schema for what is made on a connection, which bears a node's id."""
-        place = self._places.get(connection, self.start_home)
+        place = self.places.get(connection, self.start_home)
         if place and Sandbox.of_schema(place.schema):
             return place
         return None

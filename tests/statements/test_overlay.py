@@ -53,7 +53,8 @@ def overlay_on(running):
         for name in PLACES
     }
     overlay = Overlay(nodes, Relation("db", "ci", ""), running.relations)
-    overlay.follow(PLACES)
+    for node_id, place in PLACES.items():
+        overlay.move(node_id, place)
     overlay.note(Moved(Relation(None, "ci", "halve"), Relation("db", SANDBOX, "halve"), True))
     return overlay
 

@@ -40,7 +40,6 @@ class Graph(UserDict[str, Any]):
         super().__init__(dict.fromkeys(present))
         self._parsed = parsed
         self._places = places
-        self._shown = dict(places)
 
     def __getitem__(self, key: str) -> Any:
         if self.data[key] is None and key in _GRAPH_PARTS:
@@ -50,16 +49,11 @@ class Graph(UserDict[str, Any]):
             self.data[key] = part
         return self.data[key]
 
-    def follow_places(self) -> None:
-        """Forget the nodes if any has moved.
-
-        The other keys stay, since packages keep their own state in `graph`.
-        """
-        if self._shown != self._places:
-            self._shown = dict(self._places)
-            for key in _GRAPH_PARTS:
-                if key in self.data:
-                    self.data[key] = None
+    def forget_nodes(self) -> None:
+        """Call this when a node has moved. The other keys stay: packages keep their state there."""
+        for key in _GRAPH_PARTS:
+            if key in self.data:
+                self.data[key] = None
 
 
 def subset(
