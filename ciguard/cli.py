@@ -279,7 +279,7 @@ def _clean(invocation: Invocation, receipts: bool) -> Output:
 @_command("rules", click.argument("name", required=False), _project_dir)
 def _rules(invocation: Invocation, name: str | None) -> Output:
     """List the rules, or explain one."""
-    from ciguard.commands.manual import list_rules
+    from ciguard.commands.reference import list_rules
 
     return list_rules(name, invocation.options)
 
@@ -287,7 +287,7 @@ def _rules(invocation: Invocation, name: str | None) -> Output:
 @_command("schema", _project_dir)
 def _schema(invocation: Invocation) -> Output:
     """Print the JSON Schema of ciguard.yml, for an editor."""
-    from ciguard.commands.manual import print_schema
+    from ciguard.commands.reference import print_schema
 
     return print_schema(invocation.options)
 

@@ -56,7 +56,7 @@ class Invocation:
         **kwargs: Flags.kwargs,
     ) -> Output:
         """Open the dbt project, and run a command on it while showing its progress."""
-        from ciguard.commands.opening import open_project
+        from ciguard.commands.preparation import open_project
 
         with self.showing_progress() as progress:
             workspace = open_project(self.options, self.secrets)

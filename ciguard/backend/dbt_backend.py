@@ -7,16 +7,15 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 from ciguard.backend.dbt_connection import DbtConnection
-from ciguard.backend.deployed import production_names
+from ciguard.backend.documentation import read_documentation
 from ciguard.backend.parses import Parses
 from ciguard.backend.protocol import Documentation, Files
-from ciguard.backend.site import read_documentation
 from ciguard.dbt.core import dbt_2, patches
 from ciguard.dbt.core.env_file import dbt_environment
 from ciguard.dbt.core.installation import start_dbt, untested_notice
 from ciguard.dbt.core.invocation import one_invocation
 from ciguard.dbt.core.parser import Parsed, Parser, select, unusable_selector
-from ciguard.dbt.core.profile import find_profile
+from ciguard.dbt.core.profiles_yml import find_profile
 from ciguard.dbt.core.runner import Runner, environment
 from ciguard.dbt.core.speedups import quick_commands, rare_collections
 from ciguard.dbt.core.table_catalogs import catalogs_registered
@@ -83,7 +82,7 @@ class DbtBackend:
         return Caveats(self._parses.base_problem, stand_in, placeholders, tuple(about_dbt))
 
     def production_names(self) -> Mapping[str, Relation]:
-        return production_names(self._workspace, self._parses)
+        return self._parses.production_names()
 
     def connect(self, with_project: bool = True) -> AbstractContextManager[DbtConnection]:
         # The parse comes at once, so that `doctor` can tell its failure from the connection's.
@@ -116,7 +115,7 @@ class DbtBackend:
     def _connection(self, parsed: Parsed) -> Iterator[DbtConnection]:
         with self._open_warehouse(parsed) as (gateway, warehouse):
             gateway.offline = self.offline
-            yield DbtConnection(self._parses, self._parser, self._runner, gateway, warehouse)
+            yield DbtConnection(self._parses, self._runner, gateway, warehouse)
 
     def _open_warehouse(self, parsed: Parsed) -> AbstractContextManager[tuple[Gateway, Warehouse]]:
         """That of the target for which this was parsed."""

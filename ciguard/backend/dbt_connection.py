@@ -5,12 +5,10 @@ from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 from ciguard.backend.dbt_side import DbtSide
-from ciguard.backend.deployed import undeployed
 from ciguard.backend.parses import Parses
 from ciguard.backend.protocol import Side
 from ciguard.backend.schemas import Schemas
 from ciguard.dbt.core.adapters import load_credentials
-from ciguard.dbt.core.parser import Parser
 from ciguard.dbt.core.runner import Runner
 from ciguard.model.errors import CiguardError, ParseError, UnreadableError
 from ciguard.model.facts import Facts
@@ -23,11 +21,10 @@ from ciguard.warehouses.protocol import Warehouse
 
 class DbtConnection:
     def __init__(
-        self, parses: Parses, parser: Parser, runner: Runner, gateway: Gateway, warehouse: Warehouse
+        self, parses: Parses, runner: Runner, gateway: Gateway, warehouse: Warehouse
     ) -> None:
         self.warehouse = warehouse
         self._parses = parses
-        self._parser = parser
         self._runner = runner
         self._gateway = gateway
         self._state = runner.options.state
@@ -40,7 +37,7 @@ class DbtConnection:
         assert isinstance(head, DbtSide)
         parsed = self._parses.base
         base = DbtSide(parsed, self._runner, self._gateway, self.warehouse, schemas, "base")
-        base.stand_ins = head.stand_ins
+        base.column_views = head.column_views
         if own_files:
             base.folder = parsed.checkout.project_dir
         # The base's models call the base's functions, which its own hooks make over the head's.
@@ -73,7 +70,7 @@ class DbtConnection:
             raise UnreadableError(f"the project does not parse for `{target}`: {error}") from None
 
     def undeployed(self) -> Set[str] | None:
-        return undeployed(self._gateway.workspace, self._runner, self._parser, self._parses)
+        return self._parses.undeployed()
 
     def production_place_after_change(self, node_id: str) -> Relation | None:
         if self._defer and self._defer in self._parses.head().profile.outputs:

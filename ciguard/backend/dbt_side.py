@@ -4,19 +4,17 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
-from ciguard.backend.forms import give_form
+from ciguard.backend.forms import ColumnViews, give_form
 from ciguard.backend.jobs import run_jobs
 from ciguard.backend.pinning import Pinning
 from ciguard.backend.protocol import Answer, Files, Form, Job, Side, StoppedRun
 from ciguard.backend.schemas import Schemas
-from ciguard.backend.stand_ins import StandIns
 from ciguard.dbt.core import subset
-from ciguard.dbt.core.compilation import compile_node, template_renderer
 from ciguard.dbt.core.disarming import disarm, disarmed_parts
 from ciguard.dbt.core.events import Listener, account_for_all
 from ciguard.dbt.core.invocation import started_at
 from ciguard.dbt.core.parser import Parsed
-from ciguard.dbt.core.runner import Runner, working_in
+from ciguard.dbt.core.runner import Runner, compile_node, template_renderer, working_in
 from ciguard.dbt.core.subqueries import subqueries_named
 from ciguard.dbt.core.table_catalogs import leave_catalog, outside_catalog
 from ciguard.guard.overlay.sequences import copy_sequence
@@ -56,7 +54,7 @@ class DbtSide:
         # Where the relative paths in its SQL start.
         self.folder = runner.folder
         self.has_run_hooks = False
-        self.stand_ins = StandIns()
+        self.column_views = ColumnViews()
         self._pinning = Pinning(parsed.project, started_at(), self._column_names)
         self._parsed = parsed
         self._runner = runner
@@ -204,7 +202,7 @@ class DbtSide:
     def fork(self, scratch: Schemas, area: str) -> "DbtSide":
         fork = DbtSide(self._parsed, self._runner, self._gateway, self._warehouse, scratch, area)
         fork.folder = self.folder
-        fork.stand_ins = self.stand_ins
+        fork.column_views = self.column_views
         fork._pinning = Pinning(self.project, self._pinning.instant, fork._column_names)
         fork._read_as(self)
         fork.overlay.inherit(self.overlay)
@@ -262,10 +260,10 @@ class DbtSide:
     def _prepare(self, ids: Collection[str], form: Form, hook_ids: Collection[str]) -> Any:
         """Make the schemas that these nodes need, and the manifest that builds them there."""
         self._move_in(ids)
-        self.stand_ins.forget(ids, self._places)
+        self.column_views.forget(ids, self._places)
         views: set[str] = set()
         if form in ("columns", "unenforced"):
-            views = self.stand_ins.choose(self.project, ids, self._places)
+            views = self.column_views.choose(self.project, ids, self._places)
 
         def adjust(dbt_node: Any) -> None:
             node = self.project.nodes[dbt_node.unique_id]

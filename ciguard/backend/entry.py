@@ -14,7 +14,7 @@ from ciguard.dbt.core.installation import (
     started_dbt,
     supported_dbt,
 )
-from ciguard.dbt.core.profile import find_profile, require_usable
+from ciguard.dbt.core.profiles_yml import find_profile, require_usable
 from ciguard.model.progress import Progress
 from ciguard.workspace.workspace import Workspace
 

@@ -1,9 +1,14 @@
 """Builds less of a node than its materialization says, where less will do."""
 
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from ciguard.backend.protocol import Form
-from ciguard.model.project import Node
+from ciguard.model.graph import in_order
+from ciguard.model.project import Node, Project, Relation
+from ciguard.model.traits import traits_of
+from ciguard.model.views import same_as_view
+from ciguard.redaction.pivots import Pivots
 
 
 def give_form(dbt_node: Any, node: Node, form: Form, as_view: bool) -> None:
@@ -16,3 +21,61 @@ def give_form(dbt_node: Any, node: Node, form: Form, as_view: bool) -> None:
         dbt_node.config.materialized = "view"
         dbt_node.config.post_hook = []
         dbt_node.config.persist_docs = {}
+
+
+class ColumnViews:
+    """Chooses the tables that are built as views, where only their columns matter.
+
+    The sides of a run share one, since each may read the other's views.
+    """
+
+    def __init__(self) -> None:
+        self._places: set[Relation] = set()
+
+    def choose(
+        self, project: Project, ids: Collection[str], places: Mapping[str, Relation]
+    ) -> set[str]:
+        """Give those of these nodes to build as views. One that would nest too deep is left out."""
+        chosen = {node_id for node_id in ids if same_as_view(project.nodes[node_id])}
+        traits = traits_of(project.adapter)
+        if not traits.views_can_pivot:
+            chosen -= Pivots(project).own
+        if deepest := traits.deepest_views:
+            earlier = {node_id for node_id, place in places.items() if place in self._places}
+            chosen -= _too_deep(project, chosen, earlier, deepest)
+        self._places.update(places[node_id] for node_id in chosen)
+        return chosen
+
+    def forget(self, ids: Collection[str], places: Mapping[str, Relation]) -> None:
+        """Take note that these nodes are about to be built anew."""
+        self._places.difference_update(places.get(node_id) for node_id in ids)
+
+
+def _too_deep(project: Project, wanted: set[str], earlier: set[str], deepest: int) -> set[str]:
+    """Give the wanted tables that must stay tables, to break the chains of views."""
+    order = in_order(project, project.nodes)
+    # For each node, the longest chain of the project's own views that starts at a child.
+    below: dict[str, int] = {}
+    for node_id in reversed(order):
+        below[node_id] = 0
+        for child_id in project.children[node_id]:
+            child = project.nodes[child_id]
+            if child.materialized == "view":
+                below[node_id] = max(below[node_id], below[child_id] + 1)
+            elif child.is_ephemeral:
+                below[node_id] = max(below[node_id], below[child_id])
+
+    tables = set()
+    depths: dict[str, int] = {}
+    for node_id in order:
+        node = project.nodes[node_id]
+        above = max((depths.get(parent, 0) for parent in node.parents), default=0)
+        if node.is_ephemeral:
+            depths[node_id] = above
+        elif node.materialized == "view":
+            depths[node_id] = above + 1
+        elif node_id in wanted and above + 1 + below[node_id] > deepest:
+            tables.add(node_id)
+        elif node_id in wanted or node_id in earlier:
+            depths[node_id] = above + 1
+    return tables

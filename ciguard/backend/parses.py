@@ -1,21 +1,24 @@
-"""The parses of one run: the head, the base, and both for production's target."""
+"""The parses of one run: the head, the base, both for production's target, and what it runs."""
 
 import json
 import pickle
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 from ciguard.dbt.cache import CachedResult
+from ciguard.dbt.core.parse_cache import StoredParse
 from ciguard.dbt.core.parse_errors import MissingVariableError
 from ciguard.dbt.core.parser import Checkout, Parsed, Parser
 from ciguard.dbt.core.runner import Runner
-from ciguard.dbt.core.stored_parse import StoredParse
-from ciguard.dbt.core.variables import named_in
+from ciguard.dbt.env_vars import named_in, placeholders_for
 from ciguard.dbt.load.state import State
-from ciguard.model.errors import CiguardError, ParseError
+from ciguard.model.errors import CiguardError, ParseError, UnreadableError
 from ciguard.model.project import Project, Relation
+from ciguard.selection.planner import make_plan
+from ciguard.workspace.export import export_commit
+from ciguard.workspace.exported_packages import provide_packages
 from ciguard.workspace.git import Tree
 from ciguard.workspace.limits import check_files
 from ciguard.workspace.packages import require_installed
@@ -154,6 +157,52 @@ class Parses:
             self._head_places[target] = _places(self._parse_for(self._parser.head, target))
         return self._head_places[target]
 
+    def production_names(self) -> Mapping[str, Relation]:
+        """Where production has the base's nodes. It is empty where that cannot be told."""
+        if self._workspace.options.state:
+            return self.state.relations()
+        target = self._workspace.settings.defer
+        output = self.head().profile.outputs.get(target or "")
+        # A placeholder for one of the target's variables could end up in a name.
+        if target and output and not placeholders_for(str(output)):
+            with suppress(CiguardError, ParseError):
+                return self.production_places(target)
+        return {}
+
+    def undeployed(self) -> set[str] | None:
+        """The ids of the base's nodes whose own inputs are not those that production has run.
+
+        None means that nothing says what it runs. Raises UnreadableError.
+        """
+        state, ref = self._workspace.options.state, self._workspace.settings.deployed
+        if not state and not ref:
+            return None
+        has_base = not self._workspace.options.all and not self.base_problem
+        parsed = self.base if has_base else self.head()
+        if state:
+            return self.state.other_code(parsed.project, parsed.manifest)
+        assert ref
+        return self._changed_since(ref, parsed.project)
+
+    def _changed_since(self, ref: str, project: Project) -> set[str]:
+        workspace = self._workspace
+        commit = _resolve(workspace, ref)
+        if not workspace.options.all and commit == workspace.base.commit:
+            return set()
+        self._runner.progress.phase("Parsing the deployed commit")
+        tree = export_commit(workspace.repository, commit, self._runner.scratch / "deployed")
+        project_dir = tree.root / workspace.directory
+        if not (project_dir / "dbt_project.yml").is_file():
+            raise UnreadableError(f"the deployed commit `{ref}` has no dbt project in this folder")
+        try:
+            provide_packages(
+                project_dir, workspace.project_dir, workspace.cache_dir, workspace.options.vars
+            )
+            deployed = self._parser.parse(Checkout(tree, project_dir, is_base=True)).project
+        except (CiguardError, ParseError) as error:
+            raise UnreadableError(f"the deployed commit `{ref}` does not parse: {error}") from None
+        return {node.id for node in make_plan(project, deployed).nodes.values() if node.changed}
+
     def _parse_for(self, checkout: Checkout, target: str) -> Parsed:
         self._runner.progress.phase(f"Finding the relations of {target}")
         return self._parser.parse(checkout, target)
@@ -165,3 +214,16 @@ def _places(parsed: Parsed) -> dict[str, Relation]:
         if node.relation_name and node.resource_type != "test":
             places[node_id] = Relation(node.database, node.schema, node.identifier)
     return places
+
+
+def _resolve(workspace: Workspace, ref: str) -> str:
+    """A clone made by CI has `origin/release`, but no `release`."""
+    repository = workspace.repository
+    remote = repository.remote() or "origin"
+    commit = repository.resolve(ref) or repository.resolve(f"{remote}/{ref}")
+    if commit is None:
+        raise CiguardError(
+            f"`deployed: {ref}` is not a branch, tag or commit of this repository.",
+            "Fetch it, as with `git fetch --tags`, or correct `deployed:` in ciguard.yml.",
+        )
+    return commit

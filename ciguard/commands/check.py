@@ -2,7 +2,7 @@
 
 from ciguard.backend.entry import open_backend
 from ciguard.commands import Output
-from ciguard.commands.opening import unused_production
+from ciguard.commands.preparation import unused_production
 from ciguard.model.progress import Progress
 from ciguard.model.report import Report
 from ciguard.shortcuts.idle import idle_report

@@ -13,7 +13,7 @@ from ciguard.backend.entry import (
     started_dbt,
 )
 from ciguard.commands import Output
-from ciguard.commands.opening import open_project
+from ciguard.commands.preparation import open_project
 from ciguard.model.errors import CiguardError, ParseError
 from ciguard.model.progress import Progress
 from ciguard.model.sandbox import Sandbox, owner_id

@@ -5,7 +5,7 @@ from collections.abc import Collection, Set
 from ciguard.backend.entry import open_backend
 from ciguard.backend.protocol import Backend
 from ciguard.commands import Output
-from ciguard.commands.opening import unused_production
+from ciguard.commands.preparation import unused_production
 from ciguard.deploy.relations import Relations
 from ciguard.gate import find_change
 from ciguard.model.facts import Facts

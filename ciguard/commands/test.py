@@ -5,7 +5,7 @@ from dataclasses import replace
 from ciguard import gate as steps
 from ciguard.backend.entry import open_backend
 from ciguard.commands import Output
-from ciguard.commands.opening import unused_production
+from ciguard.commands.preparation import unused_production
 from ciguard.commands.recorded_run import run_what_is_due
 from ciguard.commands.sql_files import format_nodes
 from ciguard.gate import Gate, Task

@@ -1,5 +1,6 @@
 """Finds the calls of `env_var` in a template's text, without rendering it."""
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -39,3 +40,17 @@ def name_and_default(template: str) -> tuple[str, str] | None:
     if call is None:
         return None
     return call["name"], call["default"]
+
+
+def named_in(text: str) -> set[str]:
+    """Give the variables that the text may read, also in branches that no run has taken."""
+    return {call.name for call in env_var_calls(text)}
+
+
+def placeholders_for(text: str) -> dict[str, str]:
+    """Give a value for each variable that the text needs and the environment lacks."""
+    placeholders = {}
+    for call in env_var_calls(text):
+        if call.is_required and call.name not in os.environ:
+            placeholders[call.name] = "True" if call.is_bool else "1"
+    return placeholders

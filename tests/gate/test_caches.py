@@ -6,8 +6,8 @@ import pytest
 
 from ciguard.dbt.cache import CachedResult
 from ciguard.dbt.core.installation import installed_version
-from ciguard.dbt.core.profile import find_profile
-from ciguard.dbt.core.variables import named_in
+from ciguard.dbt.core.profiles_yml import find_profile
+from ciguard.dbt.env_vars import named_in
 from ciguard.dbt.sealing import Seal
 from ciguard.model.report import Report
 from ciguard.model.settings import Options

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from ciguard.dbt.core.installation import installed_version
-from ciguard.dbt.core.profile import find_profile, require_usable
+from ciguard.dbt.core.profiles_yml import find_profile, require_usable
 from ciguard.model.errors import CiguardError
 from ciguard.model.profile import NoSuchTargetError
 from ciguard.model.settings import Options

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from ciguard.commands.manual import list_rules
+from ciguard.commands.reference import list_rules
 from ciguard.model.errors import CiguardError
 from ciguard.model.project import Node, TestDetails
 from ciguard.model.settings import Options

@@ -1,22 +1,31 @@
-"""The full parses that are kept between runs, from which dbt parses partially.
+"""The parses that are kept between runs: those that dbt starts from, and the base's own."""
 
-Each side of a change has a place for one. They share a single parse for as long as it serves
-both, so an edit that the head must parse in full costs the base nothing.
-"""
-
+import pickle
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ciguard.model.errors import CiguardError
+from ciguard.model.project import Project
 from ciguard.workspace.files import write_atomically
 
 PARSE_FILE = "partial_parse.msgpack"
+_LAZY = (
+    *("nodes", "sources", "unit_tests", "functions", "disabled", "exposures"),
+    *("groups", "metrics", "semantic_models", "saved_queries"),
+)
 
 
 @dataclass(frozen=True)
 class ParseCache:
-    """The cache as one side sees it. A file is replaced whole, so runs at one time can share it."""
+    """The full parses from which dbt parses partially, as one side of a change sees them.
+
+    Each side has a place for one. They share a single parse for as long as it serves both, so an
+    edit that the head must parse in full costs the base nothing. A file is replaced whole, so runs
+    at one time can share it.
+    """
 
     own: Path
     other_side: Path
@@ -50,3 +59,46 @@ class ParseCache:
                 self.other_side.parent.mkdir(exist_ok=True)
                 self.own.replace(self.other_side)
             write_atomically(self.own, content)
+
+
+class _Packed(Mapping[str, Any]):
+    """A mapping whose values stay pickled until they are asked for."""
+
+    def __init__(self, items: Mapping[str, Any]) -> None:
+        self._packed = {key: pickle.dumps(value) for key, value in items.items()}
+        self._unpacked: dict[str, Any] = {}
+
+    def __getitem__(self, key: str) -> Any:
+        if key not in self._unpacked:
+            self._unpacked[key] = pickle.loads(self._packed[key])
+        return self._unpacked[key]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._packed
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._packed)
+
+    def __len__(self) -> int:
+        return len(self._packed)
+
+
+@dataclass(frozen=True)
+class StoredParse:
+    """A parse to pickle. Its nodes are unpacked one by one, since a run needs few of them."""
+
+    project: Project
+    parts: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, project: Project, manifest: Any) -> "StoredParse":
+        parts = {"macros": manifest.macros, "metadata": manifest.metadata}
+        for name in _LAZY:
+            if hasattr(manifest, name):
+                parts[name] = _Packed(getattr(manifest, name))
+        return cls(project, parts)
+
+    def manifest(self) -> Any:
+        from dbt.contracts.graph.manifest import Manifest
+
+        return Manifest(**self.parts)

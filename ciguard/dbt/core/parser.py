@@ -17,14 +17,13 @@ from ciguard.dbt.core.adapters import (
     running_adapter,
 )
 from ciguard.dbt.core.installation import installed_version, start_adapter
-from ciguard.dbt.core.parse_cache import ParseCache
+from ciguard.dbt.core.parse_cache import ParseCache, StoredParse
 from ciguard.dbt.core.parse_errors import MissingVariableError, ProfileError, parse_failure
 from ciguard.dbt.core.partial_parsing import safe_partial_parsing
-from ciguard.dbt.core.profile import require_usable
+from ciguard.dbt.core.profiles_yml import require_usable, write_stand_in
 from ciguard.dbt.core.runner import Runner, environment
-from ciguard.dbt.core.stand_in import placeholders_for, write_stand_in
-from ciguard.dbt.core.stored_parse import StoredParse
-from ciguard.dbt.core.variables import named_in, watch_reads
+from ciguard.dbt.core.variables import watch_reads
+from ciguard.dbt.env_vars import named_in, placeholders_for
 from ciguard.dbt.load.manifest import Installation, to_project
 from ciguard.model.errors import CiguardError, ParseError
 from ciguard.model.profile import Profile

@@ -16,7 +16,8 @@ from ciguard.dbt.core.installation import installed_distributions
 from ciguard.dbt.core.parse_cache import PARSE_FILE, ParseCache
 from ciguard.dbt.core.safe_edits import SafeEdits, UnsafeEditError
 from ciguard.dbt.core.speedups import quick_parse
-from ciguard.dbt.core.variables import VariableReads, named_in, watch_clock
+from ciguard.dbt.core.variables import VariableReads, watch_clock
+from ciguard.dbt.env_vars import named_in
 from ciguard.dbt.sealing import METADATA_VARIABLES, Seal
 from ciguard.model.digest import plain_data
 

@@ -33,6 +33,7 @@ _FIXED_FLAGS = {
     "USE_COLORS": "false",
     "WRITE_JSON": "false",
 }
+_FIRST_RUN = {"is_incremental": lambda: False}
 
 
 @contextmanager
@@ -132,3 +133,36 @@ class Runner:
     def _echo(self, event: Any) -> None:
         if event.info.level != "debug":
             self.show_if_verbose(event.info.msg)
+
+
+def compile_node(config: Any, manifest: Any, node: Any) -> None:
+    """Compile a node outside any command, as on its first run, into its `compiled_code`."""
+    from dbt.compilation import Compiler
+
+    Compiler(config).compile_node(node, manifest, dict(_FIRST_RUN), write=False)
+
+
+def template_renderer(config: Any, manifest: Any, node: Any) -> Callable[[str], str]:
+    """Give a function that renders any template as this node's code, on its first run."""
+    from dbt.context.providers import generate_runtime_model_context
+
+    environment = _jinja().get_environment(node)
+    environment.keep_trailing_newline = True
+    context = generate_runtime_model_context(node, config, manifest)
+    context.update(_FIRST_RUN)
+
+    def render(template: str) -> str:
+        return str(environment.from_string(template, globals=context).render(context))
+
+    return render
+
+
+def _jinja() -> Any:
+    from dbt.clients import jinja
+
+    # dbt 1.8 moved most of this module to another package.
+    if hasattr(jinja, "get_environment"):
+        return jinja
+    from dbt_common.clients import jinja as common
+
+    return common

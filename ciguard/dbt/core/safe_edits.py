@@ -2,15 +2,21 @@
 
 dbt parses an edited node again, but keeps what other nodes took from the old one. So an edit is
 safe if it is to a file that no other node is rendered from, and leaves the node as others see it.
-Such a file may also come or go, as `new_files` explains.
+
+Such a file may also come or go. dbt parses a new file, but not the nodes whose refs it would now
+satisfy or take over, nor a YAML entry that was waiting for it. So a node may come or go only if
+nothing that stays names it.
+
 A kind that is added here must be added to the property test of the caches too.
 """
 
+import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Set
 from itertools import chain
+from pathlib import PurePath
 from typing import Any
 
-from ciguard.dbt.core.new_files import is_word, names_in_use, node_name
 from ciguard.model.digest import digest
 
 # Files of these kinds hold one node each, and nothing reads them but the node itself.
@@ -24,6 +30,7 @@ _SECTIONS = (
 )
 # Beyond this many edited files, a full parse pays off, since it renews the cache.
 _MOST_FILES = 200
+_WORD = re.compile(r"\w+")
 
 
 class UnsafeEditError(Exception):
@@ -110,11 +117,11 @@ class SafeEdits:
         names = set()
         for file_id in self._came_or_went:
             file = files.get(file_id) or self._saved.files[file_id]
-            if file.parse_file_type in _NODE_FILES and is_word(node_name(file)):
-                names.add(node_name(file))
+            if file.parse_file_type in _NODE_FILES and _is_word(_node_name(file)):
+                names.add(_node_name(file))
             elif file.parse_file_type != "schema":
                 raise UnsafeEditError(f"other nodes may depend on {file_id}")
-        if names and names & names_in_use(self._saved.files, files, self._kept_nodes(names)):
+        if names and names & _names_in_use(self._saved.files, files, self._kept_nodes(names)):
             raise UnsafeEditError("a node that came or went is named elsewhere")
         return names
 
@@ -238,3 +245,40 @@ def _variables(file: Any) -> set[str]:
         for names in section.values():
             variables.update(names)
     return variables
+
+
+def _node_name(file: Any) -> str:
+    """Give the name of the node in a file that holds only one."""
+    return PurePath(file.path.original_file_path).stem
+
+
+def _names_in_use(
+    old_files: Mapping[str, Any], new_files: Mapping[str, Any], kept_nodes: Iterable[Any]
+) -> set[str]:
+    """Give each word that may mean a node in the parts that dbt does not parse again."""
+    texts = []
+    for node in kept_nodes:
+        # A seed raises an error when it is asked for its refs.
+        texts += [node.name, repr(vars(node).get("refs"))]
+    stems: Counter[str] = Counter()
+    for file_id, file in {**old_files, **new_files}.items():
+        if file.parse_file_type != "schema":
+            stems[_node_name(file)] += 1
+        elif file_id in old_files and file_id in new_files:
+            texts.append(repr(_unedited(old_files[file_id].dfy, file.dfy)))
+    namesakes = {stem for stem, count in stems.items() if count > 1}
+    # In a repr, a line break before a word looks like a part of it.
+    text = re.sub(r"\\[nrt]", " ", " ".join(texts))
+    return namesakes.union(_WORD.findall(text))
+
+
+def _is_word(name: str) -> bool:
+    return _WORD.fullmatch(name) is not None
+
+
+def _unedited(old: Mapping[str, Any], new: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Give a YAML file's content without the entries of models that dbt parses again."""
+    if old == new:
+        return old
+    kept = [entry for entry in old.get("models", ()) if entry in new.get("models", ())]
+    return {**old, "models": kept}

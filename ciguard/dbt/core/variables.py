@@ -9,7 +9,6 @@ from itertools import pairwise
 from typing import Any
 
 from ciguard.dbt.core import patches
-from ciguard.dbt.env_vars import env_var_calls
 
 # Every way from a template to the time leads through `run_started_at` or one of these.
 _CLOCK_METHODS = ("now", "utcnow", "today")
@@ -94,8 +93,3 @@ def _file_being_parsed() -> Any:
             # Each of dbt's parsers has its own name for the first argument.
             return frame.f_locals[frame.f_code.co_varnames[1]].file
     return None
-
-
-def named_in(text: str) -> set[str]:
-    """Give the variables that the text may read, also in branches that no run has taken."""
-    return {call.name for call in env_var_calls(text)}

@@ -1,22 +1,27 @@
-"""Finds the profile and the target that a run uses."""
+"""Finds the profile and the target that a run uses, and renders their names as dbt does."""
 
+import json
 import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from ciguard.dbt.core.env_file import dbt_environment, dbt_option
-from ciguard.dbt.core.installation import require_adapter
-from ciguard.dbt.core.profile_rendering import RenderingError, render
+from ciguard.dbt.core.installation import installed_adapters, require_adapter, start_dbt
+from ciguard.dbt.env_vars import name_and_default
 from ciguard.model.errors import CiguardError, ParseError
 from ciguard.model.profile import NoSuchTargetError, Profile
 from ciguard.model.project import Location
+from ciguard.model.traits import traits_of
 from ciguard.workspace.workspace import Workspace
 from ciguard.yaml.loading import load_yaml
+
+_SERVER = {"host": "127.0.0.1", "port": 1, "user": "nobody", "password": "", "dbname": "db"}
 
 
 def find_profile(workspace: Workspace) -> Profile:
@@ -27,20 +32,20 @@ def find_profile(workspace: Workspace) -> Profile:
     named_target = options.target or dbt_option("TARGET", variables) or workspace.settings.target
 
     def rendered(value: Any) -> str:
-        return render(value, variables, options.vars)
+        return _render(value, variables, options.vars)
 
     name = dbt_option("PROFILE", variables)
     try:
         if not name:
             name = rendered(_profile_name(workspace))
-    except RenderingError as problem:
+    except _RenderingError as problem:
         return Profile(directory, "unknown", named_target or "ci", {}, problem=problem)
     written = _mapping(_read_profiles(directory / "profiles.yml").get(name))
     outputs = _mapping(written.get("outputs"))
     adapters = {}
     for target, output in outputs.items():
         # dbt reports a type that does not render, for the one target that it uses.
-        with suppress(RenderingError):
+        with suppress(_RenderingError):
             adapters[target] = rendered(_mapping(output).get("type", ""))
     profile = Profile(directory, name, "ci", outputs, adapters=adapters)
     chosen = named_target or _preferred_target(outputs)
@@ -48,7 +53,7 @@ def find_profile(workspace: Workspace) -> Profile:
         default = "default" if outputs else "ci"
         try:
             chosen = rendered(written.get("target", default))
-        except RenderingError as problem:
+        except _RenderingError as problem:
             return replace(profile, problem=problem)
     profile = profile.for_target(chosen)
     _require_target(profile)
@@ -148,3 +153,75 @@ def _line(error: yaml.YAMLError) -> int | None:
 
 def _mapping(value: Any) -> Mapping[str, Any]:
     return value if isinstance(value, dict) else {}
+
+
+class _RenderingError(CiguardError):
+    """A name does not render here, as where a variable is not set."""
+
+
+def _render(value: Any, variables: Mapping[str, str], cli_vars: str | None) -> str:
+    """Render a value with dbt's own renderer for profiles, or raise _RenderingError."""
+    text = str(value)
+    if "{" not in text:
+        return text
+    # This is by far the most usual template. To start dbt for it would slow runs that need no dbt.
+    if arguments := name_and_default(text):
+        name, default = arguments
+        return variables.get(name, default)
+    start_dbt()
+    from dbt.config.renderer import ProfileRenderer
+
+    if find_spec("dbt_common"):  # From dbt 1.8 on, this is where env_var() looks.
+        from dbt_common.context import set_invocation_context
+
+        set_invocation_context(variables)
+    renderer = ProfileRenderer(_parse_vars(cli_vars))
+    try:
+        return str(renderer.render_value(text))
+    except Exception as error:
+        cause = " ".join(str(getattr(error, "msg", error)).split())
+        # dbt goes on to list the value of every var, and those may be secret.
+        cause = cause.partition("Vars supplied to")[0].rstrip(": ")
+        raise _RenderingError(
+            f"The dbt profile cannot be chosen: {cause}",
+            "Set the variable that it needs, or correct that template.",
+        ) from None
+
+
+def _parse_vars(cli_vars: str | None) -> dict[str, Any]:
+    try:
+        parsed = load_yaml(cli_vars or "{}")
+    except (yaml.YAMLError, ValueError, RecursionError):
+        parsed = None
+    if not isinstance(parsed, dict):
+        raise CiguardError("--vars is not a YAML mapping.", "Write it as --vars '{name: value}'.")
+    return parsed
+
+
+def write_stand_in(profile: Profile, configured_adapter: str | None, folder: Path) -> Profile:
+    """For a command that never connects: the same adapter, in a profile that leads nowhere."""
+    adapter = profile.adapter or configured_adapter or _only_adapter(profile)
+    require_adapter(adapter)
+    settings = traits_of(adapter).placeholder_profile or _SERVER
+    output = {"type": adapter, "schema": "staging", **settings}
+    outputs = {profile.target: output}
+    folder.mkdir(exist_ok=True)
+    content = {profile.name: {"target": profile.target, "outputs": outputs}}
+    (folder / "profiles.yml").write_text(json.dumps(content))
+    adapters = {profile.target: adapter}
+    return Profile(folder, profile.name, profile.target, outputs, stand_in=True, adapters=adapters)
+
+
+def _only_adapter(profile: Profile) -> str:
+    """Give the one adapter that the profile's other targets use, or that is installed."""
+    adapters = set(profile.adapters.values()) - {""}
+    if not adapters:
+        adapters = set(installed_adapters())
+        if "redshift" in adapters:
+            adapters.discard("postgres")  # dbt-redshift brings it along.
+    if len(adapters) != 1:
+        raise CiguardError(
+            f"There is no dbt profile `{profile.name}` to say which warehouse this project uses.",
+            "Name it in ciguard.yml, for example `adapter: bigquery`.",
+        )
+    return adapters.pop()

@@ -11,7 +11,7 @@ from typing import Any
 from ciguard.backend.dbt_side import DbtSide
 from ciguard.backend.protocol import Documentation
 from ciguard.columns.unnamed import without_values
-from ciguard.dbt.core.catalog import documentation_page, read_catalog
+from ciguard.dbt.core.adapters import documentation_page, read_catalog
 from ciguard.dbt.core.parser import Parsed
 from ciguard.dbt.core.runner import Runner
 from ciguard.model.errors import RenderError

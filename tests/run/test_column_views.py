@@ -2,7 +2,7 @@
 
 import pytest
 
-from ciguard.backend.stand_ins import StandIns
+from ciguard.backend.forms import ColumnViews
 from ciguard.model.project import Node, Project, Relation
 
 
@@ -31,13 +31,13 @@ def chain(adapter, materializations):
 def test_a_table_stays_one_where_a_view_would_nest_too_deep(adapter, materializations, tables):
     project, places = chain(adapter, materializations)
     wanted = {node.id for node in project.nodes.values() if not node.is_ephemeral}
-    assert wanted - StandIns().choose(project, wanted, places) == tables
+    assert wanted - ColumnViews().choose(project, wanted, places) == tables
 
 
 def test_the_views_of_an_earlier_build_count_until_they_are_built_anew():
     project, places = chain("bigquery", ["table"] * 13)
-    stand_ins = StandIns()
-    stand_ins.choose(project, list(places)[:12], places)
-    assert stand_ins.choose(project, ["12"], places) == set()
-    stand_ins.forget(["11"], places)
-    assert stand_ins.choose(project, ["12"], places) == {"12"}
+    column_views = ColumnViews()
+    column_views.choose(project, list(places)[:12], places)
+    assert column_views.choose(project, ["12"], places) == set()
+    column_views.forget(["11"], places)
+    assert column_views.choose(project, ["12"], places) == {"12"}
