@@ -1,4 +1,4 @@
-"""The way in to dbt. With `protocol.py`, it is all of the backend that others may import.
+"""The way in to dbt. Others import only this, `protocol.py` and the `Schemas` that a side takes.
 
 What is here besides `open_backend` reads the user's set-up and no project, so it is quick.
 """
