@@ -14,6 +14,7 @@ ROWS_BECOME_SQL = re.compile(
 )
 # A macro called `pivot` is given its values, so what counts is where those come from.
 PIVOT = re.compile(r"(?<![\w.])(?<!macro )pivot(_wider)?\b", re.IGNORECASE)
+_SIGNS = re.compile("getvariable|query|immediate|pivot", re.IGNORECASE)
 _LONE_WORD_IN_QUOTES = re.compile(r"""(['"])\w+\1""")
 
 
@@ -50,7 +51,7 @@ class Pivots:
 
     def _uses_rows(self, code: str) -> bool:
         # Most code has no such word even in a comment, and need not be lexed.
-        if not _names_rows(code):
+        if not (READS_ROWS.search(code) or _SIGNS.search(code)):
             return False
         adapter = self._project.adapter
         # A tag runs even in a comment of SQL's.

@@ -81,6 +81,7 @@ def test_conventions_for_columns_and_for_other_kinds(rule, setting, labels):
     [
         ("select id,\nCASE when a then 1 end from t", 2),
         ("select sum(a)\n\nover (), 1 from t", 3),
+        ("select '--', 'a\nb', case when a then 1 end from t", 2),
         ("select 1 from t group\nby 1", 1),
         ("select 'case', \"join\", use_case, over from t -- join\n/* case */", None),
         ("{% if (x) %}select {{ a | join(',') }}{% endif %}", None),

@@ -54,3 +54,22 @@ def test_a_table_that_is_read_in_production_has_all_its_rows():
     assert "visits" in explanation(None, "below").reason
     assert explanation(None, "below", built=ALL - {"visits"}) is None
     assert explanation(None, "below", built=ALL - {"joined"}) is None
+
+
+@pytest.mark.parametrize(
+    ("code", "is_explained"),
+    [
+        ("select '--' from @people left join @visits using (id)", True),
+        ("select * from @visits {{ outer_macro() }}", True),
+        ("select * from @visits /* left join */ {# over #}", False),
+    ],
+)
+def test_a_join_counts_in_any_macro_and_in_no_comment(code, is_explained):
+    macros = [
+        "{% macro outer_macro() %}{{ inner_macro() }}{% endmacro %}",
+        "{% macro inner_macro() %} left join people {% endmacro %}",
+    ]
+    details = TestDetails(("m",), "id", "not_null", {})
+    test = Node("t", "test", "t", "shop", "", parents=("m",), test=details)
+    shop = project(*MODELS, model("m", code), test, macros=macros)
+    assert bool(window_may_explain(shop, test, {*ALL, "m"})) == is_explained

@@ -89,6 +89,7 @@ def test_a_cte_that_the_branch_reads_counts():
         ("{{ f(3) }}", "from cutoff", "f(n) %} cutoff as (select {{ n }})", True),
         ("cut{{ 'off' }} as (select 3)", "from cutoff", "", True),
         ("other as (select 1)", "{{ f() }}", "f() %} 3 {{ 1 if is_incremental() }}", True),
+        ("cutoff as (select 3)", "'{{ 1 }}--' from cutoff", "", True),
         ("cutoff as (select 1 -- 3\n)", "from cutoff", "", False),
         ("cutoff as (select 1), other as (select {{ 3 }})", "from cutoff", "", False),
         ("cutoff as (select 3)", "cutoff.day -- from cutoff\n", "", False),

@@ -1,7 +1,7 @@
 """What a statement can do, apart from reading."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from ciguard.sql.tokens import Cursor, Name
@@ -21,8 +21,8 @@ class Objection:
     certain: bool = True
     # True when the statement has already run, and a part of it could not be undone.
     is_late: bool = False
-    # The name of what it would write, if it has one.
-    target: str | None = None
+    # The name of what it would write, if it has one. `what` holds it too.
+    target: str | None = field(default=None, compare=False)
 
 
 class Touch(Enum):
