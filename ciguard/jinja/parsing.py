@@ -1,7 +1,7 @@
 """Jinja's syntax tree for dbt's templates."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -81,15 +81,16 @@ def descendants(statements: Iterable[nodes.Node]) -> Iterator[nodes.Node]:
         yield from statement.find_all(nodes.Node)
 
 
-def strings_in(value: Any) -> Iterator[str]:
-    """Yield every string in some nested data, the keys of mappings included."""
+def strings_in(value: Any, with_keys: bool = True) -> Iterator[str]:
+    """Yield every string in some nested data."""
     if isinstance(value, str):
         yield value
-    elif isinstance(value, dict):
-        yield from strings_in([*value, *value.values()])
+    elif isinstance(value, Mapping):
+        keys = list(value) if with_keys else []
+        yield from strings_in([*keys, *value.values()], with_keys)
     elif isinstance(value, list | tuple):
         for item in value:
-            yield from strings_in(item)
+            yield from strings_in(item, with_keys)
 
 
 def called_name(node: nodes.Node) -> str | None:

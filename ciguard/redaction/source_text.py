@@ -1,12 +1,12 @@
 """Collects the text of the project's own files, which a report about it may repeat."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 from ciguard.jinja.definitions import READS_ROWS, WORD, Definitions
+from ciguard.jinja.parsing import strings_in
 from ciguard.jinja.text import blanked
 from ciguard.model.graph import reachable
 from ciguard.model.project import Macro, Node, Project
@@ -79,13 +79,13 @@ class SourceTexts:
 
     def of_project_hooks(self) -> SourceText:
         settings = [package.settings for package in self._project.packages.values()]
-        return self._source(_strings(settings), holds_rows=False)
+        return self._source(strings_in(settings, with_keys=False), holds_rows=False)
 
     def renders_rows(self, node: Node) -> bool:
         """Tell whether the node's compiled SQL may hold values from rows."""
         texts = [member.code for member in self._running_with(node)]
         if node.test:
-            texts += _strings(node.test.arguments)
+            texts += strings_in(node.test.arguments, with_keys=False)
         code = self._definitions.joined_with("\n".join(texts))
         lists_values = _LISTS_COLUMNS in code and self._pivots.reach(node)
         return lists_values or bool(READS_ROWS.search(code))
@@ -124,7 +124,7 @@ class SourceTexts:
             scopes.append(package.vars)
         for variables in scopes:
             for name, value in variables.items():
-                definitions.texts[str(name)] += _strings(value)
+                definitions.texts[str(name)] += strings_in(value, with_keys=False)
         return definitions
 
     def _called_by_dbt(self, node: Node) -> Iterator[Macro]:
@@ -151,7 +151,7 @@ class SourceTexts:
             for column in node.columns:
                 texts.append(column.name)
             if node.relation:
-                texts += _strings(vars(node.relation))
+                texts += strings_in(vars(node.relation), with_keys=False)
             if node.language == "sql":
                 texts.append(blanked(node.code, self._project.adapter, "string", "tag string"))
         known = set()
@@ -169,11 +169,11 @@ class SourceTexts:
 
 def _written_in(node: Node) -> Iterator[str]:
     yield node.code
-    yield from _strings([node.config, node.constraints])
+    yield from strings_in([node.config, node.constraints], with_keys=False)
     if node.test:
-        yield from _strings(node.test.arguments)
+        yield from strings_in(node.test.arguments, with_keys=False)
     for column in node.columns:
-        yield from _strings([column.name, column.data_type, column.constraints])
+        yield from strings_in([column.name, column.data_type, column.constraints], with_keys=False)
 
 
 def _holds_rows(node: Node) -> bool:
@@ -195,13 +195,3 @@ def _fragments(text: str) -> set[str]:
     """Give the pieces of fixed text that an error raised by this code could repeat."""
     pieces = set(map(str.strip, _FRAGMENT_END.split(text)))
     return {piece for piece in pieces if WORD.search(piece)}
-
-
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, Mapping):
-        yield from _strings(list(value.values()))
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _strings(item)

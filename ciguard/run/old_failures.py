@@ -136,7 +136,7 @@ def _known_kind(project: Project, test: Node) -> str:
     generic = (test.test.generic or "").removeprefix("dbt_utils.")
     for macro in project.macros.values():
         is_known = macro.package == "dbt_utils" or project.packages[macro.package].origin == "dbt"
-        if not is_known and macro.name.rpartition("__")[2] == f"test_{generic}":
+        if not is_known and macro.dispatched_name == f"test_{generic}":
             return ""
     return generic
 

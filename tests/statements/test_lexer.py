@@ -5,8 +5,10 @@ from sqlglot import Dialect
 
 from ciguard.jinja.error_lines import line_naming
 from ciguard.jinja.text import blanked
+from ciguard.redaction.pivots import Pivots
 from ciguard.rules.built_in.written_tables import written_tables
 from ciguard.sql.quoting import quoting_of
+from tests.diff.sides import model, project
 
 DIALECTS = """
     bigquery clickhouse databricks doris dremio duckdb exasol fabric hive materialize mysql oracle
@@ -71,3 +73,16 @@ def test_only_bare_sql_is_left_and_it_stays_in_its_place(adapter, code, left):
 def test_an_error_is_placed_outside_comments():
     source = "/* total */\n{# total #}\nselect '--', total"
     assert line_naming('column "total" does not exist', source) == 3
+
+
+@pytest.mark.parametrize(
+    ("code", "pivots"),
+    [
+        ("select $$--$$ from (pivot t on a)", True),
+        ("select 1 -- {{ run_query('select a from t') }}", True),
+        ("from query /* rows */ ('from t')", True),
+        ("select 1 -- pivot, it's {{ a }}\n{# run_query #}", False),
+    ],
+)
+def test_a_pivot_counts_outside_comments_and_a_tag_inside_them_too(code, pivots):
+    assert bool(Pivots(project(model("m", code))).own) == pivots

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ciguard.columns.sensitivity import DERIVED_KINDS
+from ciguard.jinja.parsing import strings_in
 from ciguard.jinja.text import blanked, without_refs
 from ciguard.model.dialects import stored_name
 from ciguard.model.gaps import Gap, Why
@@ -155,7 +156,8 @@ class _ColumnUsers:
         for test in children + self._context.head.disabled_tests.get(holder.id, []):
             if test.test and not self._has_passed(test):
                 parts = _parts_about(holder, test, test.test, self._head.adapter)
-                texts = _strings(parts, with_keys=test.kind == "unit_test")
+                # The rows of a unit test name columns by their keys.
+                texts = strings_in(parts, with_keys=test.kind == "unit_test")
                 yield f"the test {test.name}", "\n".join(texts)
         for child in self._unbuilt_children(holder.id):
             yield f"the {child.kind} {child.name}", _naming_text(child, self._head.adapter)
@@ -193,16 +195,3 @@ def _parts_about(holder: Node, test: Node, details: TestDetails, adapter: str) -
 
 def _without(arguments: Mapping[str, Any], *keys: str) -> dict[str, Any]:
     return {key: value for key, value in arguments.items() if key not in keys}
-
-
-def _strings(value: object, with_keys: bool) -> Iterator[str]:
-    """The texts in nested arguments. Keys matter in a unit test, whose rows name columns so."""
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, Mapping):
-        yield from _strings(list(value.values()), with_keys)
-        if with_keys:
-            yield from _strings(list(value.keys()), with_keys)
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _strings(item, with_keys)
