@@ -13,6 +13,7 @@ from ciguard.lint import changed_files
 from ciguard.model.facts import Facts
 from ciguard.model.plan import Change
 from ciguard.model.progress import Progress
+from ciguard.model.reasons import Because
 from ciguard.model.report import Report
 from ciguard.receipts.replay import replay
 from ciguard.receipts.verification import missing_receipts
@@ -46,7 +47,7 @@ def find_change(backend: Backend, workspace: Workspace) -> Change:
         excluded_by_settings=backend.select(workspace.settings.exclude, on_any_target=True),
         with_graph_readers=workspace.settings.graph_readers,
         depth=options.depth,
-        everything_reason="--all was given" if options.all else "there is no base to compare with",
+        without_base=Because.ALL_GIVEN if options.all else Because.NO_BASE,
     )
     return Change(head, base, plan)
 

@@ -92,7 +92,7 @@ class Facts:
     """
 
     results: dict[str, Result] = field(default_factory=dict)
-    # Unchanged nodes that were built because an affected node needs them, with the reason.
+    # Unchanged nodes that were built because another needs them, with that one's name.
     parents: dict[str, str] = field(default_factory=dict)
     # Findings of the rules that always count, before waivers and severity settings.
     failures: list[Finding] = field(default_factory=list)

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from ciguard.model.gaps import Gap
 from ciguard.model.project import Project
+from ciguard.model.reasons import Reason
 from ciguard.model.report import Action, Removed
 
 
@@ -13,7 +14,7 @@ from ciguard.model.report import Action, Removed
 class PlannedNode:
     id: str
     action: Action
-    reasons: tuple[str, ...]
+    reasons: tuple[Reason, ...]
     # The affected parents through which the change arrives.
     via: tuple[str, ...] = ()
     # Its own inputs differ from the base's, or it is new: it is not merely downstream.

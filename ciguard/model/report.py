@@ -95,6 +95,8 @@ class NodeReport:
     cost: float | None = None
     # The id of the failed node or test that kept it from running.
     skipped_for: str | None = None
+    # Those of its reasons that are a changed macro or var.
+    shared_code: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

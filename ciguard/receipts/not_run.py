@@ -79,7 +79,7 @@ class _History:
 
         earlier = self._passed_earlier[node.id]
         if not earlier:
-            reasons = ", ".join(needs.change.plan.nodes[node.id].reasons)
+            reasons = ", ".join(reason.text for reason in needs.change.plan.nodes[node.id].reasons)
             if node.is_test:
                 return f"has not run: {reasons}"
             return f"has not been tested: {reasons}"

@@ -12,6 +12,7 @@ from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import in_order
 from ciguard.model.plan import Change, Plan, PlannedNode
 from ciguard.model.project import Node
+from ciguard.model.reasons import Because
 from ciguard.model.report import ExposureReport, NodeReport, Report, Unchecked
 from ciguard.model.settings import RuleSettings, Settings
 from ciguard.model.sizes import TIB
@@ -125,7 +126,7 @@ def lint_report(
     for node in linted:
         if node.id in not_linted:
             continue
-        reasons = change.plan.nodes[node.id].reasons
+        reasons = tuple(reason.text for reason in change.plan.nodes[node.id].reasons)
         nodes.append(NodeReport(node.id, node.name, node.kind, node.path, "review", reasons))
     return replace(
         workspace.blank_report(command),
@@ -171,8 +172,8 @@ def _require_results(report: Report, facts: Facts) -> None:
 def _nodes(change: Change, facts: Facts, settings: Settings) -> Iterator[NodeReport]:
     """Yield the planned nodes and the unchanged parents built for them, parents first."""
     shown = {}
-    for node_id, reason in facts.parents.items():
-        shown[node_id] = PlannedNode(node_id, "parent", (reason,))
+    for node_id, reader in facts.parents.items():
+        shown[node_id] = PlannedNode(node_id, "parent", (Because.NEEDED.reason(name=reader),))
     for node_id, planned in change.plan.nodes.items():
         # A spared node that a child needs is built like any unchanged parent.
         is_due = planned.action == "build" and node_id not in facts.spared
@@ -193,7 +194,7 @@ def _nodes(change: Change, facts: Facts, settings: Settings) -> Iterator[NodeRep
             kind=node.kind,
             path=node.path,
             action=planned.action,
-            reasons=planned.reasons,
+            reasons=tuple(reason.text for reason in planned.reasons),
             result=facts.results.get(node_id),
             parents=tuple(dict.fromkeys(_shown_parents(node, change, shown))),
             changed=planned.changed,
@@ -204,6 +205,7 @@ def _nodes(change: Change, facts: Facts, settings: Settings) -> Iterator[NodeRep
             bytes_billed=billed,
             cost=cost,
             skipped_for=skipped_for.get(node_id),
+            shared_code=tuple(reason.text for reason in planned.reasons if reason.is_shared_code),
         )
 
 

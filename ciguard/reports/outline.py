@@ -1,6 +1,5 @@
 """Sorts a report's paragraphs into the parts that a person reads, the most pressing first."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from ciguard.model.graph import walk
@@ -49,7 +48,8 @@ class Origins:
             return ""
         subject = self._nodes.get(finding.node or "", failed)
         if failed.changed or subject.changed:
-            return _shared_code((*subject.reasons, *failed.reasons))
+            shared = list(dict.fromkeys((*subject.shared_code, *failed.shared_code)))
+            return f"The change reaches it because {some(shared, 2)}." if shared else ""
         origins = []
         for node_id in walk([failed.id], self._parents_of_unchanged):
             node = self._nodes[node_id]
@@ -64,12 +64,3 @@ class Origins:
         if node.changed:
             return []
         return [parent for parent in node.parents if parent in self._nodes]
-
-
-def _shared_code(reasons: Iterable[str]) -> str:
-    """Name the changed macros and vars among a node's reasons."""
-    prefixes = ("macro `", "materialization `", "var `")
-    shared = [reason for reason in dict.fromkeys(reasons) if reason.startswith(prefixes)]
-    if not shared:
-        return ""
-    return f"The change reaches it because {some(shared, 2)}."

@@ -7,6 +7,7 @@ from ciguard.canonical.jinja import canonical_value
 from ciguard.jinja.reads import reads_of_value, refs_in
 from ciguard.model.gaps import Gap, Why
 from ciguard.model.project import Node
+from ciguard.model.reasons import Reason
 from ciguard.selection.differences import Differences
 from ciguard.selection.reasons import listing
 from ciguard.selection.refs import RefIndex
@@ -34,7 +35,7 @@ def _branches_on_target(differences: Differences, changed: Iterable[str]) -> Ite
     if analyzer.naming.reads.branches_on_target:
         old_naming = differences.base_analyzer.naming
         for change in differences.changes_within(head.name, analyzer.naming, old_naming):
-            yield Why.NAMED_BY_TARGET.gap(change=change, target=head.target)
+            yield Why.NAMED_BY_TARGET.gap(change=change.text, target=head.target)
 
 
 def _disabled_nodes(differences: Differences) -> Iterator[Gap]:
@@ -57,7 +58,7 @@ def _disabled_change(differences: Differences, key: str, node: Node) -> Gap | No
     if node.is_test:
         return None
     if changes := _changes_on_other_targets(differences, node, old):
-        return Why.DISABLED_HERE.gap(change=changes[0], target=target)
+        return Why.DISABLED_HERE.gap(change=changes[0].text, target=target)
     return None
 
 
@@ -86,7 +87,7 @@ def _lost_parent(differences: Differences, test: Node) -> Gap | None:
     return Why.TEST_LOST_PARENT.gap(names=names)
 
 
-def _changes_on_other_targets(differences: Differences, node: Node, old: Node) -> list[str]:
+def _changes_on_other_targets(differences: Differences, node: Node, old: Node) -> list[Reason]:
     """List the changes to a disabled node's macros and vars, if Jinja may enable it elsewhere."""
     now = differences.head_analyzer.analysis(node)
     may_be_enabled = any(written.computed for written in now.config.get("enabled", ()))
@@ -137,7 +138,7 @@ def _settings_beside_nodes(differences: Differences) -> Iterator[Gap]:
             now = differences.head_analyzer.walker(name).follow(reads)
             before = differences.base_analyzer.walker(name).follow(reads)
             for change in differences.changes_within(name, now, before):
-                yield Why.SETTING_AFFECTED.gap(change=change, name=key).at(None, check)
+                yield Why.SETTING_AFFECTED.gap(change=change.text, name=key).at(None, check)
 
 
 def _analyses(differences: Differences) -> Iterator[Gap]:

@@ -8,6 +8,7 @@ from functools import cached_property
 from ciguard.canonical.code import Prints
 from ciguard.jinja.dependencies import Dependencies, Item
 from ciguard.model.project import Node, Project
+from ciguard.model.reasons import Because, Reason
 from ciguard.model.waivers import waived_rules
 from ciguard.selection import reasons
 from ciguard.selection.candidates import candidates, raw_differences
@@ -24,7 +25,7 @@ _CLOCKS = ("run_started_at", "invocation_id", "modules")
 
 
 class Differences:
-    """Compares the resolved inputs of the two sides, and says in words how they differ."""
+    """Compares the resolved inputs of the two sides, and gives the reasons why they differ."""
 
     def __init__(
         self, head_inputs: ResolvedInputs, base: Project, moved_files: Mapping[str, str]
@@ -51,7 +52,7 @@ class Differences:
             return f"{old.package}.{old.short_name}"
         return old.name
 
-    def changes(self) -> dict[str, list[str]]:
+    def changes(self) -> dict[str, list[Reason]]:
         """Give the ids of the nodes whose own inputs differ, each with the reasons."""
         found = {}
         for node_id in candidates(self.head_analyzer, self.base_analyzer, self.different):
@@ -64,15 +65,15 @@ class Differences:
         return found
 
     @cached_property
-    def shared_changes(self) -> list[str]:
+    def shared_changes(self) -> list[Reason]:
         """The reasons that bear on every node."""
         items = _differing(self._head_inputs.shared, self._base_inputs.shared)
-        why = [reasons.phrase_for(item) for item in items if item.kind not in _DEPENDENCY_KINDS]
+        why = [reasons.reason_for(item) for item in items if item.kind not in _DEPENDENCY_KINDS]
         now = _merged(self.head_analyzer.preparations)
         before = _merged(self.base_analyzer.preparations)
         changes = self._dependency_changes(self.head.name, items, now, before, explained=bool(why))
         for change in changes:
-            why.append(f"{change}, which is used before any node is built")
+            why.append(Because.SHARED_BY_ALL.reason(change=change.text))
         return why
 
     def is_edited(self, node: Node, old: Node | None) -> bool:
@@ -121,25 +122,25 @@ class Differences:
                 return True
         return False
 
-    def documentation_changes(self, node: Node) -> list[str]:
+    def documentation_changes(self, node: Node) -> list[Reason]:
         """List the reasons to build this node alone, though its result is the same."""
         old = self.old(node)
         if old is None or node.kind not in REFABLE_KINDS:
             return []
         why = []
         if node.owned and _column_names(node) != _column_names(old):
-            why.append("its YAML lists other columns")
+            why.append(Because.LISTED_COLUMNS.reason())
         elif node.owned and _has_other_types(node, old):
-            why.append("its YAML gives a column another type")
+            why.append(Because.LISTED_TYPE.reason())
         elif node.owned and _drift_waivers(old) - _drift_waivers(node):
-            why.append("a waiver about its columns is gone")
+            why.append(Because.WAIVER_GONE.reason())
         if (node.description, node.columns) != (old.description, old.columns):
             stored = stored_descriptions(node, self.head_analyzer.analysis(node))
             if stored != stored_descriptions(old, self.base_analyzer.analysis(old)):
-                why.append("a description changed that is written to the warehouse")
+                why.append(Because.STORED_DESCRIPTION.reason())
         return why
 
-    def changes_within(self, package: str, new: Dependencies, old: Dependencies) -> list[str]:
+    def changes_within(self, package: str, new: Dependencies, old: Dependencies) -> list[Reason]:
         """Say how the macros and vars differ that some code depends on in the head and the base."""
         items = _differing(
             self._head_inputs.of_dependencies(package, new),
@@ -147,19 +148,19 @@ class Differences:
         )
         return self._dependency_changes(package, items, new, old, explained=False)
 
-    def _why(self, node: Node) -> list[str]:
+    def _why(self, node: Node) -> list[Reason]:
         """List the reasons why the node's result may differ. There are none if it cannot."""
         old = self.old(node)
         if old is None:
             if node.id in self.base.disabled:
-                return ["enabled by this change"]
-            return ["new"]
+                return [Because.ENABLED.reason()]
+            return [Because.NEW.reason()]
         items = _differing(self._head_inputs.of(node), self._base_inputs.of(old))
         # Both sides run in one environment, so no change to the repository shows in a variable.
         items = [item for item in items if item.kind != "env var"]
         why = []
         if node.id != old.id:
-            why.append(f"renamed from {self.old_name(old)}")
+            why.append(Because.RENAMED.reason(name=self.old_name(old)))
         elif not items or self._only_time_passed(node, old, items):
             return []
         why += self._own_changes(node, old, items)
@@ -167,10 +168,10 @@ class Differences:
         before = self.base_analyzer.analysis(old).whole
         why += self._dependency_changes(node.package, items, now, before, explained=bool(why))
         if not why:
-            return [reasons.phrase_for(Item("code"))]
+            return [Because.CODE.reason()]
         return _distinct(why)
 
-    def _own_changes(self, node: Node, old: Node, items: list[Item]) -> Iterator[str]:
+    def _own_changes(self, node: Node, old: Node, items: list[Item]) -> Iterator[Reason]:
         """Yield a reason for each differing input other than a macro or a var."""
         for item in items:
             if item.kind == "parents":
@@ -192,7 +193,7 @@ class Differences:
             return item not in self._head_inputs.of(node) or item not in self._base_inputs.of(old)
         return False
 
-    def _parent_changes(self, node: Node, old: Node) -> list[str]:
+    def _parent_changes(self, node: Node, old: Node) -> Iterator[Reason]:
         # These are the base's ids of the old parents, by the ids that they have in the head.
         old_ids = {self.renames.new_ids.get(parent, parent): parent for parent in old.parents}
         added, dropped, renamed = [], [], []
@@ -216,14 +217,14 @@ class Differences:
 
     def _dependency_changes(
         self, package: str, items: list[Item], new: Dependencies, old: Dependencies, explained: bool
-    ) -> list[str]:
+    ) -> list[Reason]:
         """List a reason for each macro and var among the differing items.
 
         One that is unchanged, and only came into or went out of use, is named only if nothing
         else explains the difference.
         """
-        changed: list[str] = []
-        rerouted: list[str] = []
+        changed: list[Reason] = []
+        rerouted: list[Reason] = []
         sides = self.head, self.base
         for item in items:
             if item.kind not in _DEPENDENCY_KINDS:
@@ -267,8 +268,8 @@ def _differing(new: Mapping[Item, str], old: Mapping[Item, str]) -> list[Item]:
     return sorted(item for item in new.keys() | old.keys() if new.get(item) != old.get(item))
 
 
-def _distinct(phrases: list[str]) -> list[str]:
-    return list(dict.fromkeys(phrases))
+def _distinct(found: list[Reason]) -> list[Reason]:
+    return list(dict.fromkeys(found))
 
 
 def _verb(head_digest: str, base_digest: str) -> str:

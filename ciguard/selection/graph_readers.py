@@ -6,12 +6,12 @@ depends on them.
 
 from collections.abc import Collection, Iterator, Mapping, Set
 
-from ciguard.jinja.dependencies import Item
 from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import with_ancestors
 from ciguard.model.project import Node, Project
+from ciguard.model.reasons import Because, Reason
 from ciguard.selection.analysis import Analyzer
-from ciguard.selection.reasons import listing, phrase_for
+from ciguard.selection.reasons import listing
 
 # `warn_error_options` names the result of a test by this event.
 _TEST_EVENT = "LogTestResult"
@@ -35,13 +35,12 @@ def idle_graph_readers(analyzer: Analyzer) -> frozenset[str]:
 
 
 def changed_only_by_graph(
-    head: Project, base: Project, changes: Mapping[str, list[str]], readers: Set[str]
+    head: Project, base: Project, changes: Mapping[str, list[Reason]], readers: Set[str]
 ) -> set[str]:
     """Give the readers in whose package nothing differs but what `graph` shows."""
-    only_graph = [phrase_for(Item("graph"))]
     changed_packages = set()
     for node_id, reasons in changes.items():
-        if reasons != only_graph:
+        if any(reason.because is not Because.GRAPH for reason in reasons):
             changed_packages.add(head.nodes[node_id].package)
     for name, package in head.packages.items():
         if package != base.packages.get(name):

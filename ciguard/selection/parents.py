@@ -14,14 +14,14 @@ def needed_parents(
     ids: Iterable[str],
     available: Callable[[Collection[str]], Set[str]] | None,
 ) -> dict[str, str]:
-    """Give what else to build so that `ids` can run, parents first, each with its reason.
+    """Give what else to build so that `ids` can run, parents first, each with a reader's name.
 
     `available` is asked, a level at a time, which nodes can be read from elsewhere. Sources and
     ephemeral models have nothing to build: they are looked through, and never asked or returned.
     """
     level = sorted(ids)
     seen = set(level)
-    reasons: dict[str, str] = {}
+    readers: dict[str, str] = {}
     while level:
         wanted = _relations_read(project, level, seen)
         found: Set[str] = frozenset()
@@ -31,8 +31,8 @@ def needed_parents(
         for node_id, reader_name in wanted.items():
             if node_id not in found:
                 level.append(node_id)
-                reasons[node_id] = f"needed by {reader_name}"
-    return {node_id: reasons[node_id] for node_id in in_order(project, reasons)}
+                readers[node_id] = reader_name
+    return {node_id: readers[node_id] for node_id in in_order(project, readers)}
 
 
 def sources_read(project: Project, ids: Iterable[str]) -> list[str]:

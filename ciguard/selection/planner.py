@@ -9,6 +9,7 @@ from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import ancestors_first, in_order, reachable
 from ciguard.model.plan import Plan, PlannedNode
 from ciguard.model.project import Node, Project
+from ciguard.model.reasons import Because, Reason
 from ciguard.model.report import Action, Removed
 from ciguard.selection.analysis import Analyzer
 from ciguard.selection.blind_spots import blind_spots
@@ -25,11 +26,11 @@ class _Causes:
     """The reasons for which nodes enter a plan on their own account, by node id."""
 
     # The result of these nodes may differ, and so may that of all below them.
-    changed: Mapping[str, list[str]]
+    changed: Mapping[str, list[Reason]]
     # These nodes are built, though their result is the same.
-    alone: Mapping[str, list[str]] = field(default_factory=dict)
+    alone: Mapping[str, list[Reason]] = field(default_factory=dict)
     # These nodes need only the linter and the rules.
-    reviewed: Mapping[str, list[str]] = field(default_factory=dict)
+    reviewed: Mapping[str, list[Reason]] = field(default_factory=dict)
     # These nodes of third parties have changed only in what `graph` shows them, and stay out.
     set_aside: Set[str] = frozenset()
 
@@ -44,7 +45,7 @@ def make_plan(
     excluded_by_settings: Set[str] = frozenset(),
     with_graph_readers: bool = False,
     depth: int | None = None,
-    everything_reason: str = "there is no base to compare it with",
+    without_base: Because = Because.NO_BASE,
 ) -> Plan:
     """Work out what the change from `base` to `head` affects. Without a base, everything is new.
 
@@ -58,7 +59,7 @@ def make_plan(
         causes = _causes(differences, idle_readers)
     else:
         differences = None
-        causes = _Causes({node_id: [everything_reason] for node_id in head.nodes})
+        causes = _Causes({node_id: [without_base.reason()] for node_id in head.nodes})
 
     affected = reachable(causes.changed, head.children.__getitem__)
     wanted = _planned_nodes(head, causes, affected, named)
@@ -136,20 +137,20 @@ def _planned_nodes(
         if via:
             reasons.append(_reason_from_parents(head, node, via))
         if not reasons:
-            reasons.append("named on the command line")
+            reasons.append(Because.NAMED.reason())
         # A source has nothing to build, but the change passes through it.
         action: Action = "review" if node.kind == "source" else "build"
         planned[node_id] = PlannedNode(node_id, action, tuple(reasons), via, changed=changed)
     return planned
 
 
-def _reason_from_parents(head: Project, node: Node, via: tuple[str, ...]) -> str:
+def _reason_from_parents(head: Project, node: Node, via: tuple[str, ...]) -> Reason:
     names = listing(head.nodes[parent].name for parent in via)
     if node.is_test:
-        return f"tests {names}"
+        return Because.TESTS.reason(names=names)
     if node.kind == "source":
-        return f"reads {names}"
-    return f"downstream of {names}"
+        return Because.READS.reason(names=names)
+    return Because.DOWNSTREAM.reason(names=names)
 
 
 def _diverted_tests(head: Project, planned: Mapping[str, PlannedNode]) -> Iterator[Gap]:

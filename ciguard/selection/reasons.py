@@ -1,30 +1,33 @@
-"""Says in words how one of a node's inputs differs from the base's."""
+"""Gives the reason for each way in which a node's input may differ from the base's."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from ciguard.jinja.dependencies import Item, Route
 from ciguard.model.project import Node, Project, Relation
+from ciguard.model.reasons import Because, Reason
 
 _MAX_NAMES = 3
 # Only these values are shown, because others may be long or come from the environment.
 _SHOWN_CONFIG = ("materialized", "incremental_strategy", "on_schema_change", "strategy", "severity")
-_PHRASES = {
-    "code": "its code changed",
-    "last comment": "a comment ends its last line, which its materialization continues",
-    "config source": "the Jinja that sets config `{}` changed",
-    "rows": "its rows changed",
-    "file": "data file {} changed",
-    "ref": "its ref to {} now means another node",
-    "metric": "what it reads of metric `{}` changed",
-    "arguments": "its arguments changed",
-    "contract": "its contract changed",
-    "property": "its `{}` changed, which is read when it is built",
-    "graph": "it reads `graph`, and the project's metadata changed",
-    "setting": "`{}` changed in dbt_project.yml, which bears on every node",
-    "on-run-start": "`on-run-start` of {} changed, which runs before every node",
-    "on-run-start file": "data file {} changed, which `on-run-start` reads before every node",
-    "on-run-start ref": "the ref to {} in `on-run-start` now means another node",
-    "plugin file": "{} changed, part of a DuckDB plugin that sets up every connection",
+_BY_KIND = {
+    "code": Because.CODE,
+    "last comment": Because.LAST_COMMENT,
+    "config": Because.CONFIG,
+    "config source": Because.CONFIG_SOURCE,
+    "relation": Because.RELATION,
+    "rows": Because.ROWS,
+    "file": Because.FILE,
+    "ref": Because.REF,
+    "metric": Because.METRIC,
+    "arguments": Because.ARGUMENTS,
+    "contract": Because.CONTRACT,
+    "property": Because.PROPERTY,
+    "graph": Because.GRAPH,
+    "setting": Because.SETTING,
+    "on-run-start": Because.ON_RUN_START,
+    "on-run-start file": Because.ON_RUN_START_FILE,
+    "on-run-start ref": Because.ON_RUN_START_REF,
+    "plugin file": Because.PLUGIN_FILE,
 }
 
 
@@ -39,61 +42,47 @@ def listing(names: Iterable[str]) -> str:
     return f"{', '.join(first)} and {last}"
 
 
-def phrase_for(item: Item) -> str:
-    """Say that an input changed, in the words that fit any input of its kind."""
-    return _PHRASES[item.kind].format(item.name)
+def reason_for(item: Item) -> Reason:
+    """The reason that fits any changed input of this kind."""
+    return _BY_KIND[item.kind].reason(name=item.name)
 
 
-def input_changed(item: Item, node: Node, old: Node) -> str:
-    """Say that one of a node's own inputs changed, with the values where they help."""
-    if item.kind == "config":
-        phrase = f"config `{item.name}` changed"
-        if item.name in _SHOWN_CONFIG:
-            before = old.config.get(item.name, "unset")
-            after = node.config.get(item.name, "unset")
-            phrase += f" from {before} to {after}"
-        return phrase
-    if item.kind == "relation":
-        return _relation_changed(node, old)
+def input_changed(item: Item, node: Node, old: Node) -> Reason:
+    """The reason for one of a node's own inputs, with the values where they help."""
+    if item.kind == "config" and item.name in _SHOWN_CONFIG:
+        before, after = old.config.get(item.name, "unset"), node.config.get(item.name, "unset")
+        return Because.CONFIG_VALUE.reason(name=item.name, before=before, after=after)
+    if item.kind == "relation" and node.relation and old.relation:
+        with_database = node.relation.database != old.relation.database
+        before, after = _dotted(old.relation, with_database), _dotted(node.relation, with_database)
+        return Because.RELATION_MOVED.reason(before=before, after=after)
     if item.kind == "arguments" and node.kind == "unit_test":
-        return _PHRASES["rows"]
+        return Because.ROWS.reason()
     if item == Item("config source", "*"):
-        return "the Jinja that sets its config changed"
-    return phrase_for(item)
+        return Because.WHOLE_CONFIG_SOURCE.reason()
+    return reason_for(item)
 
 
-def parents_changed(added: list[str], dropped: list[str], renamed: list[str]) -> list[str]:
-    phrases = []
+def parents_changed(added: list[str], dropped: list[str], renamed: list[str]) -> Iterator[Reason]:
     if added:
-        phrases.append(f"now reads {listing(added)}")
+        yield Because.PARENTS_ADDED.reason(names=listing(added))
     if dropped:
-        phrases.append(f"no longer reads {listing(dropped)}")
+        yield Because.PARENTS_DROPPED.reason(names=listing(dropped))
     if renamed:
-        phrases.append(f"reads renamed {listing(renamed)}")
-    return phrases
+        yield Because.PARENTS_RENAMED.reason(names=listing(renamed))
 
 
-def dependency_changed(item: Item, verb: str, route: Route, sides: tuple[Project, Project]) -> str:
-    """Say what happened to a macro or a var, as in "var `scale` changed, read by macro `cents`"."""
-    phrase = f"{_label(item, *sides)} {verb}"
+def dependency_changed(
+    item: Item, verb: str, route: Route, sides: tuple[Project, Project]
+) -> Reason:
+    """What happened to a macro or a var, as in "var `scale` changed, read by macro `cents`"."""
+    name = _label(item, *sides)
+    if not (route.computed or route.reader):
+        return Because.SHARED.reason(name=name, verb=verb)
     use = "read" if item.kind == "var" else "called"
-    reader = "its code"
-    if route.reader:
-        reader = _label(route.reader, *sides)
-    if route.computed:
-        return f"{phrase}, and may be {use} by a name that {reader} computes"
-    if route.reader:
-        return f"{phrase}, {use} by {reader}"
-    return phrase
-
-
-def _relation_changed(node: Node, old: Node) -> str:
-    if node.relation is None or old.relation is None:
-        return "its relation changed"
-    with_database = node.relation.database != old.relation.database
-    before = _dotted(old.relation, with_database)
-    after = _dotted(node.relation, with_database)
-    return f"its relation changed from {before} to {after}"
+    reader = _label(route.reader, *sides) if route.reader else "its code"
+    because = Because.SHARED_BY_NAME if route.computed else Because.SHARED_THROUGH
+    return because.reason(name=name, verb=verb, use=use, reader=reader)
 
 
 def _dotted(relation: Relation, with_database: bool) -> str:

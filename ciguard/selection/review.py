@@ -4,15 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ciguard.model.project import Node
+from ciguard.model.reasons import Because, Reason
 from ciguard.model.waivers import written_waivers
 from ciguard.selection.differences import Differences
 from ciguard.selection.reasons import listing
 
 
-def reviews(differences: Differences) -> dict[str, list[str]]:
+def reviews(differences: Differences) -> dict[str, list[Reason]]:
     """Give the ids of the user's own nodes that need a review, each with the reasons."""
     head = differences.head
-    found: dict[str, list[str]] = defaultdict(list)
+    found: dict[str, list[Reason]] = defaultdict(list)
     for node_id in differences.different:
         node = head.nodes[node_id]
         old = differences.old(node)
@@ -21,7 +22,7 @@ def reviews(differences: Differences) -> dict[str, list[str]]:
             found[node_id].extend(_differences(node, old))
     for (node_id, verb), tests in sorted(_test_changes(differences).items()):
         noun = "test" if len(tests) == 1 else "tests"
-        found[node_id].append(f"{noun} {listing(tests)} {verb}")
+        found[node_id].append(Because.OWN_TESTS.reason(noun=noun, names=listing(tests), verb=verb))
     for node_id in differences.different & differences.base.nodes.keys():
         node = head.nodes[node_id]
         if not found.get(node_id) and not node.is_test:
@@ -29,34 +30,34 @@ def reviews(differences: Differences) -> dict[str, list[str]]:
     return {node_id: why for node_id, why in found.items() if why and head.nodes[node_id].owned}
 
 
-def _differences(node: Node, old: Node) -> Iterator[str]:
+def _differences(node: Node, old: Node) -> Iterator[Reason]:
     if node.path != old.path:
-        yield f"moved from {old.path}"
+        yield Because.MOVED.reason(path=old.path)
     elif node.yaml_path != old.yaml_path:
         if not node.yaml_path:
-            yield "its YAML entry is gone"
+            yield Because.ENTRY_GONE.reason()
         elif not old.yaml_path:
-            yield "its YAML entry is new"
+            yield Because.ENTRY_NEW.reason()
         else:
-            yield "its YAML entry moved"
+            yield Because.ENTRY_MOVED.reason()
     if node.text_hash != old.text_hash:
-        yield "its file changed, but not its result"
+        yield Because.TEXT.reason()
     if _descriptions(node) != _descriptions(old):
-        yield "its documentation changed"
+        yield Because.DOCUMENTATION.reason()
     if written_waivers(node) != written_waivers(old):
-        yield "its waivers changed"
+        yield Because.WAIVERS.reason()
     elif node.meta != old.meta:
-        yield "its meta changed"
+        yield Because.META.reason()
     elif node.tags != old.tags:
-        yield "its tags changed"
+        yield Because.TAGS.reason()
 
 
-def _other_differences(node: Node, old: Node) -> Iterator[str]:
+def _other_differences(node: Node, old: Node) -> Iterator[Reason]:
     """Yield a vaguer reason, for a node that has no more exact one."""
     if (node.entry, node.columns) != (old.entry, old.columns):
-        yield "its YAML entry changed"
+        yield Because.ENTRY.reason()
     elif node.has_freshness != old.has_freshness or node.properties != old.properties:
-        yield "its properties changed"
+        yield Because.PROPERTIES.reason()
 
 
 def _descriptions(node: Node) -> list[str]:

@@ -130,7 +130,7 @@ def test_failures_come_first_then_data_then_production_then_the_rest(format):
 
 
 def test_a_failure_names_the_changed_macro_behind_it():
-    nodes = (model("orders", result="fail", reasons=("macro `cents` changed",)),)
+    nodes = (model("orders", result="fail", shared_code=("macro `cents` changed",)),)
     report = Report("check", nodes=nodes, findings=(saying("build-failed", "orders", "No."),))
     assert "The change reaches it because macro `cents` changed." in render(report, "text")
 

@@ -36,7 +36,7 @@ def names(columns):
 def test_without_production_the_unchanged_parents_are_built():
     planned = change(CHAIN, EDITED_ORDERS)
     facts = taken(planned, FakeConnection(planned), steps.build).facts
-    assert facts.parents == {"raw": "needed by staged", "staged": "needed by orders"}
+    assert facts.parents == {"raw": "staged", "staged": "orders"}
     assert facts.results == {node.id: "pass" for node in CHAIN}
 
 

@@ -76,7 +76,7 @@ def test_the_settings_exclude_nodes_but_not_from_the_builds_that_others_need(mak
 def test_what_defer_would_save_counts_only_real_builds():
     nodes = [model("a", "id"), model("b", "*", "a"), model("c", "*", "b")]
     planned = change(nodes, model("a", "id more"))
-    facts = Facts(parents=dict.fromkeys("xy", "needed by a"), spared={"b", "c"})
+    facts = Facts(parents=dict.fromkeys("xy", "a"), spared={"b", "c"})
 
     [notice] = defer_would_save(planned, planned.plan.to_build, facts, "prod")
 

@@ -4,6 +4,7 @@ import pytest
 
 from ciguard.model.errors import CiguardError
 from ciguard.model.project import Column, Relation
+from ciguard.model.reasons import Because
 from ciguard.selection.keys import receipt_keys
 from ciguard.selection.parents import needed_parents
 from ciguard.selection.planner import make_plan
@@ -42,7 +43,10 @@ def test_a_change_arrives_through_parents_in_order():
         ids(["staged", "orders", "report"])
     )
     report = plan.nodes["model.p.report"]
-    assert (report.reasons, report.via) == (("downstream of orders",), ids(["orders"]))
+    assert (report.reasons, report.via) == (
+        (Because.DOWNSTREAM.reason(names="orders"),),
+        ids(["orders"]),
+    )
     assert [short_name(step.id) for step in plan.nodes.values() if step.changed] == ["staged"]
     assert plan.edited == set(ids(["staged"]))
     assert plan.fingerprints.keys() == HEAD.nodes.keys()
@@ -72,7 +76,7 @@ def test_a_name_narrows_the_plan(base, name):
 
 def test_an_unaffected_model_is_built_when_named():
     plan = make_plan(BASE, BASE, models=["countries"])
-    assert plan.nodes["model.p.countries"].reasons == ("named on the command line",)
+    assert plan.nodes["model.p.countries"].reasons == (Because.NAMED.reason(),)
     assert not plan.unchecked
 
 
@@ -148,10 +152,10 @@ LAYERS = project(
 def test_parents_are_found_through_ephemerals_sources_and_tests():
     needed = needed_parents(LAYERS, ["model.p.orders", "test.p.orders_in_countries"], None)
     assert {short_name(key): why for key, why in needed.items()} == {
-        "seed": "needed by staged",
-        "staged": "needed by orders",
-        "countries": "needed by orders_in_countries",
-        "mocked": "needed by orders_in_countries",
+        "seed": "staged",
+        "staged": "orders",
+        "countries": "orders_in_countries",
+        "mocked": "orders_in_countries",
     }
 
 

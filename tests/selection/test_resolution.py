@@ -90,10 +90,11 @@ def assert_selects(expected, one, other):
 
 def test_a_model_a_source_and_a_macro_that_shadow_a_packages_come_and_go(plain, shadowed):
     assert_selects({*READERS, "by_source", "by_macro"}, plain, shadowed)
-    assert make_plan(plain, shadowed).nodes["model.shop.by_name"].reasons == (
+    reasons = make_plan(plain, shadowed).nodes["model.shop.by_name"].reasons
+    assert [reason.text for reason in reasons] == [
         "now reads people",
         "no longer reads shop.people",
-    )
+    ]
 
 
 @pytest.mark.parametrize(

@@ -102,7 +102,10 @@ def test_corner(corners, scenario):
     if "tests" in scenario or not builds:
         assert names(head, plan, tests=True) == set(scenario.get("tests", ()))
     assert names(head, plan, "review") == set(scenario.get("reviews", ()))
-    reasons = {short_name(step.id): list(step.reasons) for step in plan.nodes.values()}
+    reasons = {
+        short_name(step.id): [reason.text for reason in step.reasons]
+        for step in plan.nodes.values()
+    }
     for name, expected in scenario.get("says", {}).items():
         assert reasons[name] == expected
     unchecked = [[each.node and short_name(each.node), each.check] for each in plan.unchecked]

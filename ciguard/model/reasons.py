@@ -1,0 +1,96 @@
+"""Why a node is in a plan."""
+
+from dataclasses import dataclass
+from enum import Enum, unique
+
+
+@unique
+class Because(Enum):
+    """Each entry has its sentence, which the details of a `Reason` complete."""
+
+    # Its own inputs differ.
+    NEW = "new"
+    ENABLED = "enabled by this change"
+    RENAMED = "renamed from {name}"
+    CODE = "its code changed"
+    LAST_COMMENT = "a comment ends its last line, which its materialization continues"
+    CONFIG = "config `{name}` changed"
+    CONFIG_VALUE = "config `{name}` changed from {before} to {after}"
+    CONFIG_SOURCE = "the Jinja that sets config `{name}` changed"
+    WHOLE_CONFIG_SOURCE = "the Jinja that sets its config changed"
+    RELATION = "its relation changed"
+    RELATION_MOVED = "its relation changed from {before} to {after}"
+    ROWS = "its rows changed"
+    FILE = "data file {name} changed"
+    REF = "its ref to {name} now means another node"
+    METRIC = "what it reads of metric `{name}` changed"
+    ARGUMENTS = "its arguments changed"
+    CONTRACT = "its contract changed"
+    PROPERTY = "its `{name}` changed, which is read when it is built"
+    GRAPH = "it reads `graph`, and the project's metadata changed"
+    PARENTS_ADDED = "now reads {names}"
+    PARENTS_DROPPED = "no longer reads {names}"
+    PARENTS_RENAMED = "reads renamed {names}"
+
+    # A macro or a var differs.
+    SHARED = "{name} {verb}"
+    SHARED_THROUGH = "{name} {verb}, {use} by {reader}"
+    SHARED_BY_NAME = "{name} {verb}, and may be {use} by a name that {reader} computes"
+    SHARED_BY_ALL = "{change}, which is used before any node is built"
+
+    # Something else differs that bears on every node.
+    SETTING = "`{name}` changed in dbt_project.yml, which bears on every node"
+    ON_RUN_START = "`on-run-start` of {name} changed, which runs before every node"
+    ON_RUN_START_FILE = "data file {name} changed, which `on-run-start` reads before every node"
+    ON_RUN_START_REF = "the ref to {name} in `on-run-start` now means another node"
+    PLUGIN_FILE = "{name} changed, part of a DuckDB plugin that sets up every connection"
+
+    # It is built, although its result is the same.
+    LISTED_COLUMNS = "its YAML lists other columns"
+    LISTED_TYPE = "its YAML gives a column another type"
+    WAIVER_GONE = "a waiver about its columns is gone"
+    STORED_DESCRIPTION = "a description changed that is written to the warehouse"
+
+    # It is only reviewed.
+    MOVED = "moved from {path}"
+    ENTRY_GONE = "its YAML entry is gone"
+    ENTRY_NEW = "its YAML entry is new"
+    ENTRY_MOVED = "its YAML entry moved"
+    ENTRY = "its YAML entry changed"
+    TEXT = "its file changed, but not its result"
+    DOCUMENTATION = "its documentation changed"
+    WAIVERS = "its waivers changed"
+    META = "its meta changed"
+    TAGS = "its tags changed"
+    PROPERTIES = "its properties changed"
+    OWN_TESTS = "{noun} {names} {verb}"
+
+    # It is there for another node, or for the command.
+    DOWNSTREAM = "downstream of {names}"
+    TESTS = "tests {names}"
+    READS = "reads {names}"
+    NEEDED = "needed by {name}"
+    NAMED = "named on the command line"
+    ALL_GIVEN = "--all was given"
+    NO_BASE = "there is no base to compare with"
+
+    def reason(self, **details: object) -> "Reason":
+        return Reason(self, tuple((name, str(value)) for name, value in sorted(details.items())))
+
+
+_SHARED = (Because.SHARED, Because.SHARED_THROUGH, Because.SHARED_BY_NAME, Because.SHARED_BY_ALL)
+
+
+@dataclass(frozen=True)
+class Reason:
+    because: Because
+    details: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def is_shared_code(self) -> bool:
+        return self.because in _SHARED
+
+    @property
+    def text(self) -> str:
+        """The sentence. It is only there to be shown: what decides anything looks at `because`."""
+        return self.because.value.format_map(dict(self.details))
