@@ -10,7 +10,7 @@ from ciguard.model.plan import Change
 from ciguard.model.project import Node, Package, Project, TestDetails
 from ciguard.model.report import Finding
 from ciguard.receipts.coverage import Coverage, Needs
-from ciguard.receipts.encoding import encode_receipt
+from ciguard.receipts.encoding import decode_receipt, encode_receipt
 from ciguard.receipts.not_run import not_run
 from ciguard.receipts.pruning import still_needed
 from ciguard.receipts.recording import cut_off, earned
@@ -160,6 +160,29 @@ def test_warnings_and_what_was_left_out_come_back_without_their_text():
         ("incremental-break", "warning", C, "total", None),
     }
     assert {gap.node for gap in again.unchecked if gap.check == "hook"} == {A, None}
+
+
+def test_a_gap_comes_back_with_its_reason_but_without_what_it_quoted():
+    gaps = [
+        Why.OPTED_OUT_ABOVE.gap(C, name="a"),
+        Why.COMPARISON_FAILED.gap(A, error="alice@example.com"),
+        Why.MAY_BE_WORSE.gap(CHECK_A),
+    ]
+    written = run(project(a=1), project(), facts=Facts(unchecked=gaps))
+    receipts = [decode_receipt(encode_receipt(receipt), None) for receipt in written]
+    again = replay(cover(project(a=1), project(), receipts))
+    assert {(gap.node, gap.reason) for gap in again.unchecked if gap.node in (A, C, CHECK_A)} == {
+        (C, gaps[0].reason),
+        (A, "the comparison failed"),
+        (CHECK_A, gaps[2].reason),
+    }
+
+
+@pytest.mark.parametrize("code", ["of_a_later_version", "opted_out_above"])
+def test_a_gap_whose_code_or_details_are_unknown_is_still_listed(code):
+    encoded = {"node": A, "key": "k", "gaps": [{"why": code, "check": "data"}]}
+    [gap] = decode_receipt(encoded, None).gaps
+    assert (gap.node, gap.check, gap.reason) == (A, "data", "the recorded run could not compare it")
 
 
 def test_on_a_base_that_moved_its_own_receipt_gives_its_columns():
