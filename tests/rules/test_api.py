@@ -398,3 +398,12 @@ def test_the_rules_in_the_guide_for_other_tools_work():
         "short-model b",
         "yaml-nearby c",
     }
+
+
+def test_a_teams_problem_cannot_say_what_only_a_built_in_one_may():
+    @rule("lenient")
+    def lenient(model: Model):
+        yield Problem("It is wrong.", old=True)
+
+    with pytest.raises(TypeError, match="takes only a message"):
+        run_rule(lenient, Model("a"))
