@@ -9,8 +9,8 @@ import job
 from ciguard import reports
 from ciguard.model.report import Report, RunError
 from ciguard.reports import json_report, markdown, summary
-from ciguard.reports.github.annotations import annotations, command, follow_lines
-from ciguard.reports.github.comments import CommentError, PullRequest, marker
+from ciguard.reports.github_annotations import annotations, command, follow_lines
+from ciguard.reports.github_comments import CommentError, PullRequest, marker
 from ciguard.workspace.git import open_repository
 
 FILES = {

@@ -66,7 +66,7 @@ class Invocation:
     @contextmanager
     def showing_progress(self) -> Iterator[Progress]:
         """Show progress on standard error. All else that is printed shows only with --verbose."""
-        from ciguard.reports.progress import open_progress
+        from ciguard.reports.terminal_progress import open_progress
 
         verbose = self.options.verbose
         with (

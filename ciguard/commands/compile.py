@@ -11,9 +11,9 @@ from ciguard.model.errors import CiguardError, RefusedError, RenderError
 from ciguard.model.progress import Progress
 from ciguard.model.project import Node, Project
 from ciguard.model.sandbox import Sandbox
+from ciguard.model.wording import listing
 from ciguard.run.reader import Reader, open_reader
 from ciguard.selection.narrowing import named_nodes
-from ciguard.selection.reasons import listing
 from ciguard.workspace.workspace import Workspace
 
 

@@ -16,11 +16,11 @@ from ciguard.model.deploy import Deploy
 from ciguard.model.errors import CiguardError, RenderError
 from ciguard.model.progress import Progress
 from ciguard.model.report import Report
+from ciguard.model.wording import listing
 from ciguard.reports import example_rows as side_by_side
 from ciguard.reports import terminal
 from ciguard.reports.escaping import for_log
 from ciguard.rules.catalog import ALWAYS
-from ciguard.selection.reasons import listing
 from ciguard.workspace.workspace import Workspace
 
 _ROWS_ON_A_TERMINAL = 5

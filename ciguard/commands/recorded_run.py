@@ -10,7 +10,7 @@ from ciguard.deploy.weakening import untried_weakenings
 from ciguard.gate import Gate, Task
 from ciguard.model.errors import CiguardError
 from ciguard.model.graph import reachable
-from ciguard.receipts.deploy import to_rehearse_again
+from ciguard.receipts.coverage import to_rehearse_again
 from ciguard.receipts.receipt import Receipt
 from ciguard.receipts.recording import cut_off, earned
 from ciguard.receipts.workspace_receipts import WorkspaceReceipts, receipts_for

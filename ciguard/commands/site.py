@@ -7,9 +7,9 @@ from ciguard.backend.protocol import Backend, Documentation
 from ciguard.commands import Output
 from ciguard.model.errors import CiguardError, ParseError
 from ciguard.model.progress import Progress
+from ciguard.model.wording import count, some
 from ciguard.reports import site_page
 from ciguard.reports.escaping import for_log
-from ciguard.reports.summary import count, some
 from ciguard.workspace.files import write_atomically
 from ciguard.workspace.workspace import Workspace
 

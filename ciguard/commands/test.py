@@ -15,11 +15,11 @@ from ciguard.model.plan import Change
 from ciguard.model.progress import Progress
 from ciguard.model.project import Node
 from ciguard.model.report import Report
+from ciguard.model.wording import listing
 from ciguard.receipts.workspace_receipts import receipts_for
 from ciguard.rules.catalog import RULES
 from ciguard.rules.scope import applies
 from ciguard.selection.parents import defer_would_save
-from ciguard.selection.reasons import listing
 from ciguard.shortcuts.report_cache import ReportCache
 from ciguard.workspace.workspace import Workspace
 

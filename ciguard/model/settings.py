@@ -5,9 +5,29 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from ciguard.model.plugins import Plugin
-
 GIB = 2**30
+
+
+@dataclass(frozen=True)
+class PluginFile:
+    # This is relative to the repository's root, as messages show it.
+    path: str
+    location: Path
+    # With --staged, this is what the index holds.
+    source: bytes
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """An entry of `plugins` in ciguard.yml."""
+
+    name: str
+    # This is the file and line of the setting.
+    named_at: str
+    # These are its file or its folders on disk. They are empty until it has been looked for.
+    locations: tuple[Path, ...] = ()
+    # These are the Python files of a file or folder. An installed module has none.
+    files: tuple[PluginFile, ...] = ()
 
 
 @dataclass(frozen=True)

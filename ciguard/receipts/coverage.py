@@ -6,7 +6,9 @@ from functools import cached_property
 
 from ciguard.columns.drift import drift_of
 from ciguard.columns.unnamed import has_unnamed
+from ciguard.deploy.needs import NodeDeploy
 from ciguard.model.digest import digest
+from ciguard.model.graph import with_ancestors
 from ciguard.model.plan import Change
 from ciguard.model.project import Node, Project
 from ciguard.model.settings import Options, Settings, may_spare
@@ -218,3 +220,14 @@ class Coverage:
         """Whether the node will run over a table that another version of it has built."""
         base_key = self.needs.base_keys.get(node.id)
         return node.keeps_rows and base_key not in (None, self.needs.keys[node.id])
+
+
+def to_rehearse_again(coverage: Coverage) -> set[str]:
+    """The recorded nodes on whose next run the readers that are now due have not been tried."""
+    needs = coverage.needs
+    again = set()
+    for node_id in needs.built & with_ancestors(needs.change.head, coverage.due & needs.built):
+        receipt = coverage.held.get(node_id)
+        if receipt and receipt.node == node_id and NodeDeploy.of(receipt.deploy).is_unlike_fresh:
+            again.add(node_id)
+    return again

@@ -2,13 +2,17 @@
 
 from collections.abc import Iterator, Set
 
+from ciguard.deploy.breaks import break_finding
+from ciguard.deploy.needs import Break, Harm, NodeDeploy
+from ciguard.deploy.relations import STORED_QUERIES, is_protected
+from ciguard.model.deploy import Cure
 from ciguard.model.facts import Facts
 from ciguard.model.gaps import Gap, Why
 from ciguard.model.project import Node, Project
 from ciguard.model.report import Finding
 from ciguard.model.settings import compares_data
+from ciguard.model.wording import count
 from ciguard.receipts.coverage import Coverage
-from ciguard.receipts.deploy import replay_deploy
 from ciguard.receipts.receipt import Receipt
 
 _DETAILS = "`ciguard check {}` runs it again and shows the details."
@@ -93,7 +97,7 @@ def _test_warnings(head: Project, test: Node, receipt: Receipt) -> Iterator[Find
         selection = head.nodes[subject_id].name if subject_id else "--all"
         message = f"The test {test.name} gave a warning when it was last run."
         if remark.old_rows is not None:
-            rows = "1 row" if remark.old_rows == 1 else f"{remark.old_rows:,} rows"
+            rows = count(remark.old_rows, "row")
             message = f"The test {test.name} found {rows} when it was last run, as on main."
         if Why.MAY_BE_WORSE.gap(test.id) in receipt.gaps:
             message = f"The test {test.name} fails on main too, but may have got worse."
@@ -107,3 +111,30 @@ def _test_warnings(head: Project, test: Node, receipt: Receipt) -> Iterator[Find
             test=test.id,
             path=test.path,
         )
+
+
+def replay_deploy(node: Node, receipt: Receipt, has_same_base: bool) -> Facts:
+    """What the rehearsal of the node, and the base's form of its tests, have shown."""
+    facts = Facts()
+    if has_same_base and receipt.deploy is not None:
+        facts.deploy[node.id] = receipt.deploy
+        for broken in NodeDeploy.of(receipt.deploy).breaks:
+            facts.failures.append(break_finding(node, broken))
+        return facts
+    if has_same_base:
+        facts.failures += [break_finding(node, broken) for broken in _remarked(node, receipt)]
+    if node.keeps_rows or node.materialized in ("seed", "function", *STORED_QUERIES):
+        why = Why.DEPLOY_NOT_RECORDED if has_same_base else Why.DEPLOY_OF_OTHER_BASE
+        facts.unchecked.append(why.gap(node.id))
+    return facts
+
+
+def _remarked(node: Node, receipt: Receipt) -> list[Break]:
+    """An older receipt has the rehearsal's findings as the only remarks that no test made."""
+    cure: Cure = "migration" if is_protected(node) else "full refresh"
+    breaks = []
+    for remark in receipt.remarks:
+        if remark.test is None:
+            harm: Harm = "column lost" if remark.column else "run fails"
+            breaks.append(Break(harm, cure, remark.column))
+    return breaks

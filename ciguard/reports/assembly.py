@@ -15,7 +15,7 @@ from ciguard.model.project import Node
 from ciguard.model.reasons import Because
 from ciguard.model.report import ExposureReport, NodeReport, Report, Unchecked
 from ciguard.model.settings import RuleSettings, Settings
-from ciguard.model.sizes import TIB
+from ciguard.model.wording import TIB
 from ciguard.reports.skips import causes_of_skips
 from ciguard.selection.properties import enforces_contract
 from ciguard.workspace.plugin_files import edited_plugin_files

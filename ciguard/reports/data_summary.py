@@ -5,10 +5,11 @@ from decimal import Decimal
 
 from ciguard.model.diff import ColumnDiff, Diff, RowCounts
 from ciguard.model.report import ExposureReport, Report
+from ciguard.model.wording import count, some
 from ciguard.reports import summary
 from ciguard.reports.grouping import by_text
 from ciguard.reports.names import Names
-from ciguard.reports.summary import count, is_test, some
+from ciguard.reports.summary import is_test
 
 _KINDS_WITH_ROWS = ("model", "seed", "snapshot")
 _NOT_COMPARED = "not compared"

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from ciguard.model.deploy import History
 from ciguard.model.report import Report
+from ciguard.model.wording import joined
 from ciguard.reports.escaping import one_line
 from ciguard.reports.names import Names
 
@@ -81,7 +82,7 @@ def _history(report: Report, history: History) -> str:
 
 
 def _relations(report: Report, names: list[str]) -> str:
-    relations = _joined([_code(name) for name in names])
+    relations = joined([_code(name) for name in names])
     if report.deploy.target:
         relations += f" (as the target {_code(report.deploy.target)} has it)"
     return relations
@@ -97,14 +98,7 @@ def _left_behind(report: Report) -> str:
 
 def _names(report: Report, ids: Iterable[str]) -> str:
     names = Names(report)
-    return _joined([_code(names(node_id)) for node_id in dict.fromkeys(ids)])
-
-
-def _joined(items: list[str]) -> str:
-    *first, last = items
-    if not first:
-        return last
-    return f"{', '.join(first)} and {last}"
+    return joined([_code(names(node_id)) for node_id in dict.fromkeys(ids)])
 
 
 def _code(text: str) -> str:

@@ -5,8 +5,8 @@ from os.path import commonprefix
 from rich.cells import cell_len
 
 from ciguard.model.diff import ExampleRow, Examples
+from ciguard.model.wording import count
 from ciguard.reports.escaping import for_log, shorten
-from ciguard.reports.summary import count
 
 _MAX_CELL = 40
 # Of two long values, this many shared letters are shown before the first that differs.

@@ -4,9 +4,8 @@ from typing import Any
 
 from ciguard.model.report import Report
 from ciguard.reports.escaping import one_line, to_json
-from ciguard.reports.overviews import overviews
+from ciguard.reports.finding_lists import file_of, overviews, project_file, with_tracking_ids
 from ciguard.reports.summary import with_fix
-from ciguard.reports.tracking import file_of, project_file, with_tracking_ids
 
 SEVERITIES = {"error": "major", "warning": "minor"}
 

@@ -1,19 +1,22 @@
-"""Fold what repeats, so that one cause takes one paragraph."""
+"""Folds what repeats, so that one cause takes one paragraph, and sorts the paragraphs."""
 
 import re
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from ciguard.model.graph import walk
 from ciguard.model.report import Finding, Report
+from ciguard.model.wording import count, some
 from ciguard.reports.names import Names, name_in
-from ciguard.reports.summary import column_changes_by_node, count, location, some
+from ciguard.reports.summary import column_changes_by_node, location
+from ciguard.rules.order import Topic, topic_of
 
 # Up to this many models with the same findings are clearer one by one.
 FEW = 2
 
 
 @dataclass(frozen=True)
-class Remark:
+class Explanation:
     """The part of a paragraph that one fix answers."""
 
     lines: list[str]
@@ -57,7 +60,7 @@ def count_findings(groups: Iterable[list[Finding]], noun: str) -> str:
     return count(sum(map(len, groups)), noun)
 
 
-def remarks(group: list[Finding], limit: int) -> list[Remark]:
+def remarks(group: list[Finding], limit: int) -> list[Explanation]:
     """Write a group's paragraph. About `limit` of its findings get a line, and the rest a count."""
     first = group[0]
     if first.rule == "not-run":
@@ -65,10 +68,10 @@ def remarks(group: list[Finding], limit: int) -> list[Remark]:
     own = [finding for finding in group if finding.node == first.node]
     repeats = _by_key(own, _wording)
     shown = repeats if len(repeats) <= limit + 1 else repeats[:limit]
-    by_fix: dict[str, Remark] = {}
+    by_fix: dict[str, Explanation] = {}
     for same in shown:
         finding = same[0]
-        remark = by_fix.setdefault(finding.fix, Remark([], finding.fix))
+        remark = by_fix.setdefault(finding.fix, Explanation([], finding.fix))
         remark.lines.append(_place(finding, first) + finding.message)
         if len(same) > 1:
             remark.lines.append(_more_columns(same, limit * 3))
@@ -177,17 +180,74 @@ def _more_columns(same: list[Finding], limit: int) -> str:
     return f"The same for {count(len(others), 'more column')}: {some(columns, limit)}"
 
 
-def _missing_receipts(group: list[Finding]) -> Remark:
+def _missing_receipts(group: list[Finding]) -> Explanation:
     """Explain the first few. The others are mostly their descendants, and one run covers all."""
     explained = FEW + 1
     if len(group) <= explained + 1:
-        return Remark([finding.message for finding in group], group[0].fix)
+        return Explanation([finding.message for finding in group], group[0].fix)
     lines = [finding.message for finding in group[:explained]]
     names = [name_in(finding.test or finding.node or "") for finding in group[explained:]]
     lines.append(f"{len(names):,} more have no receipt: {some(names, 5)}")
-    return Remark(lines, group[0].fix)
+    return Explanation(lines, group[0].fix)
 
 
 def _node_names(findings: Iterable[Finding]) -> list[str]:
     node_ids = dict.fromkeys(finding.node for finding in findings)
     return [name_in(node_id) for node_id in node_ids if node_id]
+
+
+@dataclass
+class Outline:
+    # What did not build, pass or run, after the removed columns that may be the cause.
+    failures: list[list[Finding]] = field(default_factory=list)
+    # The errors and warnings about the data, and about what production needs.
+    risks: list[list[Finding]] = field(default_factory=list)
+    other_errors: list[list[Finding]] = field(default_factory=list)
+    other_warnings: list[list[Finding]] = field(default_factory=list)
+
+
+def outline(report: Report) -> Outline:
+    parts = Outline()
+    for group in group_findings(report.findings):
+        topic, is_error = topic_of(group[0]), group[0].severity == "error"
+        if topic == Topic.FAILURE and is_error:
+            # Whatever the report has put before a failure is its cause.
+            parts.failures += [*parts.risks, group]
+            parts.risks = []
+        elif topic in (Topic.DATA, Topic.PRODUCTION):
+            parts.risks.append(group)
+        elif is_error:
+            parts.other_errors.append(group)
+        else:
+            parts.other_warnings.append(group)
+    return parts
+
+
+class Origins:
+    """Tells where the change enters a node that fails, unless that is in its own file."""
+
+    def __init__(self, report: Report) -> None:
+        self._nodes = {node.id: node for node in report.nodes}
+
+    def __call__(self, finding: Finding) -> str:
+        failed = self._nodes.get(finding.test or finding.node or "")
+        if failed is None or finding.rule not in ("build-failed", "test-failed"):
+            return ""
+        subject = self._nodes.get(finding.node or "", failed)
+        if failed.changed or subject.changed:
+            shared = list(dict.fromkeys((*subject.shared_code, *failed.shared_code)))
+            return f"The change reaches it because {some(shared, 2)}." if shared else ""
+        origins = []
+        for node_id in walk([failed.id], self._parents_of_unchanged):
+            node = self._nodes[node_id]
+            if node.changed:
+                origins.append(f"{node.name} ({some(node.reasons, 1)})")
+        if not origins:
+            return ""
+        return f"The change reaches it through {some(origins, 2)}."
+
+    def _parents_of_unchanged(self, node_id: str) -> list[str]:
+        node = self._nodes[node_id]
+        if node.changed:
+            return []
+        return [parent for parent in node.parents if parent in self._nodes]

@@ -2,34 +2,46 @@
 
 import re
 from collections import Counter
+from dataclasses import dataclass
 from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from ciguard.model.diff import ColumnDiff, Diff
 from ciguard.model.report import Finding, Report
+from ciguard.model.wording import count, some
 from ciguard.reports import data_summary, summary
+from ciguard.reports.data_summary import percent
 from ciguard.reports.deploy_summary import deploy_lines
 from ciguard.reports.escaping import for_log, one_line, printable, source_hash
-from ciguard.reports.graph import (
+from ciguard.reports.grouping import (
+    Origins,
+    Outline,
+    column_change_lines,
+    group_findings,
+    group_unchecked,
+    outline,
+    remarks,
+)
+from ciguard.reports.names import Names
+from ciguard.reports.vertices import (
     DIFF_STATES,
     FAILED,
     PASSED,
     PLANNED,
     SMALL_GRAPH,
     STATES,
-    State,
+    Badge,
     Vertex,
     by_urgency,
     in_focus,
     vertices,
 )
-from ciguard.reports.grouping import column_change_lines, group_findings, group_unchecked, remarks
-from ciguard.reports.html_data import column_shares, row_shares
-from ciguard.reports.names import Names
-from ciguard.reports.outline import Origins, Outline, outline
 
 _SCRIPTS = ("layout.js", "picture.js", "report.js")
+# One row in a million still gets a bar that can be seen.
+_THINNEST_BAR = 1.5
 
 
 def render(report: Report) -> str:
@@ -40,7 +52,7 @@ def render(report: Report) -> str:
     parts = outline(report)
     data_headline = data_summary.data_headline(report)
     deploy = deploy_lines(report)
-    counts: Counter[State] = Counter()
+    counts: Counter[Badge] = Counter()
     for vertex in graph:
         counts.update(vertex.states)
     page = _environment().get_template("report.html")
@@ -101,7 +113,7 @@ def _opening_focus(graph: list[Vertex]) -> set[int]:
     return focus
 
 
-def _overall(report: Report) -> State:
+def _overall(report: Report) -> Badge:
     if summary.is_plan(report):
         return PLANNED
     if report.status == "pass":
@@ -117,6 +129,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.globals.update(count=count, some=some)
     environment.filters.update(
         prose=_prose,
         one_line=one_line,
@@ -142,3 +155,65 @@ def _prose(text: str) -> Markup:
 
 def _asset(name: str) -> str:
     return (files("ciguard.reports") / "templates" / name).read_text(encoding="utf-8")
+
+
+@dataclass(frozen=True)
+class Share:
+    """So many rows of a whole. Without a key, a column's rows cannot be counted."""
+
+    label: str
+    part: int | None
+    whole: int
+    notes: tuple[str, ...] = ()
+
+    @property
+    def width(self) -> float:
+        """Return the length of the bar, in percent."""
+        if not self.part or not self.whole:
+            return 0
+        return round(max(100 * self.part / self.whole, _THINNEST_BAR), 1)
+
+    @property
+    def percentage(self) -> str:
+        """Round the share, but never some rows to none or to all."""
+        if not self.part or not self.whole:
+            return "0%"
+        value = 100 * self.part / self.whole
+        if value < 1:
+            return "<1%"
+        if 99 < value < 100:
+            return ">99%"
+        return f"{value:.0f}%"
+
+
+def row_shares(diff: Diff) -> list[Share]:
+    rows = diff.rows
+    shares = [
+        Share("removed", rows.removed, rows.base or 0),
+        Share("added", rows.added, rows.head),
+        Share("changed", rows.changed, _rows_on_both_sides(diff)),
+    ]
+    return [share for share in shares if share.part]
+
+
+def column_shares(diff: Diff) -> list[Share]:
+    """Return a share for each column that differs, the largest first."""
+    whole = _rows_on_both_sides(diff)
+    shares = []
+    for column in sorted(diff.columns, key=_size, reverse=True):
+        notes = []
+        if column.sum_change:
+            notes.append(f"sum {percent(column.sum_change)}")
+        if column.nulls.base != column.nulls.head:
+            notes.append(f"nulls {column.nulls.base:,} → {column.nulls.head:,}")
+        if notes or not diff.is_resized_without_key:
+            shares.append(Share(column.name, column.changed, whole, tuple(notes)))
+    return shares
+
+
+def _rows_on_both_sides(diff: Diff) -> int:
+    return diff.rows.head - (diff.rows.added or 0)
+
+
+def _size(column: ColumnDiff) -> tuple[int, float]:
+    return column.changed or 0, abs(column.sum_change or 0)

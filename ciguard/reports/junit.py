@@ -5,8 +5,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from ciguard.model.report import Finding, NodeReport, Report, Unchecked
 from ciguard.reports.escaping import for_log, one_line, shorten
+from ciguard.reports.finding_lists import overviews
 from ciguard.reports.names import Names
-from ciguard.reports.overviews import overviews
 from ciguard.reports.summary import is_test, location, with_fix
 
 # The findings of these rules say why a node's own result is `fail`.

@@ -7,20 +7,22 @@ from typing import TypeVar
 from urllib.parse import quote
 
 from ciguard.model.report import Finding, Report, Waiver
+from ciguard.model.wording import count, some
 from ciguard.reports import data_summary, mermaid, summary
 from ciguard.reports.deploy_summary import deploy_lines
 from ciguard.reports.escaping import for_log, printable, shorten
-from ciguard.reports.graph import Vertex, by_urgency, vertices
 from ciguard.reports.grouping import (
-    Remark,
+    Explanation,
+    Origins,
     column_change_lines,
     count_findings,
     group_unchecked,
+    outline,
     remarks,
 )
 from ciguard.reports.markdown_text import LONGEST, block, code, row, text
 from ciguard.reports.names import Names
-from ciguard.reports.outline import Origins, outline
+from ciguard.reports.vertices import Vertex, by_urgency, vertices
 
 Item = TypeVar("Item")
 
@@ -89,7 +91,7 @@ class _Page:
         icon = "📋" if summary.is_plan(report) else _ICONS[report.status]
         yield f"### {icon} {title}: {summary.headline(report)}"
         if report.error:
-            yield _explained(Remark([report.error.message], report.error.fix))
+            yield _explained(Explanation([report.error.message], report.error.fix))
 
     def _data(self) -> Iterator[str]:
         report = self._report
@@ -140,7 +142,7 @@ class _Page:
                     columns.append(code(self._name(finding.node, finding.column)))
         if not columns:
             return ""
-        return f"\n- **column-removed**: {summary.some(columns, 10)}"
+        return f"\n- **column-removed**: {some(columns, 10)}"
 
     def _details(self) -> Iterator[str]:
         report = self._report
@@ -229,7 +231,7 @@ class _Page:
 
     def _first_few(self, items: Sequence[str], write: Callable[[str], str], noun: str) -> str:
         rest = items[UNFOLDED:]
-        folded = _folded(summary.count(len(rest), noun), self._list(rest, write))
+        folded = _folded(count(len(rest), noun), self._list(rest, write))
         return "\n\n".join(filter(None, (self._list(items[:UNFOLDED], write), folded)))
 
     def _list(self, items: Sequence[Item], write: Callable[[Item], str]) -> str:
@@ -247,7 +249,7 @@ def _folded(title: str, body: str) -> str:
     return f"<details><summary><b>{title}</b></summary>\n\n{body}\n\n</details>"
 
 
-def _explained(remark: Remark) -> str:
+def _explained(remark: Explanation) -> str:
     """Write messages and their fix. Further lines, such as a database's error, keep their shape."""
     pieces = []
     for message in remark.lines:
@@ -276,7 +278,7 @@ def _note(notice: str) -> str:
 
 def _node_row(vertex: Vertex, name: Names) -> str:
     node = vertex.node
-    why = summary.some(node.reasons, 3)
+    why = some(node.reasons, 3)
     if node.skipped_for:
         why += f"; skipped, because {name(node.skipped_for)} failed"
     result = f"{vertex.state.mark} {vertex.state.label}".replace(" ", "&nbsp;")

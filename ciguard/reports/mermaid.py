@@ -3,7 +3,7 @@
 import re
 
 from ciguard.reports.escaping import one_line, shorten
-from ciguard.reports.graph import DIFFERS, Vertex, by_urgency
+from ciguard.reports.vertices import DIFFERS, Vertex, by_urgency
 
 MOST_NODES = 30
 # GitHub draws no chart with more than 500 edges.

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from ciguard.model.report import NodeReport, Report
+from ciguard.model.wording import count
 from ciguard.reports.lines import line
-from ciguard.reports.summary import count, is_test, own_tests, with_action
+from ciguard.reports.summary import is_test, own_tests, with_action
 
 # Below this depth the tree stops moving right. Each reason still names the parent.
 DEEPEST = 8

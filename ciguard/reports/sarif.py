@@ -6,10 +6,9 @@ from urllib.parse import quote
 from ciguard import __version__
 from ciguard.model.report import Finding, Report
 from ciguard.reports.escaping import printable, to_json
+from ciguard.reports.finding_lists import file_of, overviews, with_tracking_ids
 from ciguard.reports.grouping import group_unchecked
-from ciguard.reports.overviews import overviews
 from ciguard.reports.summary import with_fix
-from ciguard.reports.tracking import file_of, with_tracking_ids
 
 SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"

@@ -1,7 +1,7 @@
 """The counts and sentences that every format shares."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from ciguard.model.project import TEST_KINDS
 from ciguard.model.report import (
@@ -14,26 +14,12 @@ from ciguard.model.report import (
     Result,
     RunError,
 )
-from ciguard.model.sizes import size
+from ciguard.model.wording import count, size, some
 from ciguard.reports.names import Names
 
 VERDICTS = {"pass": "Passed", "fail": "Failed", "error": "Could not finish"}
 _GATES = ("check", "test", "verify")
 _SPARED = "Spared {}, whose affected parents came out identical."
-
-
-def count(number: int, noun: str) -> str:
-    """Give a number with its noun, as in `1 model` or `1,200 models`."""
-    if number == 1:
-        return f"1 {noun}"
-    return f"{number:,} {noun}s"
-
-
-def some(items: Sequence[str], limit: int) -> str:
-    """List the first few items and count the others, as in `a, b and 3 more`."""
-    if len(items) <= limit + 1:
-        return ", ".join(items)
-    return f"{', '.join(items[:limit])} and {len(items) - limit:,} more"
 
 
 def is_test(node: NodeReport) -> bool:

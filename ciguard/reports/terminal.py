@@ -8,10 +8,9 @@ from rich.text import Text
 from ciguard.model.report import Finding, Report, RunError
 from ciguard.reports import data_summary, plan_tree, summary
 from ciguard.reports.deploy_summary import deploy_lines
-from ciguard.reports.grouping import by_text, group_unchecked, remarks
+from ciguard.reports.grouping import Origins, by_text, group_unchecked, outline, remarks
 from ciguard.reports.lines import BLANK, WIDEST, line, open_console, paragraph, plain
 from ciguard.reports.names import Names
-from ciguard.reports.outline import Origins, outline
 
 COLOURS = {"error": "red", "warning": "yellow", "pass": "green", "fail": "red"}
 # Longer lists are cut short. The JSON and HTML reports have all of them.

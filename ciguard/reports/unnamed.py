@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ciguard.columns.unnamed import UNNAMED, is_unnamed
 from ciguard.model.report import ColumnChange, Finding, Report
-from ciguard.reports.summary import count
+from ciguard.model.wording import count
 
 _NOTICE = (
     "An unnamed column may have its name from a row, as in a pivot. "

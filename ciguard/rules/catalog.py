@@ -4,8 +4,7 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from functools import cache
 
-from ciguard.model.plugins import Plugin
-from ciguard.model.settings import Settings
+from ciguard.model.settings import Plugin, Settings
 from ciguard.rules.built_in import (
     column_conventions,
     conventions,

@@ -10,11 +10,11 @@ from typing import NamedTuple
 from ciguard.columns.sensitivity import column_marks, mark
 from ciguard.model.dialects import stored_name
 from ciguard.model.project import Node
+from ciguard.model.wording import listing
 from ciguard.rules.catalog import rules_in_use
 from ciguard.rules.context import Context
 from ciguard.rules.declaration import Rule
 from ciguard.rules.waivers import Waivers
-from ciguard.selection.reasons import listing
 
 
 class _Remark(NamedTuple):

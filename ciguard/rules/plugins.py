@@ -13,7 +13,7 @@ from pathlib import PurePath
 from types import ModuleType
 
 from ciguard.model.errors import CiguardError
-from ciguard.model.plugins import Plugin, PluginFile
+from ciguard.model.settings import Plugin, PluginFile
 from ciguard.rules.declaration import Rule, rules_in
 
 _TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py|conftest\.py")

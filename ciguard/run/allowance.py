@@ -9,7 +9,7 @@ from ciguard.backend.protocol import Connection
 from ciguard.model.diff import DiffCost
 from ciguard.model.gaps import Gap, Why
 from ciguard.model.settings import Settings
-from ciguard.model.sizes import TIB
+from ciguard.model.wording import TIB
 
 
 class Allowance:

@@ -7,8 +7,8 @@ from ciguard.jinja.text import blanked
 from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import reachable, with_ancestors
 from ciguard.model.project import Node, Project
+from ciguard.model.wording import listing
 from ciguard.selection.analysis import Analyzer
-from ciguard.selection.reasons import listing
 
 # Fewer rows cannot make duplicates.
 _UNIQUENESS = re.compile(r"(?:^|_)unique(?:_combination_of_columns)?$")

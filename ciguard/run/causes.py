@@ -6,7 +6,7 @@ from ciguard.model.graph import reachable
 from ciguard.model.plan import Change
 from ciguard.model.project import Node, Project
 from ciguard.model.report import Finding
-from ciguard.selection.reasons import listing
+from ciguard.model.wording import listing
 
 _RELATIONSHIPS = ("relationships", "dbt_utils.relationships_where")
 

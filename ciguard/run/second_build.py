@@ -17,10 +17,10 @@ from ciguard.model.facts import Facts
 from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import inlined_parents, reachable, table_parents
 from ciguard.model.project import Node
+from ciguard.model.wording import listing
 from ciguard.run.counterparts import Counterparts
 from ciguard.run.pairs import renamed_schemas, words_of
 from ciguard.run.unedited import unedited_columns
-from ciguard.selection.reasons import listing
 
 # Where no verdict hangs on it, a second build may take this long.
 _CHEAP_SECONDS = 60

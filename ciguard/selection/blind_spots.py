@@ -8,8 +8,8 @@ from ciguard.jinja.reads import reads_of_value, refs_in
 from ciguard.model.gaps import Gap, Why
 from ciguard.model.project import Node
 from ciguard.model.reasons import Reason
+from ciguard.model.wording import listing
 from ciguard.selection.differences import Differences
-from ciguard.selection.reasons import listing
 from ciguard.selection.refs import RefIndex
 from ciguard.selection.written_config import written_config
 

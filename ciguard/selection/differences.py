@@ -10,7 +10,7 @@ from ciguard.jinja.dependencies import Dependencies, Item
 from ciguard.model.project import Node, Project
 from ciguard.model.reasons import Because, Reason
 from ciguard.model.waivers import waived_rules
-from ciguard.selection import reasons
+from ciguard.selection import input_reasons
 from ciguard.selection.candidates import candidates, raw_differences
 from ciguard.selection.properties import enforces_contract, stored_descriptions
 from ciguard.selection.refs import REFABLE_KINDS
@@ -68,7 +68,9 @@ class Differences:
     def shared_changes(self) -> list[Reason]:
         """The reasons that bear on every node."""
         items = _differing(self._head_inputs.shared, self._base_inputs.shared)
-        why = [reasons.reason_for(item) for item in items if item.kind not in _DEPENDENCY_KINDS]
+        why = [
+            input_reasons.reason_for(item) for item in items if item.kind not in _DEPENDENCY_KINDS
+        ]
         now = _merged(self.head_analyzer.preparations)
         before = _merged(self.base_analyzer.preparations)
         changes = self._dependency_changes(self.head.name, items, now, before, explained=bool(why))
@@ -177,7 +179,7 @@ class Differences:
             if item.kind == "parents":
                 yield from self._parent_changes(node, old)
             elif item.kind not in _DEPENDENCY_KINDS and not self._follows(item, node, old, items):
-                yield reasons.input_changed(item, node, old)
+                yield input_reasons.input_changed(item, node, old)
 
     def _follows(self, item: Item, node: Node, old: Node, items: list[Item]) -> bool:
         """Say whether this difference only follows from another, and so needs no reason."""
@@ -206,7 +208,7 @@ class Differences:
         for parent, old_id in old_ids.items():
             if parent not in node.parents:
                 dropped.append(self.old_name(self.base.nodes[old_id]))
-        return reasons.parents_changed(added, dropped, renamed)
+        return input_reasons.parents_changed(added, dropped, renamed)
 
     @cached_property
     def _packages_by_name(self) -> Mapping[str, set[str]]:
@@ -236,9 +238,11 @@ class Differences:
             else:
                 route, use = old.routes[item], "is no longer used"
             if now == before:
-                rerouted.append(reasons.dependency_changed(item, use, route, sides))
+                rerouted.append(input_reasons.dependency_changed(item, use, route, sides))
             else:
-                changed.append(reasons.dependency_changed(item, _verb(now, before), route, sides))
+                changed.append(
+                    input_reasons.dependency_changed(item, _verb(now, before), route, sides)
+                )
         if changed or explained:
             return changed
         return rerouted

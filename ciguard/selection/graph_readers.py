@@ -10,8 +10,8 @@ from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import with_ancestors
 from ciguard.model.project import Node, Project
 from ciguard.model.reasons import Because, Reason
+from ciguard.model.wording import listing
 from ciguard.selection.analysis import Analyzer
-from ciguard.selection.reasons import listing
 
 # `warn_error_options` names the result of a test by this event.
 _TEST_EVENT = "LogTestResult"

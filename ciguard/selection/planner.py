@@ -11,12 +11,12 @@ from ciguard.model.plan import Plan, PlannedNode
 from ciguard.model.project import Node, Project
 from ciguard.model.reasons import Because, Reason
 from ciguard.model.report import Action, Removed
+from ciguard.model.wording import listing
 from ciguard.selection.analysis import Analyzer
 from ciguard.selection.blind_spots import blind_spots
 from ciguard.selection.differences import Differences
 from ciguard.selection.graph_readers import changed_only_by_graph, idle_graph_readers, not_built
 from ciguard.selection.narrowing import left_out, named_nodes
-from ciguard.selection.reasons import listing
 from ciguard.selection.resolved_inputs import Fingerprints, ResolvedInputs
 from ciguard.selection.review import reviews
 

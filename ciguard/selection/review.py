@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from ciguard.model.project import Node
 from ciguard.model.reasons import Because, Reason
 from ciguard.model.waivers import written_waivers
+from ciguard.model.wording import listing
 from ciguard.selection.differences import Differences
-from ciguard.selection.reasons import listing
 
 
 def reviews(differences: Differences) -> dict[str, list[Reason]]:

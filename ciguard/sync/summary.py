@@ -7,7 +7,7 @@ from difflib import unified_diff
 
 from ciguard.model.project import Project
 from ciguard.model.report import Finding, Severity, Unchecked
-from ciguard.selection.reasons import listing
+from ciguard.model.wording import listing
 from ciguard.sync.entry_edits import Proposal
 from ciguard.sync.updates import FileUpdate
 from ciguard.yaml.edits import Append, Put, YamlEdit, nested

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ciguard.model.errors import CiguardError
-from ciguard.model.plugins import Plugin, PluginFile
+from ciguard.model.settings import Plugin, PluginFile
 from ciguard.workspace.workspace import Workspace
 
 

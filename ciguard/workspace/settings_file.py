@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Any
 import yaml
 
 from ciguard.model.errors import CiguardError
-from ciguard.model.plugins import Plugin
-from ciguard.model.settings import DiffSettings, RuleSettings, Settings
+from ciguard.model.settings import DiffSettings, Plugin, RuleSettings, Settings
 from ciguard.workspace.git import Repository
 from ciguard.yaml.loading import load_yaml
 

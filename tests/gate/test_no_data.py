@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 import pytest
 
 from ciguard.reports import FORMATS, json_report
-from ciguard.reports.github.annotations import annotations
+from ciguard.reports.github_annotations import annotations
 from tests.gate import leaks
 from tests.gate.projects import documented, duck, on_postgres, properties
 from tests.support import tiny_project

@@ -3,8 +3,8 @@
 from datetime import date, timedelta
 
 from ciguard.model.project import Node
-from ciguard.receipts.deploy import replay_deploy
 from ciguard.receipts.receipt import Receipt, Remark
+from ciguard.receipts.replay import replay_deploy
 from tests.gate.databases import NO_RULES
 from tests.gate.projects import on_postgres, properties, results, unchecked
 from tests.support import tiny_project

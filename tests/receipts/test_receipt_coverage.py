@@ -11,10 +11,10 @@ from ciguard.model.project import Node, Package, Project, TestDetails
 from ciguard.model.report import Finding
 from ciguard.receipts.coverage import Coverage, Needs
 from ciguard.receipts.encoding import decode_receipt, encode_receipt
-from ciguard.receipts.not_run import not_run
-from ciguard.receipts.pruning import still_needed
 from ciguard.receipts.recording import cut_off, earned
 from ciguard.receipts.replay import replay
+from ciguard.receipts.verification import not_run
+from ciguard.receipts.workspace_receipts import still_needed
 from ciguard.selection.planner import make_plan
 
 PARENTS = {"a": (), "b": (), "c": ("a", "b"), "d": ("c",)}

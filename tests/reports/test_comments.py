@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from ciguard.reports.github.comments import CommentError, PullRequest, marker
+from ciguard.reports.github_comments import CommentError, PullRequest, marker
 from tests.reports.fake_github import BOT, PERSON, TOKEN, Fault
 
 MARKER = marker("")

@@ -9,7 +9,7 @@ import pytest
 
 from ciguard.model.report import Finding, Report, RunError
 from ciguard.reports import FORMATS, render
-from ciguard.reports.github.annotations import annotations, follow_lines
+from ciguard.reports.github_annotations import annotations, follow_lines
 from tests.reports import samples
 from tests.reports.samples import finding
 from tests.support import missing_tool

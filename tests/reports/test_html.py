@@ -6,8 +6,8 @@ import pytest
 from ciguard.model.diff import ColumnDiff, IgnoredColumn
 from ciguard.model.report import Report, RunError
 from ciguard.reports import render
-from ciguard.reports.graph import by_urgency, in_focus, vertices
-from ciguard.reports.html_data import Share
+from ciguard.reports.html_report import Share
+from ciguard.reports.vertices import by_urgency, in_focus, vertices
 from tests.reports import samples
 from tests.reports.html_samples import NO_NULLS, compared, diff, tangled
 from tests.reports.samples import model

@@ -11,7 +11,7 @@ from ciguard.model.deploy import Deploy
 from ciguard.model.diff import ColumnDiff, Diff, DiffCost, IgnoredColumn, NullCounts, RowCounts
 from ciguard.model.report import ColumnChange, ExposureReport, Report, Unchecked
 from ciguard.reports import render
-from ciguard.reports.github.annotations import annotations
+from ciguard.reports.github_annotations import annotations
 from tests.reports import samples
 from tests.reports.samples import data_test, finding, model
 

@@ -11,7 +11,7 @@ import pytest
 from ciguard.model.report import Removed, Report, RunError, Unchecked
 from ciguard.reports import json_report, render, terminal
 from ciguard.reports.lines import plain
-from ciguard.reports.progress import open_progress
+from ciguard.reports.terminal_progress import open_progress
 from tests.reports import samples
 from tests.reports.samples import data_test, finding, model
 
@@ -170,7 +170,7 @@ def test_progress_in_a_log_is_plain_lines(capsys):
 def test_a_terminal_gets_live_progress_and_colour():
     script = """
 import sys
-from ciguard.reports import progress, terminal
+from ciguard.reports import terminal, terminal_progress as progress
 from tests.reports import samples
 with progress.open_progress(sys.stderr, False) as live:
     live.planned(2, 0, 0)

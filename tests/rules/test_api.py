@@ -10,8 +10,8 @@ import pytest
 from ciguard.api import Column, Model, Problem, Seed, Test, rule, run_rule
 from ciguard.model.errors import CiguardError
 from ciguard.model.facts import BuiltColumn
-from ciguard.model.plugins import Plugin, PluginFile
 from ciguard.model.project import Exposure, Node
+from ciguard.model.settings import Plugin, PluginFile
 from ciguard.rules.catalog import rules_in_use
 from ciguard.rules.inspection import nodes_to_inspect, to_inspect_if_spared
 from ciguard.rules.scope import rule_schemas

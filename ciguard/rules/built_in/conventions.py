@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Annotated
 
 from ciguard.jinja.text import blanked
+from ciguard.model.wording import listing
 from ciguard.rules.declaration import Problem, built_in
 from ciguard.rules.options import REGEX, Option, list_of
 from ciguard.rules.scope import matches
 from ciguard.rules.subjects import Dataset, Exposure, Model, Seed, Snapshot, Source, Test
-from ciguard.selection.reasons import listing
 
 _KEY_TESTS = (
     "unique_combination_of_columns",

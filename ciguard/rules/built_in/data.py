@@ -8,10 +8,10 @@ from ciguard.model.facts import Facts
 from ciguard.model.plan import Change
 from ciguard.model.project import Kind, Location, Node
 from ciguard.model.report import Finding
+from ciguard.model.wording import listing
 from ciguard.rules.context import Subject
 from ciguard.rules.declaration import Problem, built_in
 from ciguard.rules.options import Option
-from ciguard.selection.reasons import listing
 
 _KINDS: tuple[Kind, ...] = ("model", "seed", "snapshot")
 _THRESHOLD = Option("0.2", {"title": "a fraction, such as 0.2", "type": "number", "minimum": 0})

@@ -12,10 +12,10 @@ from ciguard.model.dialects import stored_name
 from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import exposures_below, reachable
 from ciguard.model.project import Node, TestDetails
+from ciguard.model.wording import listing
 from ciguard.rules.built_in.column_origin import edit_location, edited_origin, rename_remark
 from ciguard.rules.context import Context, Subject
 from ciguard.rules.declaration import Problem, built_in
-from ciguard.selection.reasons import listing
 
 _COLUMN_SETTINGS = ("unique_key", "updated_at", "check_cols", "event_time")
 # These arguments of generic tests hold data or a relation, not columns.

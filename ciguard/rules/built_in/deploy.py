@@ -12,9 +12,9 @@ from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import exposures_below
 from ciguard.model.project import Location, Node, Project, Relation
 from ciguard.model.report import Severity
+from ciguard.model.wording import listing
 from ciguard.rules.context import Context
 from ciguard.rules.declaration import Problem, built_in
-from ciguard.selection.reasons import listing
 from ciguard.yaml.positions import Positions
 
 

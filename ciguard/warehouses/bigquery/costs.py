@@ -9,7 +9,7 @@ from google.cloud import bigquery
 
 from ciguard.guard.guard import Guard
 from ciguard.model.run import RefusedStatement
-from ciguard.model.sizes import size
+from ciguard.model.wording import size
 from ciguard.warehouses.bigquery.budget import Budget, Estimate, OverBudget, billable
 
 _COSTLIEST_SHOWN = 3

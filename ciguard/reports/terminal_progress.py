@@ -12,9 +12,9 @@ from rich.text import Text
 
 from ciguard.model.progress import Progress
 from ciguard.model.report import Result
+from ciguard.model.wording import count, some
 from ciguard.reports.escaping import for_log
 from ciguard.reports.lines import line, open_console
-from ciguard.reports.summary import count, some
 
 
 @contextmanager

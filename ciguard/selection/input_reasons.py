@@ -1,12 +1,12 @@
 """Gives the reason for each way in which a node's input may differ from the base's."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from ciguard.jinja.dependencies import Item, Route
 from ciguard.model.project import Node, Project, Relation
 from ciguard.model.reasons import Because, Reason
+from ciguard.model.wording import listing
 
-_MAX_NAMES = 3
 # Only these values are shown, because others may be long or come from the environment.
 _SHOWN_CONFIG = ("materialized", "incremental_strategy", "on_schema_change", "strategy", "severity")
 _BY_KIND = {
@@ -29,17 +29,6 @@ _BY_KIND = {
     "on-run-start ref": Because.ON_RUN_START_REF,
     "plugin file": Because.PLUGIN_FILE,
 }
-
-
-def listing(names: Iterable[str]) -> str:
-    """Join names in sorted order, as `a`, `a and b`, or `a, b, c and 4 more`."""
-    ordered = sorted(set(names))
-    if len(ordered) > _MAX_NAMES + 1:
-        ordered = [*ordered[:_MAX_NAMES], f"{len(ordered) - _MAX_NAMES} more"]
-    *first, last = ordered
-    if not first:
-        return last
-    return f"{', '.join(first)} and {last}"
 
 
 def reason_for(item: Item) -> Reason:

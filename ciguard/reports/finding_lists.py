@@ -1,4 +1,4 @@
-"""What SARIF and GitLab need to follow a finding from one commit to the next."""
+"""What the formats share that are lists of findings, such as SARIF and JUnit."""
 
 import hashlib
 import posixpath
@@ -6,6 +6,14 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ciguard.model.report import Finding, Report
+from ciguard.reports.data_summary import data_overview
+from ciguard.reports.deploy_summary import deploy_lines
+
+
+def overviews(report: Report) -> dict[str, str]:
+    """Return the text of each section that has something to say, by its title."""
+    sections = {"Data": data_overview(report), "After the merge": deploy_lines(report)}
+    return {title: "\n".join(lines) for title, lines in sections.items() if lines}
 
 
 def with_tracking_ids(report: Report) -> Iterator[tuple[Finding, str]]:

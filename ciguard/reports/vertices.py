@@ -8,30 +8,30 @@ from ciguard.reports.summary import is_test, own_tests
 
 
 @dataclass(frozen=True)
-class State:
+class Badge:
     name: str
     label: str
     # The mark tells states apart without colour.
     mark: str
 
 
-FAILED = State("failed", "Failed", "✕")
-SKIPPED = State("skipped", "Skipped", "»")
-ERRORS = State("errors", "Has errors", "!")
-DIFFERS = State("differs", "Data differs", "≠")
-RESHAPED = State("reshaped", "Columns changed", "±")
-WARNINGS = State("warnings", "Has warnings", "△")
-NOT_COMPARED = State("uncompared", "Not compared", "?")
-NEW = State("new", "New", "+")
-IDENTICAL = State("identical", "Identical", "=")
-PASSED = State("passed", "Passed", "✓")
-RECORDED = State("recorded", "Has a receipt", "✓")
-SPARED = State("spared", "Spared", "∅")
-PLANNED = State("planned", "To build", "○")
-REVIEWED = State("reviewed", "Reviewed", "≡")
+FAILED = Badge("failed", "Failed", "✕")
+SKIPPED = Badge("skipped", "Skipped", "»")
+ERRORS = Badge("errors", "Has errors", "!")
+DIFFERS = Badge("differs", "Data differs", "≠")
+RESHAPED = Badge("reshaped", "Columns changed", "±")
+WARNINGS = Badge("warnings", "Has warnings", "△")
+NOT_COMPARED = Badge("uncompared", "Not compared", "?")
+NEW = Badge("new", "New", "+")
+IDENTICAL = Badge("identical", "Identical", "=")
+PASSED = Badge("passed", "Passed", "✓")
+RECORDED = Badge("recorded", "Has a receipt", "✓")
+SPARED = Badge("spared", "Spared", "∅")
+PLANNED = Badge("planned", "To build", "○")
+REVIEWED = Badge("reviewed", "Reviewed", "≡")
 # The change reaches it, but it is built only because a child needs it.
-NEEDED = State("parent", "Needed ancestor", "↗")
-PARENT = State("parent", "Unchanged ancestor", "↑")
+NEEDED = Badge("parent", "Needed ancestor", "↗")
+PARENT = Badge("parent", "Unchanged ancestor", "↑")
 # The most urgent state comes first.
 NEEDS_A_LOOK = (FAILED, SKIPPED, ERRORS, DIFFERS, RESHAPED, WARNINGS, NOT_COMPARED)
 _CALM = (NEW, IDENTICAL, PASSED, RECORDED, SPARED, PLANNED, REVIEWED, NEEDED, PARENT)
@@ -56,11 +56,11 @@ class Vertex:
     diff: Diff | None = None
 
     @property
-    def state(self) -> State:
+    def state(self) -> Badge:
         return self.states[0]
 
     @property
-    def states(self) -> list[State]:
+    def states(self) -> list[Badge]:
         """List the states that apply, the most urgent first."""
         states = []
         severities = {finding.severity for finding in self.findings}
@@ -79,7 +79,7 @@ class Vertex:
         return any(state in (FAILED, ERRORS, DIFFERS, RESHAPED) for state in self.states)
 
     @property
-    def data_state(self) -> State | None:
+    def data_state(self) -> Badge | None:
         if self.diff and self.node.result != "spared":
             return DIFF_STATES[self.diff.status]
         if self.node.result in ("fail", "skipped"):
@@ -88,7 +88,7 @@ class Vertex:
             return NOT_COMPARED
         return None
 
-    def _outcome(self) -> State:
+    def _outcome(self) -> Badge:
         if self.node.result == "fail":
             return FAILED
         if self.node.result == "skipped":

@@ -6,8 +6,8 @@ from difflib import SequenceMatcher
 
 from ciguard.model.report import Finding, Report
 from ciguard.reports.escaping import for_log, shorten
+from ciguard.reports.finding_lists import overviews
 from ciguard.reports.grouping import count_findings, group_findings, one_by_one, remarks
-from ciguard.reports.overviews import overviews
 from ciguard.reports.summary import with_fix
 
 # GitHub shows at most this many annotations of each level for one step.

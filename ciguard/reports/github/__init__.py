@@ -1,1 +1,0 @@
-"""What the action shows on GitHub, beyond the Markdown report."""
