@@ -7,9 +7,9 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 from ciguard.backend.dbt_connection import DbtConnection
-from ciguard.backend.documentation import read_documentation
 from ciguard.backend.parses import Parses
 from ciguard.backend.protocol import Documentation, Files
+from ciguard.backend.site_content import read_documentation
 from ciguard.dbt.core import dbt_2, patches
 from ciguard.dbt.core.env_file import dbt_environment
 from ciguard.dbt.core.installation import start_dbt, untested_notice
@@ -38,14 +38,13 @@ class DbtBackend:
         self._workspace = workspace
         self._idle_selectors: set[str] = set()
 
-    def head(self) -> Project:
+    def head(self, afresh: bool = False) -> Project:
+        if afresh:
+            self._parses.forget_head()
         return self._parses.head().project
 
     def base(self) -> Project | None:
         return self._parses.base_project()
-
-    def forget_head(self) -> None:
-        self._parses.forget_head()
 
     def head_files(self) -> Files:
         return Files(self._parser.head.tree.root, self._parser.head.project_dir)

@@ -13,7 +13,7 @@ from ciguard.dbt.core.parse_errors import MissingVariableError
 from ciguard.dbt.core.parser import Checkout, Parsed, Parser
 from ciguard.dbt.core.runner import Runner
 from ciguard.dbt.env_vars import named_in, placeholders_for
-from ciguard.dbt.load.state import State
+from ciguard.dbt.load.production_manifest import ProductionManifest
 from ciguard.model.errors import CiguardError, ParseError, UnreadableError
 from ciguard.model.project import Project, Relation
 from ciguard.selection.planner import make_plan
@@ -134,10 +134,10 @@ class Parses:
             return None
 
     @cached_property
-    def state(self) -> State:
+    def state(self) -> ProductionManifest:
         """Production's manifest, which `--state` names. A large one is slow to read."""
         assert self._workspace.options.state
-        return State(self._workspace.options.state)
+        return ProductionManifest(self._workspace.options.state)
 
     def production_places(self, target: str) -> dict[str, Relation]:
         """Where another target has each relation. Production runs the base, if there is one."""

@@ -182,17 +182,14 @@ class Backend(Protocol):
     # An offline backend never connects, and does without a profile or its variables.
     offline: bool
 
-    def head(self) -> Project:
-        """Raises ParseError."""
+    def head(self, afresh: bool = False) -> Project:
+        """It is parsed once, unless it is wanted `afresh` after an edit. Raises ParseError."""
 
     def base(self) -> Project | None:
         """None where it does not parse, and `caveats` then says why. Raises for the head.
 
         Ask for the head afterwards: it is parsed again if the base has needed placeholders.
         """
-
-    def forget_head(self) -> None:
-        """Have the head parsed again, since its files have changed."""
 
     def head_files(self) -> Files: ...
 

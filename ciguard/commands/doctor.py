@@ -51,18 +51,18 @@ NOT_CHECKED = "-"
 
 
 @dataclass(frozen=True)
-class Answer:
+class Diagnosis:
     mark: str
     text: str
     fix: str = ""
 
 
-NOT_REACHED = Answer(NOT_CHECKED, "Not checked: mend what failed first.")
+NOT_REACHED = Diagnosis(NOT_CHECKED, "Not checked: mend what failed first.")
 
 
 class Examination:
     def __init__(self) -> None:
-        self.answers: dict[str, Answer] = {}
+        self.answers: dict[str, Diagnosis] = {}
 
     @contextmanager
     def of(self, topic: str, success: str = "") -> Iterator[None]:
@@ -70,14 +70,14 @@ class Examination:
         try:
             yield
         except CiguardError as error:
-            self.answers[topic] = Answer(FAILED, error.message, error.fix)
+            self.answers[topic] = Diagnosis(FAILED, error.message, error.fix)
         except ParseError as error:
-            self.answers[topic] = Answer(FAILED, error.message, f"Correct {_culprit(error)}.")
+            self.answers[topic] = Diagnosis(FAILED, error.message, f"Correct {_culprit(error)}.")
         else:
-            self.answers.setdefault(topic, Answer(OK, success))
+            self.answers.setdefault(topic, Diagnosis(OK, success))
 
     def ok(self, topic: str, text: str) -> None:
-        self.answers[topic] = Answer(OK, text)
+        self.answers[topic] = Diagnosis(OK, text)
 
     def passed(self, *topics: str) -> bool:
         return all(self._answer(topic).mark == OK for topic in topics)
@@ -97,7 +97,7 @@ class Examination:
             rows.append(heading + next_line.join(details))
         return "\n".join(rows)
 
-    def _answer(self, topic: str) -> Answer:
+    def _answer(self, topic: str) -> Diagnosis:
         return self.answers.get(topic, NOT_REACHED)
 
 
@@ -183,9 +183,9 @@ def _examine_with_dbt(examination: Examination, workspace: Workspace, progress: 
 
 def _report_access(examination: Examination, access: Access) -> None:
     if access.can_write is None:
-        examination.answers["production"] = Answer(NOT_CHECKED, f"Not checked: {access.detail}.")
+        examination.answers["production"] = Diagnosis(NOT_CHECKED, f"Not checked: {access.detail}.")
     elif access.can_write:
-        examination.answers["production"] = Answer(WARNING, access.detail, LEAST_PRIVILEGE)
+        examination.answers["production"] = Diagnosis(WARNING, access.detail, LEAST_PRIVILEGE)
     else:
         examination.ok("production", access.detail)
 

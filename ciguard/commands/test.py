@@ -32,7 +32,7 @@ def run(workspace: Workspace, progress: Progress) -> Output:
         formatted = format_nodes(gate, edited)
         if formatted.paths:
             # Errors must point at the lines as they are now.
-            backend.forget_head()
+            backend.head(afresh=True)
             cache = ReportCache(workspace)
             gate = Gate(workspace, progress, backend, steps.find_change(backend, workspace))
         run_what_is_due(gate)

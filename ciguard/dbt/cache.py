@@ -7,7 +7,6 @@ from pathlib import Path
 
 from ciguard.dbt.core.env_file import dbt_environment
 from ciguard.dbt.core.installation import installed_distributions
-from ciguard.dbt.sealing import Seal
 from ciguard.model.errors import CiguardError
 from ciguard.model.profile import Profile
 from ciguard.workspace import package_files
@@ -20,6 +19,9 @@ _ENTRIES_KEPT = 4
 class CachedResult:
     def __init__(self, workspace: Workspace, profile: Profile, kind: str, *inputs: object) -> None:
         """The project's set-up, the profile and the environment are inputs of every entry."""
+        # An idle change need not wait for the cipher's import.
+        from ciguard.dbt.sealing import Seal
+
         environment = dbt_environment(workspace.project_dir)
         key = ascii((_set_up(workspace, environment), profile, inputs))
         # Nobody can guess this key, which holds the times of hundreds of this machine's files.

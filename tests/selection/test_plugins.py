@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from ciguard.dbt.load.data_files import DataFiles
-from ciguard.dbt.load.plugins import plugin_files
+from ciguard.dbt.load.duckdb_plugins import plugin_files
 from ciguard.dbt.load.python_files import PythonFiles
 from tests.support import tiny_project
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from ciguard.dbt.load.data_files import DataFiles, hash_file
 from ciguard.dbt.load.entries import Entries, Entry
-from ciguard.dbt.load.layout import Layout
+from ciguard.dbt.load.package_layout import Layout
 from ciguard.dbt.load.python_files import PythonFiles
 from ciguard.model.digest import digest, plain_data
 from ciguard.model.project import (

@@ -10,7 +10,7 @@ from typing import Any
 
 from ciguard.canonical.code import canonical_body
 from ciguard.dbt.load.data_files import DataFiles
-from ciguard.dbt.load.layout import Layout
+from ciguard.dbt.load.package_layout import Layout
 from ciguard.dbt.load.python_files import PythonFiles
 from ciguard.model.digest import digest
 from ciguard.model.project import FileHash

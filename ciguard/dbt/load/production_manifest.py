@@ -18,7 +18,7 @@ from ciguard.selection.written_config import INERT_CONFIG, RELATION_KEYS
 _WITHOUT_ROWS = (*INERT_CONFIG, *RELATION_KEYS, "grants", "persist_docs", "enabled")
 
 
-class State:
+class ProductionManifest:
     def __init__(self, path: Path) -> None:
         self._file = path if path.is_file() else path / "manifest.json"
         with self._reading():
