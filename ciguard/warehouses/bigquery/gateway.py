@@ -148,7 +148,9 @@ class BigQueryGateway(Gateway):
             what = f"{verb} {_name(target)}"
             connection = self._connection_name()
             inside = self.guard.inside(target.project, target.dataset_id)
-            if not inside and not self.guard.handle_objection(Objection(what), connection):
+            if not inside and not self.guard.handle_objection(
+                Objection(what, target=_name(target)), connection
+            ):
                 return _SkippedJob()
             if send.__name__ == "load_table_from_file":
                 # An upload does not go through `_call_api`, and has no limit of its own.

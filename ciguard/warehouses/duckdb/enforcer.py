@@ -76,7 +76,8 @@ class DuckDBEnforcer(Enforcer):
             is_used = mention.is_call or mention.before in ("from", "join", ",")
             is_ours = len(mention.parts) > 1 and Sandbox.of_schema(mention.parts[-2])
             if is_used and not is_ours and mention.parts[-1].lower() in drawing:
-                return Objection(f"moves a sequence through {'.'.join(mention.parts)}")
+                name = ".".join(mention.parts)
+                return Objection(f"moves a sequence through {name}", target=name)
         return None
 
     def sequences(self) -> list[Relation]:

@@ -118,7 +118,8 @@ def foreseen_draw(calls: set[str], guard: Guard, cursor: Any) -> Objection | Non
     cursor.execute(_DRAWS, [" ".join(f"{call}()" for call in calls)])
     for function, schema, name in cursor.fetchall():
         if not guard.inside(None, schema):
-            return Objection(f"moves the sequence {schema}.{name} through the function {function}")
+            what = f"moves the sequence {schema}.{name} through the function {function}"
+            return Objection(what, target=function)
     return None
 
 
@@ -144,7 +145,8 @@ def written_outside(
         for (oid,) in cursor.fetchall():
             outside.pop(oid, None)
     if moved := sorted(name for oid, name in outside.items() if oid in sequences):
-        return Objection(f"has moved the sequence {' and '.join(moved)}", is_late=True)
+        what = f"has moved the sequence {' and '.join(moved)}"
+        return Objection(what, is_late=True, target=moved[-1])
     names = set(outside.values())
     if dropped:
         # This connection no longer sees what it has dropped, but any other still does.

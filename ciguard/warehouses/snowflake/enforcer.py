@@ -41,7 +41,7 @@ class SnowflakeEnforcer(Enforcer):
             path = [part.lower() or "public" for part in relation.parts]
             for stream in self._outside_streams():
                 if list(stream[-len(path) :]) == path:
-                    return Objection(f"consumes the stream {relation}")
+                    return Objection(f"consumes the stream {relation}", target=str(relation))
         return self.dynamic_tables.objection(overlay, piece)
 
     def locate(self, kind: str, name: Relation) -> Relation | None:
