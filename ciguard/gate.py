@@ -1,10 +1,10 @@
-"""The gate's steps. Each returns what it learned, and the commands pick from the one list."""
+"""One change on its way to a report. Each step adds what it learns to the gate's facts."""
 
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Set
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
-from ciguard.backend.protocol import Backend, StoppedRun
+from ciguard.backend.protocol import Backend
 from ciguard.columns.masking import without_sensitive_sums
 from ciguard.columns.tracing import trace, traced_nodes
 from ciguard.columns.unnamed import without_values
@@ -24,11 +24,11 @@ from ciguard.rules.built_in.data import data_changed
 from ciguard.rules.built_in.sql_text import lint_rule
 from ciguard.rules.inspection import to_inspect_if_spared
 from ciguard.rules.scope import applies
-from ciguard.run import rehearsal
-from ciguard.run.builder import Builder, StoppedBuild
-from ciguard.run.opening import open_builder
+from ciguard.run.base import read_base_columns
+from ciguard.run.columns import inspect, read_columns, read_parents_columns
+from ciguard.run.opening import open_run
 from ciguard.run.reader import open_reader
-from ciguard.run.weakened import run_old_tests
+from ciguard.run.state import RunState
 from ciguard.selection.planner import make_plan
 from ciguard.workspace.workspace import Workspace
 
@@ -52,194 +52,89 @@ def find_change(backend: Backend, workspace: Workspace) -> Change:
     return Change(head, base, plan)
 
 
-@dataclass(frozen=True)
-class Task:
-    """What a command wants the steps to work on."""
-
-    to_build: Collection[str] = ()
-    # These are built only if the kept sandbox no longer has them.
-    passed_before: Collection[str] = ()
-    # The nodes whose columns and SQL are needed, although they need no build.
-    to_inspect: Collection[str] = ()
-    # Whether to learn the lineage of all that was compiled, and not only what the rules ask for.
-    whole_lineage: bool = False
-    # Whether a template that queries is linted with its parents where they exist, outside a build.
-    locate_parents: bool = True
-    receipts: WorkspaceReceipts | None = None
-    # Whether the data is compared whatever the settings say, and the base's tables are kept too.
-    keeps_base: bool = False
-
-
-Step = Callable[["Gate"], Facts]
-
-
 @dataclass
 class Gate:
-    """One change on its way through the steps."""
-
     workspace: Workspace
     progress: Progress
     backend: Backend
     change: Change
-    task: Task = field(default_factory=Task)
-    # All that the steps have learned so far.
     facts: Facts = field(default_factory=Facts)
-    # It is there inside `on_warehouse`.
-    builder: Builder | None = None
 
-    def take(self, *chosen: Step) -> None:
-        """Take these steps, in the order of STEPS. A stop keeps what had passed."""
-        for step in sorted(chosen, key=STEPS.index):
-            try:
-                self.facts.add(step(self))
-            except StoppedBuild as stopped:
-                self.facts.add(stopped.learned)
-                raise stopped.cause from None
-            except StoppedRun as stopped:
-                raise stopped.cause from None
-
-    @contextmanager
-    def on_warehouse(self, keep: bool = False) -> Iterator[None]:
-        """For the steps that need a sandbox. With `keep`, it is the branch's own, and stays."""
-        opening = open_builder(
-            self.backend, self.workspace, self.progress, self.change, keep, self.task.keeps_base
+    def on_warehouse(
+        self, keep: bool = False, keeps_base: bool = False
+    ) -> AbstractContextManager[RunState]:
+        """For the steps in `run`. With `keep`, the sandbox is the branch's own, and stays."""
+        return open_run(
+            self.backend, self.workspace, self.progress, self.change, self.facts, keep, keeps_base
         )
-        try:
-            with opening as (self.builder, closing):
-                yield
-        finally:
-            self.builder = None
-        self.facts.add(closing)
+
+    def replay(self, receipts: WorkspaceReceipts, due: Set[str] = frozenset()) -> None:
+        """Take in what earlier runs learned of the nodes that are not `due`."""
+        self.facts.add(replay(receipts.coverage, due))
+        # A column may have been marked as sensitive since the run.
+        self.facts.add(without_sensitive_sums(self.change, self.facts, self.workspace.settings))
+        self.facts.notices += receipts.notices()
+
+    def require(self, receipts: WorkspaceReceipts) -> None:
+        self.facts.failures += missing_receipts(self.workspace, receipts)
+
+    def lint(self, state: RunState | None = None, locate_parents: bool = True) -> Facts:
+        """A template that queries sees what the run has built, or else its parents where they are.
+
+        The facts are returned, since lint is no part of a receipt.
+        """
+        nodes = []
+        for node in changed_files.nodes_to_lint(self.workspace, self.change):
+            if applies(lint_rule, self.workspace.settings, self.change.head, node.path):
+                nodes.append(node)
+        if not nodes:
+            return Facts()
+        linter = changed_files.ChangeLinter(
+            self.workspace, self.progress, self.backend, self.change
+        )
+        if state:
+            return linter.lint(nodes, state.head.renderer)
+        querying = linter.querying(nodes) if locate_parents else ()
+        with open_reader(self.backend, self.workspace, querying) as reader:
+            return linter.lint(nodes, reader.renderer)
+
+    def describe(
+        self,
+        state: RunState,
+        built: Collection[str],
+        unbuilt: Collection[str] = (),
+        whole_lineage: bool = False,
+    ) -> None:
+        """Learn all that a receipt records of a node, beside its result: columns and lineage.
+
+        Without `whole_lineage`, only that is traced which the rules ask for.
+        """
+        change, facts, settings = self.change, self.facts, self.workspace.settings
+        read_columns(state, built)
+        to_inspect = set(unbuilt)
+        if facts.spared:
+            to_inspect |= facts.spared & to_inspect_if_spared(change, settings)
+        inspect(state, to_inspect, is_only_build=not built)
+        read_base_columns(state)
+        traced = set(facts.compiled)
+        if not whole_lineage:
+            # A name that a pivot has from a parent is no value.
+            traced = traced_nodes(change, facts, settings) | Pivots(change.head).reached
+        read_parents_columns(state, state.head, traced)
+        facts.add(trace(change, facts, settings, whole_lineage))
+        facts.add(without_sensitive_sums(change, facts, settings))
+
+    def expect_same(self) -> None:
+        if self.workspace.options.expect_same:
+            self.facts.failures += data_changed(self.change, self.facts)
 
     def report(self, command: str) -> Report:
         """The rules' verdict on what is known."""
-        self.take(name_left_behind)
         facts = self.facts
+        # Production's names take a parse, so they are looked up only if a relation is left there.
+        if Relations(self.change).leave_anything():
+            facts.production_places.update(self.backend.production_names())
         # The analyst runs `diff` to see the data.
         if command != "diff":
             facts = without_values(self.change, facts, self.workspace.settings)
         return make_report(command, self.workspace, self.change, facts, self.backend.caveats())
-
-
-def replay_receipts(gate: Gate) -> Facts:
-    """What earlier runs learned of the nodes that this one need not look at."""
-    task = gate.task
-    assert task.receipts
-    facts = replay(task.receipts.coverage, {*task.to_build, *task.to_inspect})
-    # A column may have been marked as sensitive since the run.
-    facts.add(without_sensitive_sums(gate.change, facts, gate.workspace.settings))
-    facts.notices += task.receipts.notices()
-    return facts
-
-
-def require_receipts(gate: Gate) -> Facts:
-    assert gate.task.receipts
-    return Facts(failures=missing_receipts(gate.workspace, gate.task.receipts))
-
-
-def build(gate: Gate) -> Facts:
-    """It compares the data as it goes, since what is identical spares its children."""
-    return _builder(gate).build(gate.task.to_build, gate.facts, gate.task.passed_before)
-
-
-def read_columns(gate: Gate) -> Facts:
-    return _builder(gate).read_columns(gate.task.to_build, gate.facts)
-
-
-def lint(gate: Gate) -> Facts:
-    """Inside `on_warehouse`, a template that queries sees what was built."""
-    nodes = []
-    for node in changed_files.nodes_to_lint(gate.workspace, gate.change):
-        if applies(lint_rule, gate.workspace.settings, gate.change.head, node.path):
-            nodes.append(node)
-    if not nodes:
-        return Facts()
-    linter = changed_files.ChangeLinter(gate.workspace, gate.progress, gate.backend, gate.change)
-    if gate.builder:
-        return linter.lint(nodes, gate.builder.head.renderer)
-    querying = linter.querying(nodes) if gate.task.locate_parents else ()
-    with open_reader(gate.backend, gate.workspace, querying) as reader:
-        return linter.lint(nodes, reader.renderer)
-
-
-def inspect(gate: Gate) -> Facts:
-    task = gate.task
-    ids = set(task.to_inspect)
-    if gate.facts.spared:
-        ids |= gate.facts.spared & to_inspect_if_spared(gate.change, gate.workspace.settings)
-    return _builder(gate).inspect(ids, gate.facts, is_only_build=not task.to_build)
-
-
-def read_base_columns(gate: Gate) -> Facts:
-    return _builder(gate).read_base_columns(gate.facts)
-
-
-def read_parents_columns(gate: Gate) -> Facts:
-    facts = gate.facts
-    if gate.task.whole_lineage:
-        return _builder(gate).read_parents_columns(facts.compiled, facts)
-    needed = traced_nodes(gate.change, facts, gate.workspace.settings)
-    # A name that a pivot has from a parent is no value.
-    needed |= Pivots(gate.change.head).reached
-    return _builder(gate).read_parents_columns(needed, facts)
-
-
-def trace_lineage(gate: Gate) -> Facts:
-    return trace(gate.change, gate.facts, gate.workspace.settings, gate.task.whole_lineage)
-
-
-def hide_sensitive_sums(gate: Gate) -> Facts:
-    return without_sensitive_sums(gate.change, gate.facts, gate.workspace.settings)
-
-
-def expect_same(gate: Gate) -> Facts:
-    if not gate.workspace.options.expect_same:
-        return Facts()
-    return Facts(failures=data_changed(gate.change, gate.facts))
-
-
-def rehearse(gate: Gate) -> Facts:
-    return rehearsal.rehearse(_builder(gate), gate.task.to_build, gate.facts)
-
-
-def run_weakened_tests(gate: Gate) -> Facts:
-    return run_old_tests(_builder(gate), gate.facts)
-
-
-def name_left_behind(gate: Gate) -> Facts:
-    """Production's names take a parse, so they are looked up only if a relation is left there."""
-    if not Relations(gate.change).leave_anything():
-        return Facts()
-    return Facts(production_places=dict(gate.backend.production_names()))
-
-
-def _builder(gate: Gate) -> Builder:
-    assert gate.builder, "This step must be taken inside `on_warehouse`."
-    return gate.builder
-
-
-STEPS: tuple[Step, ...] = (
-    replay_receipts,
-    require_receipts,
-    build,
-    read_columns,
-    lint,
-    inspect,
-    read_base_columns,
-    read_parents_columns,
-    trace_lineage,
-    hide_sensitive_sums,
-    rehearse,
-    run_weakened_tests,
-    name_left_behind,
-    expect_same,
-)
-# All that a receipt records of a node, beside its result.
-DESCRIBING = (
-    read_columns,
-    inspect,
-    read_base_columns,
-    read_parents_columns,
-    trace_lineage,
-    hide_sensitive_sums,
-)

@@ -7,7 +7,7 @@ from typing import Any
 from ciguard.backend.forms import ColumnViews, give_form
 from ciguard.backend.jobs import run_jobs
 from ciguard.backend.pinning import Pinning
-from ciguard.backend.protocol import Answer, Files, Form, Job, Side, StoppedRun
+from ciguard.backend.protocol import Answer, Files, Form, Job, Side
 from ciguard.backend.schemas import Schemas
 from ciguard.dbt.core import subset
 from ciguard.dbt.core.disarming import disarm, disarmed_parts
@@ -95,15 +95,16 @@ class DbtSide:
         ids: Collection[str],
         form: Form = "real",
         progress: Progress | None = None,
+        run: Run | None = None,
     ) -> Run:
-        return self._run("build", ids, form, progress or Progress())
+        return self._run("build", ids, form, progress or Progress(), run or Run())
 
     def clear(self, ids: Collection[str]) -> None:
         if self._schemas and self._schemas.sandbox.is_kept:
             self._warehouse.drop_relations([self.sandbox_place(node_id) for node_id in ids])
 
-    def run_unit_tests(self, ids: Collection[str], progress: Progress) -> Run:
-        return self._run("test", ids, "real", progress)
+    def run_unit_tests(self, ids: Collection[str], progress: Progress, run: Run) -> None:
+        self._run("test", ids, "real", progress, run)
 
     def add_hooks(self, with_end: bool) -> None:
         self._next_hook_ids = self._project_hooks("on-run-start")
@@ -217,9 +218,10 @@ class DbtSide:
         for node_id, place in other._places.items():
             self.read_at(node_id, place)
 
-    def _run(self, command: str, ids: Collection[str], form: Form, progress: Progress) -> Run:
+    def _run(
+        self, command: str, ids: Collection[str], form: Form, progress: Progress, run: Run
+    ) -> Run:
         """Move these nodes into the sandbox, and have dbt run them and nothing else."""
-        run = Run()
         names = {}
         for node_id in ids:
             node = self.project.nodes[node_id]
@@ -238,9 +240,9 @@ class DbtSide:
             guard.take_incidents()
             with self._gateway.noticing_outages():
                 result = self._invoke(command, manifest, Listener(run, names, progress))
-        except (KeyboardInterrupt, OutageError) as cause:
+        except (KeyboardInterrupt, OutageError):
             run.forget_failures()
-            raise StoppedRun(cause, run) from None
+            raise
         finally:
             run.incidents = guard.take_incidents()
             for name, failed in run.incidents.failed.items():

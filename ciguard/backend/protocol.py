@@ -28,15 +28,6 @@ Answer = TypeVar("Answer")
 Job = Callable[[Callable[[str], Sequence[Sequence[Any]]]], Answer]
 
 
-class StoppedRun(BaseException):
-    """An interrupt or an outage ended a run. It is no Exception, since an interrupt is none."""
-
-    def __init__(self, cause: BaseException, run: Run) -> None:
-        self.cause = cause
-        # What had passed by then.
-        self.run = run
-
-
 @dataclass(frozen=True)
 class Documentation:
     """What dbt's documentation page needs, without secrets or values from rows."""
@@ -87,14 +78,18 @@ class Side(Protocol):
         ids: Collection[str],
         form: Form = "real",
         progress: Progress | None = None,
+        run: Run | None = None,
     ) -> Run:
-        """Build these nodes in the sandbox and run these data tests. Raises StoppedRun."""
+        """Build these nodes in the sandbox and run these data tests.
+
+        A `run` is filled in as they end, and so has what passed before an interrupt or an outage.
+        """
 
     def clear(self, ids: Collection[str]) -> None:
         """Drop what an earlier run has left where `build` would put these nodes."""
 
-    def run_unit_tests(self, ids: Collection[str], progress: Progress) -> Run:
-        """Raises StoppedRun."""
+    def run_unit_tests(self, ids: Collection[str], progress: Progress, run: Run) -> None:
+        """It fills in the run as `build` does."""
 
     def add_hooks(self, with_end: bool) -> None:
         """Have its next run, of either kind, begin with `on-run-start`."""

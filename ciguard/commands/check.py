@@ -18,24 +18,28 @@ def run(workspace: Workspace, progress: Progress) -> Output:
 
 def _check(workspace: Workspace, progress: Progress) -> Report:
     # An idle change is answered in less time than these modules take to import.
-    from ciguard import gate as steps
     from ciguard.deploy.weakening import untried_weakenings
+    from ciguard.gate import Gate, find_change
     from ciguard.rules.inspection import nodes_to_inspect
+    from ciguard.run.building import build
+    from ciguard.run.rehearsal import rehearse
+    from ciguard.run.retesting import run_old_tests
     from ciguard.selection.parents import defer_would_save
 
     with open_backend(workspace, progress) as backend:
-        change = steps.find_change(backend, workspace)
-        to_inspect = nodes_to_inspect(change, workspace.settings)
-        task = steps.Task(change.plan.to_build, to_inspect=to_inspect, locate_parents=False)
-        gate = steps.Gate(workspace, progress, backend, change, task)
-        weakened = untried_weakenings(change, gate.facts, workspace.settings)
-        if task.to_build or task.to_inspect or weakened:
-            with gate.on_warehouse():
-                gate.take(steps.build, steps.lint, *steps.DESCRIBING, steps.rehearse)
-                gate.take(steps.run_weakened_tests)
+        change = find_change(backend, workspace)
+        gate = Gate(workspace, progress, backend, change)
+        to_build, to_inspect = change.plan.to_build, nodes_to_inspect(change, workspace.settings)
+        if to_build or to_inspect or untried_weakenings(change, gate.facts, workspace.settings):
+            with gate.on_warehouse() as state:
+                build(state, to_build)
+                gate.facts.add(gate.lint(state))
+                gate.describe(state, to_build, to_inspect)
+                rehearse(state, to_build)
+                run_old_tests(state)
         else:
-            gate.take(steps.lint)
-        gate.take(steps.expect_same)
+            gate.facts.add(gate.lint(locate_parents=False))
+        gate.expect_same()
         production = unused_production(workspace, backend.profile)
-        gate.facts.notices += defer_would_save(change, task.to_build, gate.facts, production)
+        gate.facts.notices += defer_would_save(change, to_build, gate.facts, production)
         return gate.report("check")

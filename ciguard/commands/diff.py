@@ -5,13 +5,12 @@ import sys
 from dataclasses import replace
 from functools import partial
 
-from ciguard import gate as steps
 from ciguard.backend.entry import open_backend
 from ciguard.columns.masking import sensitive_columns
 from ciguard.commands import Output
 from ciguard.diff.examples import differences_sql, example_rows
 from ciguard.diff.pair import Pair
-from ciguard.gate import Gate, Task
+from ciguard.gate import Gate, find_change
 from ciguard.model.deploy import Deploy
 from ciguard.model.errors import CiguardError, RenderError
 from ciguard.model.progress import Progress
@@ -21,6 +20,8 @@ from ciguard.reports import example_rows as side_by_side
 from ciguard.reports import terminal
 from ciguard.reports.escaping import for_log
 from ciguard.rules.catalog import ALWAYS
+from ciguard.run.building import build
+from ciguard.run.state import RunState
 from ciguard.workspace.workspace import Workspace
 
 _ROWS_ON_A_TERMINAL = 5
@@ -35,7 +36,7 @@ def default_rows() -> int:
 
 def run(workspace: Workspace, progress: Progress, rows: int) -> Output:
     with open_backend(workspace, progress) as backend:
-        change = steps.find_change(backend, workspace)
+        change = find_change(backend, workspace)
         if change.base is None:
             raise CiguardError(
                 f"There is no base to compare with: {backend.caveats().base_problem}",
@@ -45,37 +46,36 @@ def run(workspace: Workspace, progress: Progress, rows: int) -> Output:
         # A failing test must not keep the analyst from the rows that explain it.
         to_build = [node_id for node_id in plan.to_build if not nodes[node_id].is_test]
         to_build = [node_id for node_id in to_build if node_id not in plan.unaffected]
-        gate = Gate(workspace, progress, backend, change, Task(to_build, keeps_base=True))
+        gate = Gate(workspace, progress, backend, change)
         details = []
         if to_build:
-            with gate.on_warehouse(keep=True):
-                gate.take(steps.build, *steps.DESCRIBING)
-                details = _details(gate, rows)
+            with gate.on_warehouse(keep=True, keeps_base=True) as state:
+                build(state, to_build)
+                gate.describe(state, to_build)
+                details = _details(state, rows)
         if same := sorted(nodes[node_id].name for node_id in plan.named & plan.unaffected):
             gate.facts.notices.append(f"The change does not affect the rows of {listing(same)}.")
         report = _about_data(gate.report("diff"), set(to_build))
     return Output("\n".join([*details, terminal.render(report)]), report)
 
 
-def _details(gate: Gate, rows: int) -> list[str]:
+def _details(state: RunState, rows: int) -> list[str]:
     """For each node whose rows differ: some of them, and the query that lists them all."""
-    assert gate.builder
-    assert gate.builder.comparer
-    facts = gate.facts
+    facts = state.facts
     pairs: dict[str, Pair] = {}
-    for node_id, pair in gate.builder.comparer.pairs.items():
+    for node_id, pair in state.pairs.items():
         if node_id in facts.diffs and facts.diffs[node_id].status == "differs":
-            sensitive = sensitive_columns(gate.change, facts, gate.workspace.settings, node_id)
+            sensitive = sensitive_columns(state.change, facts, state.settings, node_id)
             pairs[node_id] = replace(pair, sensitive=sensitive)
     jobs = {}
     if rows:
         for node_id, pair in pairs.items():
             jobs[node_id] = partial(example_rows, pair, facts.diffs[node_id], limit=rows)
-    with gate.builder.allowance.spending():
-        examples = gate.builder.head.run_jobs(jobs)
+    with state.allowance.spending():
+        examples = state.head.run_jobs(jobs)
     blocks = []
     for node_id, pair in pairs.items():
-        name = gate.change.head.nodes[node_id].name
+        name = state.nodes[node_id].name
         sql = differences_sql(pair, facts.diffs[node_id])
         blocks.append(for_log(f"-- The rows of {name} that differ\n{sql};\n"))
         found = examples.get(node_id)

@@ -5,13 +5,12 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from ciguard import gate as steps
 from ciguard.backend.entry import open_backend
 from ciguard.backend.protocol import Backend
 from ciguard.columns.drift import drift_of
-from ciguard.columns.tracing import carriers, exposed_nodes
+from ciguard.columns.tracing import carriers, exposed_nodes, trace
 from ciguard.commands import Output
-from ciguard.gate import Gate, Task, find_change
+from ciguard.gate import Gate, find_change
 from ciguard.model.errors import CiguardError
 from ciguard.model.facts import Facts
 from ciguard.model.plan import Change
@@ -24,6 +23,8 @@ from ciguard.rules.catalog import RULES
 from ciguard.rules.judge import judge
 from ciguard.rules.scope import applies
 from ciguard.rules.waivers import is_waived
+from ciguard.run.base import read_base_columns
+from ciguard.run.columns import inspect, read_parents_columns
 from ciguard.selection.planner import make_plan
 from ciguard.shortcuts.idle import active_paths
 from ciguard.sync import summary
@@ -118,15 +119,14 @@ def _inspect(gate: Gate, ids: set[str], mends_all: bool) -> Facts:
     """Learn the columns and the SQL of these nodes, and the columns of their parents."""
     head, facts = gate.change.head, gate.facts
     to_inspect = ids | carriers(head, gate.workspace.settings.sensitive_key, ids)
-    gate.task = Task(to_inspect=to_inspect, whole_lineage=True)
-    with gate.on_warehouse():
-        gate.take(steps.inspect, steps.read_parents_columns)
+    with gate.on_warehouse() as state:
+        inspect(state, to_inspect, is_only_build=True)
+        read_parents_columns(state, state.head, set(facts.compiled))
         # The base tells new debt from old, and whether a stale column was renamed.
         if not mends_all or _has_stale_columns(head, ids, facts):
-            gate.take(steps.read_base_columns)
+            read_base_columns(state)
     if not mends_all:
-        gate.task = replace(gate.task, whole_lineage=False)
-        gate.take(steps.trace_lineage)
+        facts.add(trace(gate.change, facts, gate.workspace.settings))
     return facts
 
 

@@ -1,13 +1,11 @@
 """The run of `ciguard test`: it builds what has no receipt yet, and records what passes."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Set
 from contextlib import suppress
-from dataclasses import replace
 
-from ciguard import gate as steps
 from ciguard.columns.unnamed import without_values
 from ciguard.deploy.weakening import untried_weakenings
-from ciguard.gate import Gate, Task
+from ciguard.gate import Gate
 from ciguard.model.errors import CiguardError
 from ciguard.model.graph import reachable
 from ciguard.receipts.coverage import to_rehearse_again
@@ -16,65 +14,59 @@ from ciguard.receipts.recording import cut_off, earned
 from ciguard.receipts.workspace_receipts import WorkspaceReceipts, receipts_for
 from ciguard.rules.catalog import ALWAYS
 from ciguard.rules.judge import judge
-from ciguard.run.rehearsal import unrehearsed
+from ciguard.run.building import build
+from ciguard.run.rehearsal import rehearse, unrehearsed
+from ciguard.run.retesting import run_old_tests
+from ciguard.run.state import RunState
 
 
-def run_what_is_due(gate: Gate) -> None:
-    """Replay the receipts that still hold, and run the other nodes in the kept sandbox."""
+def run_what_is_due(gate: Gate) -> set[str]:
+    """Replay the receipts that still hold, run the other nodes, and give those that were built."""
     workspace = gate.workspace
     receipts = receipts_for(workspace, gate.change, workspace.repository.root)
     coverage = receipts.coverage
     due = coverage.due | to_rehearse_again(coverage)
     to_build = due & coverage.needs.built
-    # A later `verify` may ask for any lineage, whatever the YAML and the settings say by then.
-    gate.task = Task(
-        to_build,
-        passed_before=set(filter(coverage.unfinished, to_build)),
-        to_inspect=due - to_build,
-        whole_lineage=True,
-        receipts=receipts,
-    )
-    gate.take(steps.replay_receipts)
+    gate.replay(receipts, due)
     if due or untried_weakenings(gate.change, gate.facts, workspace.settings):
-        _run(gate, receipts, due)
+        # Empty tables must not replace the ones that the analyst queries.
+        with gate.on_warehouse(keep=not workspace.options.empty) as state:
+            _build(gate, state, receipts, to_build)
+            _describe(gate, state, receipts, to_build, due - to_build)
+            try:
+                rehearse(state, to_build)
+                run_old_tests(state)
+            finally:
+                _record(gate, receipts, due)
     else:
         receipts.update([])
-    gate.take(steps.expect_same)
+    gate.expect_same()
+    return to_build
 
 
-def _run(gate: Gate, receipts: WorkspaceReceipts, due: Collection[str]) -> None:
-    # Empty tables must not replace the ones that the analyst queries.
-    with gate.on_warehouse(keep=not gate.workspace.options.empty):
-        _build(gate, receipts)
-        _describe(gate, receipts)
-        try:
-            gate.take(steps.rehearse, steps.run_weakened_tests)
-        finally:
-            _record(gate, receipts, due)
-
-
-def _build(gate: Gate, receipts: WorkspaceReceipts) -> None:
+def _build(gate: Gate, state: RunState, receipts: WorkspaceReceipts, ids: Set[str]) -> None:
     """Build the nodes. After an interrupt or an outage, what had passed still earns its receipt."""
     try:
-        gate.take(steps.build)
+        build(state, ids, passed_before=set(filter(receipts.coverage.unfinished, ids)))
     except (KeyboardInterrupt, CiguardError):
-        built = gate.task.to_build
-        if any(gate.facts.results.get(node_id) == "pass" for node_id in built):
+        if any(gate.facts.results.get(node_id) == "pass" for node_id in ids):
             gate.progress.say("Recording what has passed.")
-            gate.task = replace(gate.task, to_inspect=())
             # What stopped the build is the better message.
             with suppress(CiguardError):
-                _describe(gate, receipts)
-                _record(gate, receipts, built)
+                _describe(gate, state, receipts, ids, unbuilt=set())
+                _record(gate, receipts, ids)
         raise
 
 
-def _describe(gate: Gate, receipts: WorkspaceReceipts) -> None:
+def _describe(
+    gate: Gate, state: RunState, receipts: WorkspaceReceipts, built: Set[str], unbuilt: Set[str]
+) -> None:
     """Learn the columns and the lineage. If that is stopped, record the builds as unfinished."""
     try:
-        gate.take(*steps.DESCRIBING)
+        # A later `verify` may ask for any lineage, whatever the YAML and the settings say by then.
+        gate.describe(state, built, unbuilt, whole_lineage=True)
     except (KeyboardInterrupt, CiguardError):
-        _record(gate, receipts, gate.task.to_build, finished=False)
+        _record(gate, receipts, built, finished=False)
         raise
 
 
@@ -96,7 +88,7 @@ def _record(
 
 def _earned(gate: Gate, receipts: WorkspaceReceipts, ran: Collection[str]) -> list[Receipt]:
     """Return the receipts of the nodes that ran and need no further run."""
-    refused = set(unrehearsed(gate.change, gate.task.to_build, gate.facts))
+    refused = set(unrehearsed(gate.change, ran, gate.facts))
     settings = gate.workspace.settings
     facts = without_values(gate.change, gate.facts, settings)
     for finding in judge(gate.change, facts, settings).findings:

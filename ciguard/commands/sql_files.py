@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
-from ciguard import gate as steps
 from ciguard.backend.entry import open_backend
 from ciguard.commands import Output
 from ciguard.gate import Gate, find_change
@@ -31,7 +30,7 @@ def lint(workspace: Workspace, progress: Progress) -> Output:
     if report := idle_report("lint", workspace):
         return Output(report=report)
     with _open_gate(workspace, progress) as gate:
-        gate.take(steps.lint)
+        gate.facts.add(gate.lint())
         return Output(report=_report("lint", gate))
 
 
@@ -43,7 +42,7 @@ def format_sql(workspace: Workspace, progress: Progress) -> Output:
         gate.facts.notices += format_nodes(gate, nodes).notices
         if uses_sqlfmt(workspace.repository.root, workspace.project_dir):
             gate.facts.notices.append("Nothing was formatted, because the project uses sqlfmt.")
-        gate.take(steps.lint)
+        gate.facts.add(gate.lint())
         gate.facts.lint = after_formatting(gate.facts.lint, nodes)
         return Output(report=_as_advice(_report("format", gate)))
 

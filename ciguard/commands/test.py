@@ -2,13 +2,12 @@
 
 from dataclasses import replace
 
-from ciguard import gate as steps
 from ciguard.backend.entry import open_backend
 from ciguard.commands import Output
 from ciguard.commands.preparation import unused_production
 from ciguard.commands.recorded_run import run_what_is_due
 from ciguard.commands.sql_files import format_nodes
-from ciguard.gate import Gate, Task
+from ciguard.gate import Gate, find_change
 from ciguard.lint.changed_files import after_formatting, nodes_to_format
 from ciguard.model.facts import Facts
 from ciguard.model.plan import Change
@@ -27,21 +26,20 @@ from ciguard.workspace.workspace import Workspace
 def run(workspace: Workspace, progress: Progress) -> Output:
     cache = ReportCache(workspace)
     with open_backend(workspace, progress) as backend:
-        gate = Gate(workspace, progress, backend, steps.find_change(backend, workspace))
+        gate = Gate(workspace, progress, backend, find_change(backend, workspace))
         edited = _nodes_to_tidy(workspace, gate.change)
         formatted = format_nodes(gate, edited)
         if formatted.paths:
             # Errors must point at the lines as they are now.
             backend.head(afresh=True)
             cache = ReportCache(workspace)
-            gate = Gate(workspace, progress, backend, steps.find_change(backend, workspace))
-        run_what_is_due(gate)
+            gate = Gate(workspace, progress, backend, find_change(backend, workspace))
+        due = run_what_is_due(gate)
         production = unused_production(workspace, backend.profile)
-        due = gate.task.to_build
         gate.facts.notices += defer_would_save(gate.change, due, gate.facts, production)
         formatted.paths += format_nodes(gate, formatted.unrendered).paths
         gate.facts.notices[:0] = formatted.notices
-        linted = steps.lint(gate)
+        linted = gate.lint()
         linted.lint = after_formatting(linted.lint, edited)
         gate.facts.add(linted)
         verified = _verify(gate, linted)
@@ -67,8 +65,9 @@ def _nodes_to_tidy(workspace: Workspace, change: Change) -> list[Node]:
 def _verify(gate: Gate, linted: Facts) -> Report:
     """Return the report that `ciguard verify` would give now."""
     receipts = receipts_for(gate.workspace, gate.change, gate.backend.head_files().root)
-    verifying = replace(gate, task=Task(receipts=receipts), facts=Facts())
-    verifying.take(steps.replay_receipts, steps.require_receipts)
+    verifying = replace(gate, facts=Facts())
+    verifying.replay(receipts)
+    verifying.require(receipts)
     verifying.facts.add(linted)
     return verifying.report("verify")
 

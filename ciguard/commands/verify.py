@@ -21,15 +21,17 @@ def run(workspace: Workspace, progress: Progress) -> Output:
 
 def _verify(workspace: Workspace, progress: Progress, cache: ReportCache) -> Report:
     # The shortcuts answer in less time than these modules take to import.
-    from ciguard import gate as steps
+    from ciguard.gate import Gate, find_change
     from ciguard.receipts.workspace_receipts import receipts_for
 
     with open_backend(workspace, progress, offline=True) as backend:
-        change = steps.find_change(backend, workspace)
+        change = find_change(backend, workspace)
         receipts = receipts_for(workspace, change, backend.head_files().root)
-        gate = steps.Gate(workspace, progress, backend, change, steps.Task(receipts=receipts))
+        gate = Gate(workspace, progress, backend, change)
+        gate.replay(receipts)
+        gate.require(receipts)
         # Lint is no part of a receipt, since a reformat needs no new run.
-        gate.take(steps.replay_receipts, steps.require_receipts, steps.lint)
+        gate.facts.add(gate.lint())
         report = gate.report("verify")
         variables = backend.variables(change.head, change.base)
     if variables is not None:

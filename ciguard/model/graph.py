@@ -1,6 +1,6 @@
 """Walks over the graph of nodes. None recurses, since a chain of models can be long."""
 
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 
 from ciguard.model.project import Node, Project
 
@@ -86,6 +86,29 @@ def table_parents(project: Project, node: Node) -> list[str]:
     parts = (node, *inlined_parents(project, node))
     parents = {parent for part in parts for parent in part.parents}
     return sorted(parent for parent in parents if not project.nodes[parent].is_ephemeral)
+
+
+def blockers(project: Project, results: Mapping[str, str]) -> dict[str, str]:
+    """For each node that `dbt build` would skip: the node or the test at the root of that."""
+    children = project.children.__getitem__
+    ended = [node_id for node_id, result in results.items() if result in ("fail", "skipped")]
+    roots = [project.nodes[node_id] for node_id in in_order(project, ended)]
+    # What does not build is a surer cause than a failed test, and that than a mere skip.
+    roots.sort(key=lambda root: (results[root.id] == "skipped", root.is_test))
+    found: dict[str, str] = {}
+    for root in roots:
+        first: Iterable[str] = children(root.id)
+        if root.kind == "test" and results[root.id] == "fail" and root.parents:
+            # A data test holds back only what is built from all that it reads.
+            below = set.intersection(
+                *(reachable(children(each), children) for each in root.parents)
+            )
+            first = [node_id for node_id in below if not project.nodes[node_id].is_test]
+        elif root.is_empty or root.id in found:
+            continue
+        for node_id in reachable(first, children):
+            found.setdefault(node_id, root.id)
+    return found
 
 
 def exposures_below(project: Project, node_id: str) -> list[str]:

@@ -200,6 +200,11 @@ class Node:
         return self.kind == "snapshot" or self.materialized == "incremental"
 
     @property
+    def is_microbatch(self) -> bool:
+        strategy = self.config.get("incremental_strategy")
+        return self.materialized == "incremental" and strategy == "microbatch"
+
+    @property
     def is_empty(self) -> bool:
         """Whether this is a model with an empty file, which dbt passes over without a word."""
         return self.kind == "model" and not self.code.strip()

@@ -85,6 +85,11 @@ class Run:
     def passed(self, node_id: str) -> bool:
         return node_id in self.outcomes and self.outcomes[node_id].result == "pass"
 
+    @property
+    def failed_tests(self) -> list[str]:
+        """The tests that have found rows. One that could not run has an error instead."""
+        return [node_id for node_id, outcome in self.outcomes.items() if outcome.status == "fail"]
+
     def forget_failures(self) -> None:
         """Keep only what passed. In a stopped run, what was cut short looks like a failure."""
         passed = {}

@@ -9,14 +9,13 @@ from ciguard.deploy.needs import after_the_merge
 from ciguard.model.errors import CiguardError
 from ciguard.model.facts import Caveats, Facts
 from ciguard.model.gaps import Gap, Why
-from ciguard.model.graph import in_order
+from ciguard.model.graph import blockers, in_order
 from ciguard.model.plan import Change, Plan, PlannedNode
 from ciguard.model.project import Node
 from ciguard.model.reasons import Because
 from ciguard.model.report import ExposureReport, NodeReport, Report, Unchecked
 from ciguard.model.settings import RuleSettings, Settings
 from ciguard.model.wording import TIB
-from ciguard.reports.skips import causes_of_skips
 from ciguard.selection.properties import enforces_contract
 from ciguard.workspace.plugin_files import edited_plugin_files
 from ciguard.workspace.settings_file import SETTINGS_FILE
@@ -179,7 +178,10 @@ def _nodes(change: Change, facts: Facts, settings: Settings) -> Iterator[NodeRep
         is_due = planned.action == "build" and node_id not in facts.spared
         if is_due or node_id not in shown:
             shown[node_id] = planned
-    skipped_for = causes_of_skips(change.head, facts)
+    skipped_for = {}
+    for node_id, root in blockers(change.head, facts.results).items():
+        if facts.results.get(node_id) == "skipped" and facts.results[root] == "fail":
+            skipped_for[node_id] = root
     for node_id in in_order(change.head, shown):
         planned = shown[node_id]
         node = change.head.nodes[node_id]

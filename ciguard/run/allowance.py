@@ -22,6 +22,10 @@ class Allowance:
         self._seconds = 0.0
         self._compared = 0
 
+    @property
+    def is_untouched(self) -> bool:
+        return not self._seconds
+
     def has_room(self, count: int) -> bool:
         return self._compared + count <= self._limit
 
@@ -51,7 +55,7 @@ class Allowance:
     def costs(self) -> list[DiffCost]:
         """What all of it has cost, unless nothing was done."""
         billed = self._connection.rationed_bytes()
-        if not self._seconds and not billed:
+        if self.is_untouched and not billed:
             return []
         cost = None
         if billed is not None:

@@ -55,7 +55,7 @@ def window_may_explain(project: Project, test: Node, built_here: Set[str]) -> Ga
         only_nulls = kind in _NOT_NULL
         if not any(_may_alter_rows(project, project.nodes[key], only_nulls) for key in readers):
             return None
-    models = [project.nodes[key].name for key in partial if _is_microbatch(project.nodes[key])]
+    models = [project.nodes[key].name for key in partial if project.nodes[key].is_microbatch]
     return Why.BATCHES_MAY_EXPLAIN.gap(test.id, names=listing(models))
 
 
@@ -71,13 +71,8 @@ def _partial_ancestors(project: Project, test: Node, built_here: Set[str]) -> se
         return found
 
     read = reachable(parents_here(test.id), parents_here)
-    windowed = [node_id for node_id in read if _is_microbatch(project.nodes[node_id])]
+    windowed = [node_id for node_id in read if project.nodes[node_id].is_microbatch]
     return reachable(windowed, lambda node_id: read.intersection(project.children[node_id]))
-
-
-def _is_microbatch(node: Node) -> bool:
-    strategy = node.config.get("incremental_strategy")
-    return node.materialized == "incremental" and strategy == "microbatch"
 
 
 def _may_alter_rows(project: Project, node: Node, only_nulls: bool) -> bool:

@@ -10,11 +10,16 @@ from ciguard.diff.keys import choose_key
 from ciguard.diff.options import diff_options
 from ciguard.diff.pair import NotComparableError, Query, Table
 from ciguard.model.errors import RenderError
-from ciguard.model.facts import Facts
+from ciguard.model.gaps import Why
 from ciguard.model.graph import inlined_parents, table_parents
 from ciguard.model.project import Node, Project
+from ciguard.model.run import Run
+from ciguard.run import blame
 from ciguard.run.base import why_failed
-from ciguard.run.counterparts import Counterparts
+from ciguard.run.batches import window_may_explain
+from ciguard.run.both_sides import build_both_sides, obstacle
+from ciguard.run.causes import pointed_at_change
+from ciguard.run.state import RunState
 from ciguard.selection.same_tests import same_test
 
 # A test's own rows may be alike whichever of the model's rows are at fault, and however many. So
@@ -45,9 +50,45 @@ _BAD_ROWS = {
 }
 
 
-def rerun_on_base(
-    counterparts: Counterparts, tests: Collection[Node], known: Facts
-) -> Mapping[str, NewRows | str]:
+def judge_failed_tests(state: RunState, run: Run) -> None:
+    """Give each data test that has found rows its finding, or excuse it."""
+    project, facts = state.change.head, state.facts
+    failed = [project.nodes[each] for each in run.failed_tests if facts.results[each] == "fail"]
+    if not failed:
+        return
+    in_sandbox = {node_id for node_id in project.nodes if _is_in_sandbox(state, node_id)}
+    unexplained = []
+    for test in failed:
+        if gap := window_may_explain(project, test, in_sandbox):
+            facts.results[test.id] = "skipped"
+            facts.unchecked.append(gap)
+        else:
+            unexplained.append(test)
+    on_base = _rerun_on_base(state, unexplained)
+    for test in unexplained:
+        finding, rows = blame.node_failure(state.head, test, run), on_base.get(test.id)
+        if isinstance(rows, str):
+            finding = blame.with_unknown_base(finding, rows)
+        elif rows and rows.new:
+            finding = blame.with_new_rows(finding, rows.new, rows.head)
+        elif rows:
+            facts.failures.append(blame.old_failure(project, test, rows.head, rows.may_be_worse))
+            facts.results[test.id] = "pass"
+            facts.old_failures[test.id] = rows.head
+            if rows.may_be_worse:
+                facts.unchecked.append(Why.MAY_BE_WORSE.gap(test.id))
+            continue
+        facts.failures.append(pointed_at_change(finding, state.change))
+
+
+def _is_in_sandbox(state: RunState, node_id: str) -> bool:
+    place = state.head.place(node_id)
+    if place is None and state.ledger:
+        return state.ledger.holds(node_id)
+    return place is not None and node_id not in state.deferred
+
+
+def _rerun_on_base(state: RunState, tests: Collection[Node]) -> Mapping[str, NewRows | str]:
     """For each of these tests that the base has and may fail too: its failing rows on both sides.
 
     A text says why that is not known. A test that only warns on the base is there if it has new
@@ -55,30 +96,30 @@ def rerun_on_base(
     """
     base_ids = {}
     for test in tests:
-        if base_id := same_test(counterparts.change, test):
+        if base_id := same_test(state.change, test):
             base_ids[test.id] = base_id
-    if not base_ids:
+    if not base_ids or state.settings.enforce == "all" or obstacle(state):
         return {}
-    if refusal := counterparts.allowance.out_of_time():
+    if refusal := state.allowance.out_of_time():
         return dict.fromkeys(base_ids, refusal.reason)
     found: dict[str, NewRows | str] = {}
-    with counterparts.allowance.spending():
-        prepared = counterparts.prepare(base_ids, known)
-        for test_id, problem in prepared.problems.items():
+    with state.allowance.spending():
+        head, problems = build_both_sides(state, base_ids)
+        for test_id, problem in problems.items():
             found[test_id] = problem.reason
             del base_ids[test_id]
-        base = counterparts.base.side
+        base = state.base.side
         run = base.build(base_ids.values())
         jobs = {}
         for test_id, base_id in base_ids.items():
             if run.outcomes[base_id].status in ("fail", "warn"):
                 try:
-                    jobs[test_id] = _job(counterparts, prepared.head, test_id, base_id, known)
+                    jobs[test_id] = _job(state, head, test_id, base_id)
                 except RenderError as error:
                     found[test_id] = str(error)
             elif failure := why_failed(base, run, "the base's run of", {base_id}):
                 found[test_id] = failure.reason
-        answers = prepared.head.run_jobs(jobs)
+        answers = head.run_jobs(jobs)
     for test_id, answer in answers.items():
         if isinstance(answer, RenderError):
             found[test_id] = str(answer)
@@ -87,13 +128,11 @@ def rerun_on_base(
     return found
 
 
-def _job(
-    counterparts: Counterparts, head: Side, test_id: str, base_id: str, known: Facts
-) -> Job[NewRows]:
+def _job(state: RunState, head: Side, test_id: str, base_id: str) -> Job[NewRows]:
     """Raises RenderError where the failing rows of the two sides cannot be matched."""
-    project, base = head.project, counterparts.base.side
+    project, base = head.project, state.base.side
     test = project.nodes[test_id]
-    _require_own_rows(counterparts, test, base_id)
+    _require_own_rows(state, test, base_id)
     kind = _known_kind(project, test)
     template = _DUPLICATES.get(kind) or _BAD_ROWS.get(kind)
     head_rows = _failing_rows(head, test_id, template)
@@ -104,15 +143,13 @@ def _job(
     # A column that the diff leaves out makes no row a new one.
     ignored: list[str] = []
     # An ephemeral model is never compared, so any edit of one may have changed its rows.
-    planned = counterparts.change.plan.nodes
-    inlined = [planned[part.id] for part in inlined_parents(project, test) if part.id in planned]
-    reads_the_same = not any(part.changed for part in inlined)
+    reads_the_same = not any(state.is_changed(part.id) for part in inlined_parents(project, test))
     for parent_id in table_parents(project, test):
-        diff = known.diffs.get(parent_id)
+        diff = state.facts.diffs.get(parent_id)
         ignored += diff_options(project.nodes[parent_id]).ignore
         ignored += [column.name for column in diff.ignored] if diff else []
         is_identical = diff and diff.status == "identical" and not diff.ignored
-        reads_the_same &= bool(is_identical or counterparts.likenesses.of(parent_id) == "exact")
+        reads_the_same &= bool(is_identical or state.likeness(parent_id) == "exact")
     if not template or not test.main_subject:
         return partial(compare, ignored, (), may_be_worse=not reads_the_same)
     subject = project.nodes[test.main_subject]
@@ -124,7 +161,7 @@ def _job(
         kept = {name.lower() for name in (*key, "ciguard_value")}
         others = [column.name for column in head_rows.columns if column.name.lower() not in kept]
         return partial(compare, others, ())
-    diff = known.diffs.get(subject.id)
+    diff = state.facts.diffs.get(subject.id)
     if diff is None or diff.is_resized_without_key:
         return partial(compare, ignored, ())
     return partial(compare, ignored, [column.name for column in diff.columns])
@@ -150,16 +187,16 @@ def _failing_rows(side: Side, test_id: str, template: str | None) -> Table:
     return Table(f"(\n{sql}\n)", side.query_columns(test_id, sql))
 
 
-def _require_own_rows(counterparts: Counterparts, test: Node, base_id: str) -> None:
+def _require_own_rows(state: RunState, test: Node, base_id: str) -> None:
     """Raise RenderError if the base's query would find the head's rows, when the head sends it."""
-    base, nodes = counterparts.base, counterparts.change.head.nodes
+    base, nodes = state.base, state.change.head.nodes
     compiled = base.side.compile(base_id)
     for parent_id, place in compiled.parents.items():
-        if base.has_built(parent_id) and place.schema not in compiled.sql.lower():
+        if parent_id in base.copies and place.schema not in compiled.sql.lower():
             raise RenderError("the test does not read its parent through `ref`")
-    if base.has_own_files:
+    if state.base_has_own_files:
         for parent_id in test.parents:
-            if not nodes[parent_id].has_rows and not counterparts.likenesses.is_shared(parent_id):
+            if not nodes[parent_id].has_rows and not state.is_shared(parent_id):
                 raise RenderError("the test's own query may read a data file that has changed")
 
 

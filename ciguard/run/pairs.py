@@ -9,14 +9,11 @@ from ciguard.columns.tracing import maybe_renamed, trace
 from ciguard.diff.keys import choose_key
 from ciguard.diff.options import diff_options, requested_ignores
 from ciguard.diff.pair import Pair, Table
-from ciguard.model.facts import Facts
 from ciguard.model.graph import inlined_parents
-from ciguard.model.plan import Change
 from ciguard.model.project import Node
 from ciguard.model.report import ColumnChange
-from ciguard.model.settings import Settings
 from ciguard.run.columns import read_parents_columns
-from ciguard.run.counterparts import Counterparts
+from ciguard.run.state import RunState
 from ciguard.sql.words import Words, read_words
 
 
@@ -30,15 +27,14 @@ class Candidate:
 
 
 def renamed_columns(
-    change: Change, head: Side, ids: Collection[str], known: Facts, settings: Settings
+    state: RunState, head: Side, ids: Collection[str]
 ) -> Mapping[str, list[ColumnChange]]:
     """The renames in those of these nodes that both lost and gained a column."""
-    if maybe_renamed(known).isdisjoint(ids):
+    change, facts = state.change, state.facts
+    if maybe_renamed(facts).isdisjoint(ids):
         return {}
-    facts = Facts()
-    facts.add(known)
-    facts.add(read_parents_columns(head, ids, facts))
-    facts.add(trace(change, facts, settings))
+    read_parents_columns(state, head, ids)
+    facts.add(trace(change, facts, state.settings))
     renames = {}
     for node_id, changes in column_changes(change, facts).items():
         renames[node_id] = [changed for changed in changes if changed.change == "renamed"]
@@ -46,20 +42,15 @@ def renamed_columns(
 
 
 def candidate(
-    counterparts: Counterparts,
-    head: Side,
-    node: Node,
-    known: Facts,
-    settings: Settings,
-    renames: Collection[ColumnChange],
+    state: RunState, head: Side, node: Node, renames: Collection[ColumnChange]
 ) -> Candidate:
     """Raises RenderError."""
-    change, base = counterparts.change, counterparts.base.side
+    change, base, known = state.change, state.base.side, state.facts
     adapter, columns, base_ids = change.head.adapter, known.columns[node.id], change.plan.base_ids
     old = base.project.nodes[base_ids[node.id]]
     ignored = requested_ignores(node, columns, adapter)
     head_schemas = renamed_schemas(base, head, base_ids)
-    ancestry = [change.head.nodes[part] for part in counterparts.unshared_ancestry([node.id])]
+    ancestry = [change.head.nodes[part] for part in state.unshared_ancestry([node.id])]
     if not any(words_of(head, part).quotes(head_schemas.values()) for part in ancestry):
         head_schemas = {}
     tolerance = diff_options(node).tolerance
@@ -72,7 +63,7 @@ def candidate(
         key=choose_key(change.head, node, columns, ignored=[column.name for column in ignored]),
         ignored=ignored,
         head_schemas=head_schemas,
-        tolerance=settings.diff.tolerance if tolerance is None else tolerance,
+        tolerance=state.settings.diff.tolerance if tolerance is None else tolerance,
     )
     guessed = frozenset(rename.after or "" for rename in renames if rename.guessed)
     # A column's collation shows in neither its type nor its values, but in its readers' joins.
@@ -81,6 +72,11 @@ def candidate(
     is_edited_seed = node.kind == "seed" and node.id in change.plan.edited
     is_reordered = is_edited_seed or _orders(head, node) != _orders(base, old)
     return Candidate(pair, guessed, may_be_exact=not (ignored or collates or is_reordered))
+
+
+def has_edited_query(state: RunState, node: Node) -> bool:
+    parts = (node, *inlined_parents(state.change.head, node))
+    return any(part.id in state.plan.requeried for part in parts)
 
 
 def words_of(side: Side, node: Node) -> Words:

@@ -17,7 +17,7 @@ from ciguard.model.errors import (
 from ciguard.model.facts import CompiledModel
 from ciguard.model.sandbox import Sandbox
 from ciguard.run.ledger import Ledger, kept_sandbox, ledger_file
-from ciguard.run.placement import ReadingPlacement
+from ciguard.run.placement import place_for_reading
 from ciguard.run.production import find_production
 from ciguard.workspace.workspace import Workspace
 
@@ -45,7 +45,7 @@ class Reader:
             if production:
                 # Else a warehouse that is down would be waited for once for each of its schemas.
                 self._connection.warehouse.ping()
-            ReadingPlacement(self._side, production, self._ledger).locate(ids)
+            place_for_reading(self._side, production, self._ledger, ids)
         except CiguardError as error:
             self._note(error)
 

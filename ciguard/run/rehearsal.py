@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Set
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 
 from ciguard.backend.protocol import Side
 from ciguard.deploy.breaks import break_finding
@@ -18,10 +18,10 @@ from ciguard.model.plan import Change
 from ciguard.model.project import Node
 from ciguard.model.report import Finding
 from ciguard.run import blame
-from ciguard.run.builder import Builder
-from ciguard.run.rehearsal_of_tests import rehearse_new_tests
-from ciguard.run.rehearsal_runs import Failure, Outcome, SecondRun
-from ciguard.run.rehearsal_stage import Stage, base_stage, head_stage
+from ciguard.run.rehearsal_runs import Failure, Rerun, SecondRun, base_stage, head_stage
+from ciguard.run.results import shaped_by_rows
+from ciguard.run.retesting import rehearse_new_tests
+from ciguard.run.state import RunState, Stage
 
 
 def unrehearsed(change: Change, built: Collection[str], facts: Facts) -> list[str]:
@@ -37,43 +37,43 @@ def unrehearsed(change: Change, built: Collection[str], facts: Facts) -> list[st
     return due
 
 
-def rehearse(builder: Builder, built: Collection[str], known: Facts) -> Facts:
+def rehearse(state: RunState, built: Collection[str]) -> None:
     """Learn what production's next run does with these nodes, and what it needs for them."""
-    rehearsal = _Rehearsal(builder, known)
-    learned = rehearsal.learned
-    without_rows = builder.shaped_by_rows([*built, *known.parents])
-    due = unrehearsed(builder.change, built, known)
+    rehearsal = _Rehearsal(state)
+    without_rows = shaped_by_rows(state, built)
+    due = unrehearsed(state.change, built, state.facts)
     ids = []
     for node_id in due:
-        node = builder.change.head.nodes[node_id]
-        if not builder.settings.rehearse:
-            learned.rehearsed.add(node_id)
+        node = state.change.head.nodes[node_id]
+        if not state.settings.rehearse:
+            state.facts.rehearsed.add(node_id)
             rehearsal.skip(node_id, Why.REHEARSE_OFF.gap())
         elif node_id in without_rows:
             rehearsal.skip(node_id, Why.REHEARSAL_WITHOUT_ROWS.gap())
         elif node.kind == "model" and node.language != "sql":
             # Its incremental run may put a table outside the sandbox, which the guard refuses.
-            learned.rehearsed.add(node_id)
+            state.facts.rehearsed.add(node_id)
             rehearsal.skip(node_id, Why.PYTHON_MODEL.gap())
         else:
             ids.append(node_id)
     if ids:
-        builder.progress.phase("Rehearsing production's next run")
+        state.progress.phase("Rehearsing production's next run")
         rehearsal.run(ids)
     for node_id in due:
-        rehearsal.conclude(builder.change.head.nodes[node_id])
-    learned.add(rehearse_new_tests(builder, built, known))
-    return learned
+        rehearsal.conclude(state.nodes[node_id])
+    state.facts.rehearsed.update(ids)
+    rehearse_new_tests(state, built)
 
 
 class _Rehearsal:
-    def __init__(self, builder: Builder, known: Facts) -> None:
-        self.learned = Facts()
-        self._builder = builder
-        self._known = known
-        self._project = builder.change.head
-        self._base_ids = builder.change.plan.base_ids
-        self._in_place = InPlace(builder.change, known)
+    def __init__(self, state: RunState) -> None:
+        self._state = state
+        self._facts = state.facts
+        # The nodes of which this rehearsal has left something unchecked.
+        self._listed: set[str] = set()
+        self._project = state.change.head
+        self._base_ids = state.change.plan.base_ids
+        self._in_place = InPlace(state.change, state.facts)
         # These are by the id of the rehearsed node.
         self._failures: dict[str, list[tuple[Break, Finding]]] = {}
         self._losses: dict[str, list[Break]] = {}
@@ -105,9 +105,8 @@ class _Rehearsal:
         on_base = self._failing_on_base(old_ids, failing)
         self._unlike_fresh.update(node_id for node_id in ids if failing[node_id])
         for node_id in ids:
-            old, own = over_old.get(node_id, Outcome()), over_own.get(node_id, Outcome())
+            old, own = over_old.get(node_id, Rerun()), over_own.get(node_id, Rerun())
             self._judge(self._project.nodes[node_id], old, own, on_base.get(node_id, set()))
-        self.learned.rehearsed.update(ids)
 
     def conclude(self, node: Node) -> None:
         """Report the node's failures and, unless one has the same cure, what is silently wrong."""
@@ -115,41 +114,44 @@ class _Rehearsal:
         if not any(broken.cure for broken, _ in found):
             for broken in [*self._losses.get(node.id, ()), *self._in_place.old_meaning(node)]:
                 found.append((broken, break_finding(node, broken)))
-        is_listed = any(gap.node == node.id for gap in self.learned.unchecked)
-        if not (found or is_listed) and self._has_uncompared_rows(node):
-            self.learned.unchecked.append(Why.OLD_MEANING.gap(node.id))
-        self.learned.failures += [finding for _, finding in found]
+        if not (found or node.id in self._listed) and self._has_uncompared_rows(node):
+            self._facts.unchecked.append(Why.OLD_MEANING.gap(node.id))
+        self._facts.failures += [finding for _, finding in found]
         breaks = tuple(broken for broken, _ in found)
         entry = NodeDeploy(breaks, is_unlike_fresh=node.id in self._unlike_fresh)
-        self.learned.deploy[node.id] = entry.stored()
+        self._facts.deploy[node.id] = entry.stored()
 
     def _has_uncompared_rows(self, node: Node) -> bool:
         if node.materialized != "incremental" or not self._in_place.old_version(node):
             return False
-        comparer = self._builder.comparer
-        return self._in_place.may_differ(node) and not (comparer and node.id in comparer.pairs)
+        return self._in_place.may_differ(node) and node.id not in self._state.pairs
 
     def skip(self, node_id: str, gap: Gap) -> None:
-        self.learned.unchecked.append(gap.at(node_id))
+        self._listed.add(node_id)
+        self._facts.unchecked.append(gap.at(node_id))
 
     @cached_property
     def _head(self) -> Stage:
-        return head_stage(self._builder, self._known, "needed")
+        return head_stage(self._state, "needed")
 
     @cached_property
     def _base(self) -> Stage:
-        return base_stage(self._builder, self._known)
+        return base_stage(self._state)
 
-    def _run_head(self, first: Stage, area: str, ids: Mapping[str, str]) -> dict[str, Outcome]:
-        known = self._known
+    def _run_head(self, first: Stage, area: str, ids: Mapping[str, str]) -> dict[str, Rerun]:
+        known = self._facts
         runnable = set()
         for node in self._project.nodes.values():
             has_passed = known.results.get(node.id) in ("pass", "spared", "recorded")
             if has_passed or node.is_ephemeral or node.kind == "source":
                 runnable.add(node.id)
         runnable -= known.old_failures.keys()
-        followers = partial(self._followers, is_old=first is not self._head)
-        return SecondRun(first, self._head, area, runnable, followers).run(ids)
+        second_run = SecondRun(self._state, first, self._head, area, runnable)
+        second_run.run_nodes(ids)
+        followers = {}
+        for node_id, side in second_run.passed_on.items():
+            followers[node_id] = self._followers(side, node_id, is_old=first is not self._head)
+        return second_run.run_readers(followers)
 
     def _followers(self, side: Side, node_id: str, is_old: bool) -> Set[str]:
         """The descendants that may fare otherwise than on a fresh build of the node."""
@@ -166,11 +168,11 @@ class _Rehearsal:
         with suppress(RenderError):
             kept = side.columns(node_id)
         surplus = self._surplus_rows(side, node_id)
-        diff = self._known.diffs.get(node_id)
+        diff = self._facts.diffs.get(node_id)
         if is_old and kept:
             self._losses[node_id] = list(self._in_place.silent_losses(node, kept))
             self._losses[node_id] += self._in_place.missing_rows(node, surplus or 0)
-        has_fresh_columns = kept == self._known.columns.get(node_id)
+        has_fresh_columns = kept == self._facts.columns.get(node_id)
         has_fresh_rows = surplus == 0 and (not is_old or (diff and diff.status == "identical"))
         if has_fresh_columns and has_fresh_rows:
             return set()
@@ -187,7 +189,7 @@ class _Rehearsal:
 
     def _surplus_rows(self, side: Side, node_id: str) -> int | None:
         """How many more rows the node has on this side than after a fresh build."""
-        after_run, when_fresh = _count(side, node_id), _count(self._builder.head, node_id)
+        after_run, when_fresh = _count(side, node_id), _count(self._state.head, node_id)
         if after_run is None or when_fresh is None:
             return None
         return after_run - when_fresh
@@ -196,7 +198,7 @@ class _Rehearsal:
         self, old_ids: Mapping[str, str], failing: Mapping[str, Set[str]]
     ) -> dict[str, set[str]]:
         """For each node, those of its failures that the base's own second run has too."""
-        base = self._builder.change.base
+        base = self._state.change.base
         suspects = {}
         for node_id, old_id in old_ids.items():
             assert base
@@ -206,14 +208,13 @@ class _Rehearsal:
             return {}
         failed_ids = set().union(*(failing[node_id] for node_id in suspects))
         in_base = [self._base_ids[node_id] for node_id in failed_ids & self._base_ids.keys()]
-
-        def followers(side: Side, base_id: str) -> Set[str]:
-            return with_descendants(base, [base_id]) - {base_id}
-
-        control = SecondRun(
-            self._base, self._base, "twice", with_ancestors(base, in_base), followers
-        )
-        outcomes = control.run({old_id: old_id for old_id in suspects.values()})
+        runnable = with_ancestors(base, in_base)
+        control = SecondRun(self._state, self._base, self._base, "twice", runnable)
+        control.run_nodes({old_id: old_id for old_id in suspects.values()})
+        below = {
+            old_id: with_descendants(base, [old_id]) - {old_id} for old_id in suspects.values()
+        }
+        outcomes = control.run_readers(below)
         on_base = {}
         for node_id, old_id in suspects.items():
             failures = outcomes[old_id].failures
@@ -226,7 +227,7 @@ class _Rehearsal:
             }
         return on_base
 
-    def _judge(self, node: Node, old: Outcome, own: Outcome, on_base: Set[str]) -> None:
+    def _judge(self, node: Node, old: Rerun, own: Rerun, on_base: Set[str]) -> None:
         if obstacle := old.obstacle or own.obstacle:
             self.skip(node.id, obstacle)
         found = self._failures.setdefault(node.id, [])
@@ -235,9 +236,7 @@ class _Rehearsal:
             cure = None if failed_id in own.failures else self._in_place.cure(node)
             if refused := failure.run.incidents.refused.get(failed_id):
                 if failed is node:
-                    self.learned.failures.append(
-                        blame.node_failure(failure.side, node, failure.run)
-                    )
+                    self._facts.failures.append(blame.node_failure(failure.side, node, failure.run))
                 else:
                     self.skip(node.id, Why.READER_REFUSED.gap(name=failed.name, what=refused.what))
             elif failed_id not in on_base or (failed is node and cure):

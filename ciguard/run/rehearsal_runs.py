@@ -1,6 +1,6 @@
 """Runs nodes over relations that an earlier run has left, and then what reads them."""
 
-from collections.abc import Callable, Collection, Mapping, Set
+from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass, field
 from itertools import count
 from typing import NamedTuple
@@ -11,10 +11,8 @@ from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import in_order, reachable, with_ancestors
 from ciguard.model.project import Project, Relation
 from ciguard.model.run import Run
-from ciguard.run.rehearsal_stage import Stage
-
-# Of a node that has passed on a side, this gives the descendants that must be built on its result.
-Followers = Callable[[Side, str], Set[str]]
+from ciguard.run.placement import place_for_stage
+from ciguard.run.state import RunState, Stage
 
 
 class Failure(NamedTuple):
@@ -23,13 +21,34 @@ class Failure(NamedTuple):
 
 
 @dataclass
-class Outcome:
+class Rerun:
     """What became of one node's second run."""
 
     # This is set if the run, or a part of it, could not take place.
     obstacle: Gap | None = None
     # The node itself, or its tests and descendants, by id.
     failures: dict[str, Failure] = field(default_factory=dict)
+
+
+def head_stage(state: RunState, area: str) -> Stage:
+    side = state.head.fork(state.scratch, area)
+    if not state.head.has_run_hooks:
+        side.add_hooks(with_end=False)
+    return Stage(side)
+
+
+def base_stage(state: RunState) -> Stage:
+    """It reads the head's copy of what the change leaves as it is. Other parents are views."""
+    side = state.base.side.fork(state.scratch, "before")
+    return Stage(side, "columns", copies=dict(state.base.copies))
+
+
+def with_parents(state: RunState, stage: Stage, ids: Collection[str]) -> list[str]:
+    """Those of these nodes whose parents can be read, once the missing ones are built."""
+    missing = place_for_stage(state, stage, ids, state.unspared)
+    stage.build([node_id for node_id in missing if node_id not in stage.failed])
+    blocked = reachable(stage.failed, stage.side.project.children.__getitem__)
+    return [node_id for node_id in ids if node_id not in blocked]
 
 
 class SecondRun:
@@ -39,38 +58,44 @@ class SecondRun:
     """
 
     def __init__(
-        self, first: Stage, second: Stage, area: str, runnable: Set[str], followers: Followers
+        self, state: RunState, first: Stage, second: Stage, area: str, runnable: Set[str]
     ) -> None:
         """`runnable` are the tests and the descendants that may be run."""
+        # The side on which each node that has passed its second run can be read.
+        self.passed_on: dict[str, Side] = {}
+        self._state = state
         self._first = first
         self._second = second
-        self._project = second.project
+        self._project = second.side.project
         self._area = area
         self._runnable = runnable
-        self._followers = followers
         self._areas_below = (f"{area}{number}" for number in count())
-        self._outcomes: dict[str, Outcome] = {}
+        self._levels: list[list[str]] = []
+        self._outcomes: dict[str, Rerun] = {}
         # Where the result is of each node that has passed so far.
         self._results: dict[str, Relation] = {}
         # The failures of a node's readers that its own result does not cause alone.
         self._joint: list[tuple[str, str, Failure]] = []
 
-    def run(self, first_ids: Mapping[str, str]) -> dict[str, Outcome]:
+    def run_nodes(self, first_ids: Mapping[str, str]) -> None:
         """`first_ids` has the first stage's node that leaves the relation for each node."""
-        self._outcomes = {node_id: Outcome() for node_id in first_ids}
-        levels = _levels(self._project, self._leave_relations(first_ids))
-        followers: dict[str, Set[str]] = {}
-        for level in levels:
-            followers |= self._run_level(level)
+        self._outcomes = {node_id: Rerun() for node_id in first_ids}
+        self._levels = _levels(self._project, self._leave_relations(first_ids))
+        for level in self._levels:
+            self._run_level(level)
+
+    def run_readers(self, followers: Mapping[str, Set[str]]) -> dict[str, Rerun]:
+        """Run the nodes' tests, and then each node's `followers` with theirs."""
         self._run_readers({node_id: self._tests_reading([node_id]) for node_id in self._results})
         for node_id, outcome in self._outcomes.items():
             if outcome.failures:
                 self._results.pop(node_id, None)
         # A follower may be a node of a later level, and is then built again.
-        for level in levels:
+        for level in self._levels:
             below = {}
             for node_id in self._results.keys() & level:
-                below[node_id] = followers[node_id] | self._tests_reading(followers[node_id])
+                built_on_it = followers.get(node_id, set()) & self._runnable
+                below[node_id] = built_on_it | self._tests_reading(built_on_it)
             self._run_readers(below)
         explained = {failed for outcome in self._outcomes.values() for failed in outcome.failures}
         for node_id, failed_id, failure in self._joint:
@@ -86,9 +111,9 @@ class SecondRun:
             why_none = Why.NO_OLD_TABLE
             # Production has these views from its last run, and only the change can run into them.
             for first_id in first_ids.values():
-                wanted.update(bound_views(self._first.project, first_id))
-        possible = self._first.ready(sorted(wanted))
-        run = self._first.fork(self._area).build(possible)
+                wanted.update(bound_views(self._first.side.project, first_id))
+        possible = with_parents(self._state, self._first, sorted(wanted))
+        run = self._first.side.fork(self._state.scratch, self._area).build(possible)
         ready = []
         for node_id, first_id in first_ids.items():
             if run.passed(first_id):
@@ -99,23 +124,20 @@ class SecondRun:
                 self._outcomes[node_id].obstacle = why_none.gap()
         return ready
 
-    def _run_level(self, level: list[str]) -> dict[str, Set[str]]:
-        """Run these nodes, and give the followers of those that pass."""
-        ready = self._second.ready(level)
+    def _run_level(self, level: list[str]) -> None:
+        ready = with_parents(self._state, self._second, level)
         # The two forks share an area, so this run meets the relations that the first has left.
-        side = self._second.fork(self._area)
+        side = self._second.side.fork(self._state.scratch, self._area)
         run = side.build(ready)
         failures = _failures(side, run, ready)
-        followers = {}
         for node_id in level:
             if run.passed(node_id):
                 self._results[node_id] = side.sandbox_place(node_id)
-                followers[node_id] = self._followers(side, node_id) & self._runnable
+                self.passed_on[node_id] = side
             elif node_id in failures:
                 self._blame(node_id, node_id, failures[node_id])
             else:
                 self._outcomes[node_id].obstacle = Why.NO_PARENT.gap()
-        return followers
 
     def _run_readers(self, readers: Mapping[str, Set[str]]) -> None:
         """Where a failure may come from several nodes, each one's result is tried alone."""
@@ -135,8 +157,8 @@ class SecondRun:
         """Build these nodes on the results of those, and give the failures, parents first."""
         if not ids:
             return {}
-        ready = self._second.ready(in_order(self._project, {*rehearsed, *ids}))
-        side = self._second.fork(next(self._areas_below))
+        ready = with_parents(self._state, self._second, in_order(self._project, {*rehearsed, *ids}))
+        side = self._second.side.fork(self._state.scratch, next(self._areas_below))
         for node_id in rehearsed:
             side.read_at(node_id, self._results[node_id])
         to_run = [node_id for node_id in ready if node_id in ids and _runs(self._project, node_id)]

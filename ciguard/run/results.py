@@ -1,33 +1,27 @@
-"""Turns what dbt did into facts."""
+"""Turns what dbt did into facts, and allows for a run that reads no rows."""
 
-from collections.abc import Collection, Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Collection, Iterator, Mapping, Set
 
 from ciguard.backend.protocol import Side
 from ciguard.guard.statements import judge_sql
+from ciguard.model.errors import CiguardError
 from ciguard.model.facts import Facts
 from ciguard.model.gaps import Gap, Why
+from ciguard.model.graph import blockers, in_order, reachable
 from ciguard.model.project import Node, Project
-from ciguard.model.report import Result
+from ciguard.model.report import Finding, Result
 from ciguard.model.run import Run
 from ciguard.model.sandbox import Sandbox
 from ciguard.redaction.messages import tidy
 from ciguard.run import blame
+from ciguard.run.state import RunState
 
 
-class _Block(NamedTuple):
-    """What keeps the children of a node from running."""
-
-    why: Why
-    # The node at the root of it, and what that is to the children.
-    name: str
-    kinship: str = "parent"
-
-
-def facts_of(side: Side, run: Run) -> Facts:
-    facts = Facts()
+def record(facts: Facts, side: Side, run: Run) -> list[Finding]:
+    """Note the results, and give the findings, which the caller may yet excuse."""
+    failures = []
     if run.hook_error:
-        facts.failures.append(blame.hook_failure(side, run.hook_error, run))
+        failures.append(blame.hook_failure(side, run.hook_error, run))
     for node_id, outcome in run.outcomes.items():
         node = side.project.nodes[node_id]
         facts.results[node_id] = outcome.result
@@ -38,45 +32,69 @@ def facts_of(side: Side, run: Run) -> Facts:
             gap = Why.PACKAGE_WRITES.gap(package=package, what=what)
             facts.unchecked.append(gap.at(node_id, "tests" if node.is_test else "build"))
         elif outcome.result == "fail" or outcome.status == "warn":
-            facts.failures.append(blame.node_failure(side, node, run))
+            failures.append(blame.node_failure(side, node, run))
         elif outcome.result == "pass":
             facts.unchecked += side.left_undone(node_id)
         elif node.is_empty:
             facts.unchecked.append(Why.EMPTY_FILE.gap(node_id))
     facts.unchecked += _skipped_statements(side.project, run)
-    return facts
+    return failures
 
 
 def why_not_built(
     project: Project, ids: Collection[str], results: Mapping[str, Result]
 ) -> dict[str, Gap]:
-    """For each of these nodes, parents first, that did not pass: the root cause."""
-    blocks: dict[str, _Block] = {}
+    """The root cause for each of these nodes that did not pass."""
+    blocked = blockers(project, results)
     gaps = {}
     for node_id in ids:
-        node, result = project.nodes[node_id], results.get(node_id)
-        if result in ("pass", "spared"):
-            if any(results.get(test.id) == "fail" for test in project.tests_of(node_id)):
-                blocks[node_id] = _Block(Why.TEST_ABOVE_FAILED, node.name)
-        elif result == "fail":
+        if results.get(node_id) in ("pass", "spared"):
+            continue
+        if results.get(node_id) == "fail":
             gaps[node_id] = Why.FAILED.gap(node_id)
-            blocks[node_id] = _Block(Why.ABOVE_FAILED, node.name)
-        elif block := _block_above(project, node, blocks):
-            gaps[node_id] = block.why.gap(node_id, state=block.kinship, name=block.name)
-            blocks[node_id] = block._replace(kinship="ancestor")
-        else:
+        elif node_id not in blocked:
             gaps[node_id] = Why.NOT_BUILT.gap(node_id)
-            blocks[node_id] = _Block(Why.ABOVE_NOT_BUILT, node.name)
+        else:
+            root = project.nodes[blocked[node_id]]
+            why = Why.ABOVE_FAILED if results[root.id] == "fail" else Why.ABOVE_NOT_BUILT
+            if root.main_subject and root.is_test:
+                why, root = Why.TEST_ABOVE_FAILED, project.nodes[root.main_subject]
+            kinship = "parent" if root.id in project.nodes[node_id].parents else "ancestor"
+            gaps[node_id] = why.gap(node_id, state=kinship, name=root.name)
     return gaps
 
 
-def _block_above(project: Project, node: Node, blocks: Mapping[str, _Block]) -> _Block | None:
-    """A source may stand between the node and the parent that blocks it."""
-    for parent in node.parents:
-        for above in (parent, *project.nodes[parent].parents):
-            if above in blocks:
-                return blocks[above]
-    return None
+def skip_data_tests(state: RunState, ids: Collection[str]) -> None:
+    if state.change.head.dbt_version < (1, 8):
+        raise CiguardError("--empty needs dbt 1.8 or later.", "Leave it out, or upgrade dbt.")
+    for node_id in in_order(state.change.head, ids):
+        if state.nodes[node_id].kind == "test":
+            state.facts.results[node_id] = "skipped"
+            state.facts.unchecked.append(Why.TEST_WITHOUT_ROWS.gap(node_id))
+
+
+def shaped_by_rows(state: RunState, built: Collection[str]) -> Set[str]:
+    """Under --empty, the models that take their SQL from rows, and all below them."""
+    if not state.options.empty:
+        return frozenset()
+    ran = {*built, *state.facts.parents}
+    starved = []
+    for node_id in state.plan.querying:
+        if node_id in ran or state.nodes[node_id].is_ephemeral:
+            starved.append(node_id)
+    return reachable(starved, state.change.head.children.__getitem__)
+
+
+def excuse_failures_without_rows(state: RunState, built: Collection[str]) -> None:
+    """Without its rows a pivot lacks columns, so what fails here may well build with them."""
+    facts, starved = state.facts, shaped_by_rows(state, built)
+    for failure in list(facts.failures):
+        node_id = failure.test or failure.node or ""
+        if node_id in starved and failure.rule in ("build-failed", "test-failed"):
+            facts.failures.remove(failure)
+            facts.results[node_id] = "skipped"
+            gap = Why.FAILS_WITHOUT_ROWS.gap(error=failure.message)
+            facts.unchecked.append(gap.at(node_id, "tests" if failure.test else "build"))
 
 
 def _skipped_statements(project: Project, run: Run) -> Iterator[Gap]:

@@ -5,33 +5,31 @@ from collections.abc import Mapping, Set
 from ciguard.backend.protocol import Side
 from ciguard.columns.values import Value
 from ciguard.model.errors import RenderError
-from ciguard.model.facts import CompiledModel, Facts
+from ciguard.model.facts import CompiledModel
 from ciguard.model.graph import inlined_parents, table_parents
 from ciguard.model.project import Node
-from ciguard.run.counterparts import Counterparts
-from ciguard.run.pairs import words_of
+from ciguard.run.pairs import has_edited_query, words_of
+from ciguard.run.state import RunState
 
 
-def unedited_columns(
-    counterparts: Counterparts, head: Side, node: Node, names: Set[str], facts: Facts
-) -> Set[str]:
+def unedited_columns(state: RunState, head: Side, node: Node, names: Set[str]) -> Set[str]:
     """Those that both sides compute in one way, from columns that the change leaves as they are."""
-    plan = counterparts.change.plan
+    plan, facts = state.plan, state.facts
     parents = table_parents(head.project, node)
-    inexact = {parent for parent in parents if counterparts.likenesses.of(parent) != "exact"}
+    inexact = {parent for parent in parents if state.likeness(parent) != "exact"}
     listed = {gap.node for gap in facts.unchecked if gap.check == "data"}
     # Lineage sees neither what a function does, nor what a parent holds that was not compared.
     if plan.prepares_differently or inexact - facts.diffs.keys() or inexact & listed:
         return set()
     parts = (node, *inlined_parents(head.project, node))
-    is_edited = any(part.id in plan.requeried for part in parts)
+    is_edited = has_edited_query(state, node)
     if not is_edited and all(facts.diffs[parent].status == "identical" for parent in inexact):
         return names
     # Nor does it see a filter, so a total over a source that is being loaded could hide an edit.
     words = [words_of(head, part) for part in parts]
     if any(part.aggregates for part in words) and not any(part.chance for part in words):
         return set()
-    base = counterparts.base.side
+    base = state.base.side
     try:
         values = _values(head, node, {})
         old_values = _values(base, base.project.nodes[plan.base_ids[node.id]], plan.head_ids)

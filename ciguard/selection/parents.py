@@ -23,7 +23,7 @@ def needed_parents(
     seen = set(level)
     readers: dict[str, str] = {}
     while level:
-        wanted = _relations_read(project, level, seen)
+        wanted = relations_read(project, level, seen)
         found: Set[str] = frozenset()
         if available and wanted:
             found = available(list(wanted))
@@ -53,7 +53,7 @@ def sources_read(project: Project, ids: Iterable[str]) -> list[str]:
     return sources
 
 
-def _relations_read(project: Project, ids: list[str], seen: set[str]) -> dict[str, str]:
+def relations_read(project: Project, ids: list[str], seen: set[str]) -> dict[str, str]:
     """Give the relations not yet seen that these nodes read, each with the name of one reader.
 
     The order in which they are found decides which reader is named on the next level.

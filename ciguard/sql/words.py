@@ -22,6 +22,7 @@ _ORDERED = words(
 )
 _AGGREGATES = words("count count_if countif sum avg min max median")
 _PYTHON_CHANCE = re.compile(r"\b(?:random|secrets|uuid\d?|faker|sample|shuffle|now|utcnow|time)\b")
+_PYTHON_ORDER = re.compile(r"(?:sort|order).*", re.IGNORECASE)
 _QUERY_OPENINGS = words("select with from values (")
 
 
@@ -68,6 +69,8 @@ class Words:
     @property
     def orders(self) -> list[list[str]]:
         """The `order by` of each query in it. That of a window or an aggregate orders no rows."""
+        if self._python:
+            return [_PYTHON_ORDER.findall(self._python)]
         return [order for statement in self._statements for order in _orders(statement.at(0))]
 
     def quotes(self, names: Collection[str]) -> bool:
@@ -76,6 +79,9 @@ class Words:
             return True
         strings = " ".join(token for token in self._tokens if token[-1] in self._string_quotes)
         return any(name.lower() in strings for name in names)
+
+    def names(self, identifier: str) -> bool:
+        return any(identifier.lower() in token for token in self._tokens)
 
     def has(self, word: str) -> bool:
         return word in self._tokens

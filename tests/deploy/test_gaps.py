@@ -2,12 +2,11 @@
 
 import pytest
 
-from ciguard import gate as steps
 from ciguard.model.run import Outcome, RefusedStatement
-from tests.run.fake_backend import FakeConnection, FakeSide, change, model
-from tests.run.test_builder import taken
+from ciguard.run.rehearsal import rehearse
+from tests.run.fake_backend import FakeSide, change, model
+from tests.run.test_steps import built, rehearsed
 
-STEPS = (steps.build, steps.read_columns, steps.read_base_columns, steps.rehearse)
 BASE = [
     model("raw", "id"),
     model("events", "id", "raw", materialized="incremental"),
@@ -19,7 +18,7 @@ BASE = [
 def test_a_rehearsal_beyond_the_budget_is_listed_and_is_no_error(affordable_builds, monkeypatch):
     """The builds are those of the old table, of the change over it, and of the child."""
     planned = change(BASE, model("events", "id added", "raw", materialized="incremental"))
-    gate = taken(planned, FakeConnection(planned), *STEPS[:-1])
+    state = built(planned)
     build, builds = FakeSide.build, []
 
     def metered(side, ids, *arguments):
@@ -31,15 +30,15 @@ def test_a_rehearsal_beyond_the_budget_is_listed_and_is_no_error(affordable_buil
         return run
 
     monkeypatch.setattr(FakeSide, "build", metered)
-    gate.take(steps.rehearse)
-    assert [found for found in gate.facts.failures if found.severity == "error"] == []
-    [gap] = [gap for gap in gate.facts.unchecked if gap.check == "incremental"]
+    rehearse(state, planned.plan.to_build)
+    assert [found for found in state.facts.failures if found.severity == "error"] == []
+    [gap] = [gap for gap in state.facts.unchecked if gap.check == "incremental"]
     assert (gap.node, "`budget`" in gap.reason) == ("events", True)
 
 
 def test_a_child_whose_data_was_not_compared_is_rehearsed_and_its_old_rows_are_listed():
     base = [model("source", "id"), *BASE]
     planned = change(base, model("raw", "*", "source"))
-    facts = taken(planned, FakeConnection(planned), *STEPS).facts
+    facts = rehearsed(planned)
     assert facts.rehearsed == {"events"}
     assert [(gap.node, gap.check) for gap in facts.unchecked] == [("events", "deploy")]

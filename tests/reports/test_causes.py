@@ -5,10 +5,9 @@ from dataclasses import replace
 import pytest
 
 from ciguard.model.diff import Diff, RowCounts
-from ciguard.model.facts import Facts
+from ciguard.model.graph import blockers
 from ciguard.model.project import SemanticModel
 from ciguard.model.report import Finding
-from ciguard.reports.skips import causes_of_skips
 from tests.rules.sketch import change, project, sides, verdict, verdict_on
 from tests.support import tiny_project
 
@@ -99,8 +98,8 @@ def test_a_stale_entry_is_as_sure_of_a_rename_as_the_list_of_changes(before, aft
 )
 def test_a_skip_leads_back_to_its_failure(results, cause):
     tested = {**CHAIN, "s.yml": "models: [{name: stg, columns: [{name: id, tests: [unique]}]}]"}
-    facts = Facts(results={**results, "orders": "skipped", "report": "skipped"})
-    assert causes_of_skips(project(tested), facts) == {"orders": cause, "report": cause}
+    found = blockers(project(tested), {**results, "orders": "skipped", "report": "skipped"})
+    assert (found["orders"], found["report"]) == (cause, cause)
 
 
 def test_a_model_between_two_changes_is_not_both_built_and_left_out(make_repo):

@@ -8,17 +8,17 @@ from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
-from ciguard.backend.protocol import Files, StoppedRun
-from ciguard.model.facts import BuiltColumn, CompiledModel
+from ciguard.backend.protocol import Files
+from ciguard.model.facts import BuiltColumn, CompiledModel, Facts
 from ciguard.model.graph import in_order, reachable
 from ciguard.model.plan import Change, Plan, PlannedNode
 from ciguard.model.progress import Progress
 from ciguard.model.project import Node, Project, Relation
 from ciguard.model.run import Outcome, Run
-from ciguard.model.settings import DiffSettings, Settings
+from ciguard.model.settings import DiffSettings, Options, Settings
 from ciguard.redaction.explainer import Explainer
 from ciguard.redaction.secrets import Secrets
-from ciguard.run.builder import Builder
+from ciguard.run.state import RunState
 
 
 def model(name, code, *parents, materialized="table"):
@@ -77,11 +77,11 @@ class FakeSide:
     def sandbox_place(self, node_id):
         return Relation("db", self._area, node_id)
 
-    def build(self, ids, form="real", progress=None):
-        run, tables = Run(), self._connection.tables
+    def build(self, ids, form="real", progress=None, run=None):
+        run, tables = run or Run(), self._connection.tables
         for node_id in in_order(self.project, ids):
             if node_id == self._connection.interrupt_at:
-                raise StoppedRun(KeyboardInterrupt(), run)
+                raise KeyboardInterrupt
             self._connection.builds.append((self._area, node_id, form))
             node = self.project.nodes[node_id]
             self._places[node_id] = place = self.sandbox_place(node_id)
@@ -105,8 +105,8 @@ class FakeSide:
         """Its tables have no rows, so every count is zero."""
         return {node_id: job(lambda sql: [[0]]) for node_id, job in jobs.items()}
 
-    def run_unit_tests(self, ids, progress):
-        return Run()
+    def run_unit_tests(self, ids, progress, run):
+        pass
 
     def add_hooks(self, with_end):
         self.has_run_hooks = True
@@ -164,9 +164,10 @@ class FakeConnection:
         self.interrupt_at = None
         self.warehouse = SimpleNamespace(relations=self._relations)
 
-    def builder(self, **settings):
-        settings = Settings(diff=DiffSettings(enabled=False), **settings)
-        return Builder(self._change, settings, Progress(), self, self.head(), None)
+    def state(self, facts=None, compares=False, **settings):
+        settings = Settings(diff=DiffSettings(enabled=compares), **settings)
+        state = (self._change, settings, Options(), Progress(), self, self.head(), None, None)
+        return RunState(*state, facts=facts or Facts())
 
     def head(self, schemas=None):
         return FakeSide(self, self._change.head, "head")
