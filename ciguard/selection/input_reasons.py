@@ -46,7 +46,7 @@ def input_changed(item: Item, node: Node, old: Node) -> Reason:
         before, after = _dotted(old.relation, with_database), _dotted(node.relation, with_database)
         return Because.RELATION_MOVED.reason(before=before, after=after)
     if item.kind == "arguments" and node.kind == "unit_test":
-        return Because.ROWS.reason()
+        return reason_for(Item("rows"))
     if item == Item("config source", "*"):
         return Because.WHOLE_CONFIG_SOURCE.reason()
     return reason_for(item)
