@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from ciguard.diff.layout import ColumnLayout, SharedColumn, lay_out
-from ciguard.diff.pair import Pair, Query, Table
-from ciguard.diff.tally import Tally, integers
+from ciguard.diff.pair import Pair, Query, Table, Tally, integers
 from ciguard.diff.values import chain
 
 # What a pair of values, or of rows, comes to. The worst of a row's values decides.

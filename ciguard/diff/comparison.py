@@ -10,8 +10,7 @@ from dataclasses import dataclass
 from ciguard.diff.by_key import key_values, tally_by_key
 from ciguard.diff.column_totals import TINY, column_totals, tiny_changes
 from ciguard.diff.layout import ColumnLayout, lay_out
-from ciguard.diff.pair import Comparison, NotComparableError, Pair, Query, Table
-from ciguard.diff.tally import Tally, integers
+from ciguard.diff.pair import Comparison, NotComparableError, Pair, Query, Table, Tally, integers
 from ciguard.diff.whole_rows import tally_whole_rows
 from ciguard.model.diff import ColumnDiff, Diff, DiffStatus, NullCounts, RowCounts
 from ciguard.model.gaps import Why

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from ciguard.columns.names import built_names
 from ciguard.diff.dialect import dialect_of
 from ciguard.diff.layout import lay_out, top_level
-from ciguard.diff.pair import Pair, Query, Table
-from ciguard.diff.tally import integers
+from ciguard.diff.pair import Pair, Query, Table, integers
 from ciguard.diff.whole_rows import unmatched_rows
 from ciguard.model.dialects import column_key
 from ciguard.model.facts import BuiltColumn

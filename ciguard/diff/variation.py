@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from ciguard.diff.by_key import without_differing_rows
 from ciguard.diff.comparison import compare
 from ciguard.diff.layout import lay_out, top_level
-from ciguard.diff.pair import Comparison, NotComparableError, Pair, Query, Table
-from ciguard.diff.tally import integers
+from ciguard.diff.pair import Comparison, NotComparableError, Pair, Query, Table, integers
 from ciguard.model.diff import Diff, IgnoredColumn
 
 VARIES = "it varies between two builds of the same code"

@@ -10,8 +10,7 @@ import math
 
 from ciguard.diff.dialect import Dialect
 from ciguard.diff.layout import ColumnLayout, SharedColumn
-from ciguard.diff.pair import Query
-from ciguard.diff.tally import Tally, integers
+from ciguard.diff.pair import Query, Tally, integers
 from ciguard.diff.values import chain, floats_close
 
 # A window is written out once for each float, so it names only this many columns.

@@ -14,8 +14,7 @@ from ciguard.model.run import FailedStatement, Outcome, RefusedStatement, Run
 from ciguard.redaction.explainer import reads_only_fixtures
 from ciguard.redaction.messages import LEFT_OUT, tidy
 from ciguard.redaction.source_text import counts_rows
-from ciguard.run.causes import other_side
-from ciguard.run.failure_location import file_text, locate_failure
+from ciguard.run.failure_location import file_text, locate_failure, other_side
 from ciguard.run.remedies import compile_command, likely_remedy
 
 # What a generic test has found is worded for one row, and for several.

@@ -7,8 +7,8 @@ from ciguard.model.gaps import Why
 from ciguard.model.graph import ancestors_first
 from ciguard.model.report import Result
 from ciguard.model.run import Run
-from ciguard.run.causes import pointed_at_change
 from ciguard.run.comparing import compare_built, compare_put_off, list_unbuilt
+from ciguard.run.failure_location import pointed_at_change
 from ciguard.run.old_failures import judge_failed_tests
 from ciguard.run.placement import kept_copy, place_for_head
 from ciguard.run.production import ASSUMED_CURRENT

@@ -18,7 +18,7 @@ from ciguard.run import blame
 from ciguard.run.base import why_failed
 from ciguard.run.batches import window_may_explain
 from ciguard.run.both_sides import build_both_sides, obstacle
-from ciguard.run.causes import pointed_at_change
+from ciguard.run.failure_location import pointed_at_change
 from ciguard.run.state import RunState
 from ciguard.selection.same_tests import same_test
 

@@ -7,7 +7,7 @@ import pytest
 from ciguard.model.plan import Change
 from ciguard.model.report import Finding
 from ciguard.run.blame import old_failure, with_new_rows
-from ciguard.run.causes import pointed_at_change
+from ciguard.run.failure_location import pointed_at_change
 from ciguard.run.remedies import likely_remedy
 from ciguard.selection.planner import make_plan
 from tests.diff.sides import model
