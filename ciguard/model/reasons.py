@@ -75,7 +75,9 @@ class Because(Enum):
     NO_BASE = "there is no base to compare with"
 
     def reason(self, **details: object) -> "Reason":
-        return Reason(self, tuple((name, str(value)) for name, value in sorted(details.items())))
+        """It drops a detail that the sentence lacks, so that two reasons never say the same."""
+        used = sorted(name for name in details if f"{{{name}}}" in self.value)
+        return Reason(self, tuple((name, str(details[name])) for name in used))
 
 
 _SHARED = (Because.SHARED, Because.SHARED_THROUGH, Because.SHARED_BY_NAME, Because.SHARED_BY_ALL)

@@ -21,7 +21,7 @@ class Objection:
     certain: bool = True
     # True when the statement has already run, and a part of it could not be undone.
     is_late: bool = False
-    # The name in `what`, by which the line of the statement is found. `what` holds it too.
+    # The name in `what`, by which the line of the statement is found.
     target: str | None = field(default=None, compare=False)
 
 
