@@ -5,9 +5,8 @@ from typing import Any
 
 from ciguard.backend.protocol import Form
 from ciguard.model.graph import in_order
-from ciguard.model.project import Node, Project, Relation
+from ciguard.model.project import Node, Project, Relation, same_as_view
 from ciguard.model.traits import traits_of
-from ciguard.model.views import same_as_view
 from ciguard.redaction.pivots import Pivots
 
 

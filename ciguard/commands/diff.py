@@ -11,10 +11,9 @@ from ciguard.commands import Output
 from ciguard.diff.examples import differences_sql, example_rows
 from ciguard.diff.pair import Pair
 from ciguard.gate import Gate, find_change
-from ciguard.model.deploy import Deploy
 from ciguard.model.errors import CiguardError, RenderError
 from ciguard.model.progress import Progress
-from ciguard.model.report import Report
+from ciguard.model.report import Deploy, Report
 from ciguard.model.wording import listing
 from ciguard.reports import example_rows as side_by_side
 from ciguard.reports import terminal

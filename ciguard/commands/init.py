@@ -4,7 +4,7 @@ from ciguard.commands import Output
 from ciguard.model.progress import Progress
 from ciguard.scaffold import hooks, make, settings
 from ciguard.scaffold.ci import JobCommand, Provider, guess_provider, write_job
-from ciguard.scaffold.survey import survey
+from ciguard.scaffold.settings import survey
 from ciguard.scaffold.writer import Writer
 from ciguard.workspace.settings_file import SETTINGS_FILE
 from ciguard.workspace.workspace import Workspace

@@ -8,11 +8,10 @@ from ciguard.canonical.code import canonical_body
 from ciguard.columns.changes import column_changes
 from ciguard.deploy.needs import Break
 from ciguard.deploy.relations import STORED_QUERIES, Relations, is_protected, is_updated_in_place
-from ciguard.model.deploy import Cure
 from ciguard.model.facts import Columns, CompiledModel, Facts
 from ciguard.model.plan import Change
 from ciguard.model.project import Node
-from ciguard.model.report import ColumnChange
+from ciguard.model.report import ColumnChange, Cure
 from ciguard.model.traits import traits_of
 
 _TEXT = re.compile("char|text|string")

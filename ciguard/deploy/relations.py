@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from ciguard.model.deploy import History
 from ciguard.model.graph import reachable
 from ciguard.model.plan import Change
 from ciguard.model.project import Node, Project, Relation
+from ciguard.model.report import History
 from ciguard.model.traits import traits_of
 
 # dbt refreshes these with the query that they were created with.

@@ -19,9 +19,8 @@ from typing import Any
 from sqlfluff.core import Linter
 
 from ciguard.lint import RenderFor
-from ciguard.lint.confining import confine
 from ciguard.lint.diffing import lines_with_same_words, unchanged_lines
-from ciguard.lint.formatting import fixed_by_sqlfluff, is_formatting_rule
+from ciguard.lint.formatting import confine, fixed_by_sqlfluff, is_formatting_rule
 from ciguard.lint.templating import SqlFile, plain_text, render_nodes
 from ciguard.model.facts import LintViolation
 from ciguard.model.gaps import Gap, Why

@@ -3,6 +3,7 @@
 Every path is relative to the repository's root, with forward slashes.
 """
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,6 +14,7 @@ Kind = Literal["model", "seed", "snapshot", "source", "test", "unit_test", "func
 # What is in the SQL file of a Databricks metric view, and of a Snowflake semantic view.
 SEMANTIC_LANGUAGES = {"metric_view": "yaml", "semantic_view": "ddl"}
 TEST_KINDS = ("test", "unit_test")
+_PLAIN_MATERIALIZATIONS = ("view", "table", "incremental", "materialized_view", "external")
 
 
 @dataclass(frozen=True)
@@ -325,3 +327,16 @@ class Project:
             child = self.nodes[child_id]
             if node_id in child.subjects:
                 yield child
+
+
+def same_as_view(node: Node) -> bool:
+    """Whether a view of its SQL has its true columns. Such a view costs nothing to build."""
+    config = node.config
+    return (
+        node.kind == "model"
+        and node.language == "sql"
+        and node.materialized in _PLAIN_MATERIALIZATIONS
+        and not any(config.get(key) for key in ("sql_header", "pre-hook", "pre_hook"))
+        and not (config.get("contract") or {}).get("enforced")
+        and not re.search(r"alter|column", str(config.get("post-hook") or ""), re.IGNORECASE)
+    )

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator, Set
 
-from ciguard.deploy.breaks import break_finding
-from ciguard.deploy.needs import Break, Harm, NodeDeploy
+from ciguard.deploy.needs import Break, Harm, NodeDeploy, break_finding
 from ciguard.deploy.relations import STORED_QUERIES, is_protected
-from ciguard.model.deploy import Cure
 from ciguard.model.facts import Facts
 from ciguard.model.gaps import Gap, Why
 from ciguard.model.project import Node, Project
-from ciguard.model.report import Finding
+from ciguard.model.report import Cure, Finding
 from ciguard.model.settings import compares_data
 from ciguard.model.wording import count
 from ciguard.receipts.coverage import Coverage

@@ -1,9 +1,11 @@
 """Puts a change, the facts about it and the rules' verdict together in one Report."""
 
 import posixpath
-from collections.abc import Container, Iterator, Sequence
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from ciguard.columns.unnamed import UNNAMED, is_unnamed
 from ciguard.deploy.command import exact_selector
 from ciguard.deploy.needs import after_the_merge
 from ciguard.model.errors import CiguardError
@@ -13,13 +15,25 @@ from ciguard.model.graph import blockers, in_order
 from ciguard.model.plan import Change, Plan, PlannedNode
 from ciguard.model.project import Node
 from ciguard.model.reasons import Because
-from ciguard.model.report import ExposureReport, NodeReport, Report, Unchecked
+from ciguard.model.report import (
+    ColumnChange,
+    ExposureReport,
+    Finding,
+    NodeReport,
+    Report,
+    Unchecked,
+)
 from ciguard.model.settings import RuleSettings, Settings
-from ciguard.model.wording import TIB
+from ciguard.model.wording import TIB, count
 from ciguard.selection.properties import enforces_contract
 from ciguard.workspace.plugin_files import edited_plugin_files
 from ciguard.workspace.settings_file import SETTINGS_FILE
 from ciguard.workspace.workspace import Workspace
+
+_NOTICE = (
+    "An unnamed column may have its name from a row, as in a pivot. "
+    "`ciguard docs` and `ciguard diff` show the names."
+)
 
 
 def plan_report(
@@ -72,7 +86,7 @@ def make_report(
     command: str, workspace: Workspace, change: Change, facts: Facts, caveats: Caveats
 ) -> Report:
     """Report the plan together with the verdict of all the rules."""
-    from ciguard.reports.unnamed import with_unnamed_counted
+    from ciguard.reports.assembly import with_unnamed_counted
     from ciguard.rules.catalog import rules_in_use
     from ciguard.rules.judge import judge
 
@@ -237,3 +251,46 @@ def _notices(workspace: Workspace, caveats: Caveats) -> Iterator[str]:
     if caveats.placeholders:
         names = ", ".join(caveats.placeholders)
         yield f"These variables are not set, and got a placeholder: {names}."
+
+
+def with_unnamed_counted(report: Report) -> Report:
+    if not UNNAMED.search(repr(report)):
+        return report
+    return replace(
+        report,
+        findings=tuple(_findings(report.findings)),
+        column_changes=tuple(_changes(report.column_changes)),
+        notices=(*report.notices, _NOTICE),
+    )
+
+
+def _findings(findings: Iterable[Finding]) -> Iterator[Finding]:
+    """Make one finding of those that differ only in the number of their column."""
+    alike: Counter[Finding] = Counter()
+    for finding in findings:
+        if is_unnamed(finding.column or ""):
+            message = UNNAMED.sub("(unnamed)", finding.message)
+            fix = UNNAMED.sub("(unnamed)", finding.fix)
+            alike[replace(finding, message=message, fix=fix, column=None)] += 1
+        else:
+            alike[finding] = 1
+    for finding, number in alike.items():
+        if number == 1:
+            yield finding
+        else:
+            yield replace(finding, message=f"{finding.message} That goes for {_columns(number)}.")
+
+
+def _changes(changes: Iterable[ColumnChange]) -> Iterator[ColumnChange]:
+    alike: Counter[ColumnChange] = Counter()
+    for change in changes:
+        if is_unnamed(change.column):
+            alike[replace(change, column="")] += 1
+        else:
+            yield change
+    for change, number in alike.items():
+        yield replace(change, column=f"({_columns(number)})")
+
+
+def _columns(number: int) -> str:
+    return count(number, "unnamed column")

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 
-from ciguard.model.deploy import History
-from ciguard.model.report import Report
+from ciguard.model.report import History, Report
 from ciguard.model.wording import joined
 from ciguard.reports.escaping import one_line
 from ciguard.reports.names import Names

@@ -10,7 +10,7 @@ from ciguard.model.report import Finding, Report, Waiver
 from ciguard.model.wording import count, some
 from ciguard.reports import data_summary, mermaid, summary
 from ciguard.reports.deploy_summary import deploy_lines
-from ciguard.reports.escaping import for_log, printable, shorten
+from ciguard.reports.escaping import LONGEST, block, code, for_log, printable, row, shorten, text
 from ciguard.reports.grouping import (
     Explanation,
     Origins,
@@ -20,7 +20,6 @@ from ciguard.reports.grouping import (
     outline,
     remarks,
 )
-from ciguard.reports.markdown_text import LONGEST, block, code, row, text
 from ciguard.reports.names import Names
 from ciguard.reports.vertices import Vertex, by_urgency, vertices
 

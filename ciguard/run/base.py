@@ -11,9 +11,8 @@ from ciguard.model.errors import RenderError
 from ciguard.model.facts import CompiledModel, Facts
 from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import ancestors_first, in_order, reachable, with_ancestors
-from ciguard.model.project import Node
+from ciguard.model.project import Node, same_as_view
 from ciguard.model.run import Run
-from ciguard.model.views import same_as_view
 from ciguard.run import blame
 from ciguard.run.placement import place_for_stage
 from ciguard.run.state import RunState

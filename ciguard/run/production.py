@@ -10,8 +10,7 @@ from ciguard.model.dialects import stored_name
 from ciguard.model.errors import CiguardError, ColumnDeniedError, RenderError, UnreadableError
 from ciguard.model.facts import Columns
 from ciguard.model.graph import walk, with_ancestors
-from ciguard.model.project import Node, Relation
-from ciguard.model.views import same_as_view
+from ciguard.model.project import Node, Relation, same_as_view
 from ciguard.redaction.messages import tidy
 
 # A model whose code has none of these names its columns itself.

@@ -6,17 +6,15 @@ from dataclasses import replace
 from functools import cached_property
 
 from ciguard.backend.protocol import Side
-from ciguard.deploy.breaks import break_finding
 from ciguard.deploy.in_place import InPlace
-from ciguard.deploy.needs import Break, NodeDeploy
-from ciguard.model.deploy import Cure
+from ciguard.deploy.needs import Break, NodeDeploy, break_finding
 from ciguard.model.errors import RenderError
 from ciguard.model.facts import Facts
 from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import in_order, reachable, with_ancestors, with_descendants
 from ciguard.model.plan import Change
 from ciguard.model.project import Node
-from ciguard.model.report import Finding
+from ciguard.model.report import Cure, Finding
 from ciguard.run import blame
 from ciguard.run.rehearsal_runs import Failure, Rerun, SecondRun, base_stage, head_stage
 from ciguard.run.results import shaped_by_rows

@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from ciguard.deploy.breaks import break_finding
 from ciguard.deploy.in_place import InPlace
-from ciguard.deploy.needs import Break, NodeDeploy, OldResult, OldTest
+from ciguard.deploy.needs import Break, NodeDeploy, OldResult, OldTest, break_finding
 from ciguard.deploy.weakening import is_stricter, untried_weakenings
 from ciguard.model.gaps import Why
 from ciguard.model.project import Relation

@@ -5,13 +5,11 @@ from dataclasses import replace
 
 import pytest
 
-from ciguard.deploy.breaks import break_finding
 from ciguard.deploy.command import refresh_commands
-from ciguard.deploy.needs import Break, after_the_merge
-from ciguard.model.deploy import Deploy, LeftBehind
+from ciguard.deploy.needs import Break, after_the_merge, break_finding
 from ciguard.model.facts import BuiltColumn, Facts
 from ciguard.model.project import Exposure, Node, Relation
-from ciguard.model.report import NodeReport, Report, Unchecked
+from ciguard.model.report import Deploy, LeftBehind, NodeReport, Report, Unchecked
 from ciguard.reports.deploy_summary import deploy_lines
 from tests.rules.sketch import change, project, verdict_on
 

@@ -6,8 +6,7 @@ from dataclasses import replace
 import pytest
 import yaml
 
-from ciguard.deploy.breaks import break_finding
-from ciguard.deploy.needs import Break
+from ciguard.deploy.needs import Break, break_finding
 from ciguard.model.project import Node
 from ciguard.rules.waivers import how_to_waive
 from tests.rules.sketch import verdict

@@ -10,7 +10,7 @@ from ciguard.model.plan import Change
 from ciguard.model.project import Node, Package, Project, TestDetails
 from ciguard.model.report import Finding
 from ciguard.receipts.coverage import Coverage, Needs
-from ciguard.receipts.encoding import decode_receipt, encode_receipt
+from ciguard.receipts.format import decode_receipt, encode_receipt
 from ciguard.receipts.recording import cut_off, earned
 from ciguard.receipts.replay import replay
 from ciguard.receipts.verification import not_run

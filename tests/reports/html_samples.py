@@ -3,9 +3,8 @@
 import random
 from dataclasses import replace
 
-from ciguard.model.deploy import Deploy, LeftBehind
 from ciguard.model.diff import ColumnDiff, Diff, DiffCost, IgnoredColumn, NullCounts, RowCounts
-from ciguard.model.report import ColumnChange, ExposureReport, Report, Unchecked
+from ciguard.model.report import ColumnChange, Deploy, ExposureReport, LeftBehind, Report, Unchecked
 from tests.reports.samples import finding, model
 
 NO_NULLS = NullCounts(0, 0)

@@ -2,12 +2,13 @@
 
 import random
 
-from ciguard.model.deploy import Deploy, LeftBehind
 from ciguard.model.diff import ColumnDiff, Diff, IgnoredColumn, NullCounts, RowCounts
 from ciguard.model.report import (
     ColumnChange,
+    Deploy,
     ExposureReport,
     Finding,
+    LeftBehind,
     NodeReport,
     Removed,
     Report,

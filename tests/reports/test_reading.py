@@ -7,9 +7,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from ciguard.model.deploy import Deploy
 from ciguard.model.diff import ColumnDiff, Diff, DiffCost, IgnoredColumn, NullCounts, RowCounts
-from ciguard.model.report import ColumnChange, ExposureReport, Report, Unchecked
+from ciguard.model.report import ColumnChange, Deploy, ExposureReport, Report, Unchecked
 from ciguard.reports import render
 from ciguard.reports.github_annotations import annotations
 from tests.reports import samples

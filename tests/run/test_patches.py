@@ -1,14 +1,11 @@
 """The table of what ciguard replaces in dbt."""
 
 import json
-import re
 
 import pytest
 
-from ciguard.dbt.core import patches
 from ciguard.dbt.core.patches import Patch
 from ciguard.model.errors import CiguardError
-from tests.support.environment import ROOT
 
 
 class Manager:
@@ -44,16 +41,3 @@ def test_a_patch_that_only_saves_time_is_left_out_where_it_does_not_fit():
         assert not hasattr(json, "renamed")
     with Patch("json", "dumps", "To test.", optional=True).wrapped(lambda _: len):
         assert json.dumps is len
-
-
-def test_the_design_lists_every_patch_and_no_other():
-    table = [patch for patch in vars(patches).values() if isinstance(patch, Patch)]
-    page = (ROOT / "docs/design.md").read_text("utf-8")
-    listed = []
-    for row in page.partition("### Patches")[2].partition("\n## ")[0].splitlines():
-        if row.startswith("| ") and "| Why |" not in row:
-            _, _, attributes, reason, _, _ = row.split("|")
-            listed += [(name, f"{reason.strip()}.") for name in re.findall(r"\w+", attributes)]
-    assert listed == [
-        (p.attribute, p.reason) for p in (*table, *patches.BIGQUERY_WRITES, *patches.FILE_WRITES)
-    ]

@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any, get_args
 from ciguard.dbt.env_vars import env_var_calls
 from ciguard.dbt.load.data_files import DataFiles
 from ciguard.dbt.load.duckdb_plugins import plugin_files
-from ciguard.dbt.load.entries import Entries, package_of
 from ciguard.dbt.load.links import link
-from ciguard.dbt.load.nodes import NodeReader
+from ciguard.dbt.load.nodes import Entries, NodeReader, package_of
 from ciguard.dbt.load.package_layout import Layout
 from ciguard.model.digest import digest, plain_data
 from ciguard.model.graph import reachable

@@ -7,11 +7,10 @@ from ciguard.deploy.contracts import breaches
 from ciguard.deploy.needs import NodeDeploy
 from ciguard.deploy.relations import Move, Relations, relation_name
 from ciguard.deploy.weakening import Weakening, weakenings
-from ciguard.model.deploy import History
 from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import exposures_below
 from ciguard.model.project import Location, Node, Project, Relation
-from ciguard.model.report import Severity
+from ciguard.model.report import History, Severity
 from ciguard.model.wording import listing
 from ciguard.rules.context import Context
 from ciguard.rules.declaration import Problem, built_in
