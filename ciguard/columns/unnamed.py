@@ -22,7 +22,7 @@ from ciguard.redaction.source_text import words_in
 
 UNNAMED = re.compile(r"\(unnamed \d+\)")
 # These fields hold a column's name, or its type. Any other text has a name only between quotes.
-_NAME_FIELDS = ("name", "column", "parent", "key")
+_NAME_FIELDS = ("name", "column", "parent", "key", "dealt_key", "sum_column")
 _TYPE_FIELDS = ("type", "detail")
 _STRUCT = re.compile(r"(struct[(<]).*([)>])", re.IGNORECASE | re.DOTALL)
 _ADDED_BY_DBT = "dbt_scd_id dbt_updated_at dbt_valid_from dbt_valid_to dbt_is_deleted"

@@ -107,7 +107,8 @@ class InPlace:
         if self.has_new_query(node):
             yield Break("old query", self.cure(node))
         diff = self._facts.diffs.get(node.id)
-        if node.materialized == "incremental" and diff and (diff.rows.changed or diff.rows.removed):
+        alters_rows = diff and (diff.rows.changed or diff.rows.removed or diff.dealt_key)
+        if node.materialized == "incremental" and alters_rows:
             yield Break("old rows", self.cure(node))
         elif node.config.get("on_schema_change") in _ADDING_COLUMNS:
             for changed in self._column_changes.get(node.id, ()):

@@ -1,9 +1,14 @@
-"""How a node's rows differ between the base and the head. A `Diff` never holds a value."""
+"""How a node's rows differ between the base and the head.
 
-from dataclasses import dataclass
+A `Diff` holds a value only where `diff/disclosure.py` allows it. A value is text, or None for null.
+"""
+
+from dataclasses import dataclass, replace
 from typing import Literal
 
 DiffStatus = Literal["identical", "reshaped", "differs", "new"]
+# The first three are ranges of dates.
+ExtentKind = Literal["oldest", "newest", "between", "values", "null", "not null"]
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,51 @@ class IgnoredColumn:
 
 
 @dataclass(frozen=True)
+class Where:
+    """The column that best tells the differing rows from the others."""
+
+    column: str
+    # Of a date, these are the first and the last. It is None unless all of them may be shown.
+    values: tuple[str | None, ...] | None
+    # The share of the differing rows, and of all rows, that have those values.
+    of_differing: float
+    of_all: float
+
+
+@dataclass(frozen=True)
+class Extent:
+    """What can be said of a `Where` without its values."""
+
+    kind: ExtentKind
+    # How many values it has, and how many its column has.
+    size: int
+    distinct: int
+
+
+@dataclass(frozen=True)
+class Group:
+    """The rows that share a value in one of the columns under `by`."""
+
+    column: str
+    value: str | None
+    rows: int
+    differing: int
+    # The change of a column's sum in these rows. It is the one that moved most in the whole node.
+    sum_column: str | None = None
+    sum_change: float | None = None
+
+
+@dataclass(frozen=True)
+class Transition:
+    """The rows in which a category went from one value to another."""
+
+    column: str
+    old: str | None
+    new: str | None
+    rows: int
+
+
+@dataclass(frozen=True)
 class Diff:
     node: str
     status: DiffStatus
@@ -58,6 +108,17 @@ class Diff:
     ignored: tuple[IgnoredColumn, ...] = ()
     # Sentences that help to read the counts, such as why the key was not used.
     hints: tuple[str, ...] = ()
+    # The key, if the rows match far better without it. `rows` then counts whole rows but for it.
+    dealt_key: tuple[str, ...] | None = None
+    where: Where | None = None
+    extent: Extent | None = None
+    # Of each column, those that moved most, and the commonest, come first.
+    groups: tuple[Group, ...] = ()
+    transitions: tuple[Transition, ...] = ()
+
+    def without_values(self) -> "Diff":
+        where = replace(self.where, values=None) if self.where else None
+        return replace(self, where=where, groups=(), transitions=())
 
     @property
     def is_resized_without_key(self) -> bool:

@@ -132,7 +132,7 @@ class _Issuer:
             gaps=tuple(sorted(set(gaps), key=repr)),
             base_alone=base_alone,
             spared=node.id in facts.spared,
-            diff=facts.diffs.get(node.id),
+            diff=facts.diffs[node.id].without_values() if node.id in facts.diffs else None,
             likeness=facts.likeness.get(node.id),
             deploy=facts.deploy.get(node.id, {}),
         )

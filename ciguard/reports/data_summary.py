@@ -1,18 +1,20 @@
-"""What a change does to the data, in sentences. They hold counts and fractions, never a value."""
+"""What a change does to the data, in sentences."""
 
 from collections import Counter
 from decimal import Decimal
 
-from ciguard.model.diff import ColumnDiff, Diff, RowCounts
+from ciguard.model.diff import ColumnDiff, Diff, Group, RowCounts
 from ciguard.model.report import ExposureReport, Report
-from ciguard.model.wording import count, some
+from ciguard.model.wording import count, joined, some
 from ciguard.reports import summary
+from ciguard.reports.escaping import one_line, shorten
 from ciguard.reports.grouping import by_text
 from ciguard.reports.names import Names
 from ciguard.reports.summary import is_test
 
 _KINDS_WITH_ROWS = ("model", "seed", "snapshot")
 _NOT_COMPARED = "not compared"
+_LONGEST_VALUE = 40
 
 
 def data_headline(report: Report) -> str:
@@ -53,7 +55,10 @@ def data_headline(report: Report) -> str:
 
 
 def diff_sentence(diff: Diff, most_columns: int = 3) -> str:
-    """Say how a node's data differs, as in "2 of 99 rows removed; `amount` changed in 41"."""
+    """Say how a node's data differs, as in "2 of 99 rows removed; `amount` changed in 41".
+
+    It ends by saying in which rows, if that is known.
+    """
     rows = diff.rows
     if diff.status == "new":
         return f"new, with {count(rows.head, 'row')}"
@@ -61,9 +66,12 @@ def diff_sentence(diff: Diff, most_columns: int = 3) -> str:
         return f"identical, in {count(rows.head, 'row')}"
     if diff.status == "reshaped":
         return f"other columns, and the same {count(rows.head, 'row')}"
-    parts = [_row_changes(diff)]
+    columns = [column for column in diff.columns if column.name not in (diff.dealt_key or ())]
+    if diff.dealt_key and not rows.differing:
+        return f"{_dealt_key(diff)}; the {count(rows.head, 'row')} are otherwise the same"
+    parts = [_row_changes(diff), _dealt_key(diff)]
     described, undescribed = [], []
-    for column in sorted(diff.columns, key=_weight, reverse=True):
+    for column in sorted(columns, key=_weight, reverse=True):
         has_moved = column.sum_change or column.largest_change
         if column.changed is not None or has_moved or not _has_same_nulls(column):
             described.append(column)
@@ -77,7 +85,39 @@ def diff_sentence(diff: Diff, most_columns: int = 3) -> str:
         parts.append(f"values differ in {some(undescribed, room)}")
     elif (hidden := len(undescribed) - room) > 0:
         parts.append(f"{count(hidden, 'more column')} changed")
-    return "; ".join(filter(None, parts))
+    sentence = "; ".join(filter(None, parts))
+    return ", ".join(filter(None, [sentence, where_clause(diff)]))
+
+
+def where_clause(diff: Diff) -> str:
+    """Say which rows differ, as in "all where `method` is 'coupon'". It may be empty."""
+    where, extent = diff.where, diff.extent
+    if where is None or extent is None:
+        return ""
+    share = "all" if where.of_differing == 1 else _share(where.of_differing)
+    column, values = f"`{where.column}`", [_value(value) for value in where.values or ()]
+    if extent.kind in ("null", "not null"):
+        return f"{share} where {column} is {extent.kind}"
+    if values and (extent.kind == "values" or extent.size == 1):
+        return f"{share} where {column} is {' or '.join(dict.fromkeys(values))}"
+    if values:
+        return f"{share} where {column} is from {values[0]} to {values[-1]}"
+    if extent.kind == "values":
+        return f"{share} in {extent.size} of the {extent.distinct:,} values of {column}"
+    if extent.kind == "between":
+        return f"{share} in one range of {column}, which has {_share(where.of_all)} of the rows"
+    return f"{share} in the {extent.kind} {_share(where.of_all)} of {column}"
+
+
+def breakdown(diff: Diff) -> list[str]:
+    """Give a line for each column's old and new values, and one for each column's groups."""
+    lines: dict[str, list[str]] = {}
+    for move in diff.transitions:
+        text = f"from {_value(move.old)} to {_value(move.new)} in {count(move.rows, 'row')}"
+        lines.setdefault(f"`{move.column}` went", []).append(text)
+    for group in diff.groups:
+        lines.setdefault(f"by `{group.column}`:", []).append(_group(group))
+    return [f"{start} {'; '.join(items)}" for start, items in lines.items()]
 
 
 def exposures_reading_differences(report: Report) -> list[ExposureReport]:
@@ -109,7 +149,7 @@ def differences(report: Report) -> list[str]:
                 sentence = f"{columns}; the rows are the same"
             elif columns:
                 sentence += f"; {columns}"
-            sentences[name(diff.node)] = sentence
+            sentences[name(diff.node)] = "; ".join([sentence, *breakdown(diff)])
     return by_text(sentences, 3)
 
 
@@ -234,6 +274,10 @@ def _row_changes(diff: Diff) -> str:
         if diff.key is None and rows.removed == rows.added:
             # Without a key, a changed row counts as one removed and one added.
             return f"{rows.removed:,} of {before} replaced"
+        if rows.base != rows.head:
+            return (
+                f"from {before} to {rows.head:,} ({rows.removed:,} removed, {rows.added:,} added)"
+            )
         return f"{rows.removed:,} of {before} removed, {rows.added:,} added"
     if rows.removed:
         return f"{rows.removed:,} of {before} removed"
@@ -242,6 +286,34 @@ def _row_changes(diff: Diff) -> str:
     if not diff.columns:
         return f"{rows.changed or 0:,} of {before} changed"
     return ""
+
+
+def _dealt_key(diff: Diff) -> str:
+    if not diff.dealt_key:
+        return ""
+    return f"the key {joined([f'`{name}`' for name in diff.dealt_key])} was dealt anew"
+
+
+def _group(group: Group) -> str:
+    text = f"{_value(group.value)} differs in {group.differing:,} of {count(group.rows, 'row')}"
+    if group.sum_change:
+        text += f", `{group.sum_column}` {percent(group.sum_change)}"
+    return text
+
+
+def _value(value: str | None) -> str:
+    if value is None:
+        return "null"
+    # A backtick would pair up with one around a column's name.
+    text = one_line(f"'{value}'".replace("`", "'"))
+    return text if len(text) <= _LONGEST_VALUE else f"{shorten(text, _LONGEST_VALUE)}'"
+
+
+def _share(fraction: float) -> str:
+    """A part is never rounded to nothing, or to the whole."""
+    if fraction < 0.01:
+        return percent(float(f"{fraction:.1g}")).removeprefix("+")
+    return f"{min(fraction, 0.99):.0%}"
 
 
 def _has_same_nulls(column: ColumnDiff) -> bool:

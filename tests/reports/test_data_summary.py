@@ -113,7 +113,7 @@ def test_the_headline_does_not_say_all_where_something_was_left_out(check):
         ),
         (("id",), RowCounts(99, 0, 0, 99, 0), [], "now empty, 99 rows removed"),
         (("id",), RowCounts(1000, 1001, 1, 0, 0), [], "1 row added to 1,000"),
-        (None, RowCounts(9, 8, 1, 2), [], "2 of 9 rows removed, 1 added"),
+        (None, RowCounts(9, 8, 1, 2), [], "from 9 rows to 8 (2 removed, 1 added)"),
         (
             None,
             RowCounts(19, 17, 0, 2),
