@@ -108,6 +108,8 @@ class Diff:
     ignored: tuple[IgnoredColumn, ...] = ()
     # Sentences that help to read the counts, such as why the key was not used.
     hints: tuple[str, ...] = ()
+    # The edited nodes that its difference may come from, parents first. Only a report has them.
+    origins: tuple[str, ...] = ()
     # The key, if the rows match far better without it. `rows` then counts whole rows but for it.
     dealt_key: tuple[str, ...] | None = None
     where: Where | None = None

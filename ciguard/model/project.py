@@ -220,6 +220,8 @@ class Macro:
     code: str
     # The repository's data files that it names, by path.
     files: Mapping[str, FileHash] = field(default_factory=dict)
+    # Only the user's own macros have one.
+    path: str | None = field(default=None, compare=False)
 
     @property
     def dispatched_name(self) -> str:

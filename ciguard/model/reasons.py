@@ -1,7 +1,9 @@
 """Why a node is in a plan."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, unique
+
+from ciguard.model.report import Edit
 
 
 @unique
@@ -80,17 +82,12 @@ class Because(Enum):
         return Reason(self, tuple((name, str(details[name])) for name in used))
 
 
-_SHARED = (Because.SHARED, Because.SHARED_THROUGH, Because.SHARED_BY_NAME, Because.SHARED_BY_ALL)
-
-
 @dataclass(frozen=True)
 class Reason:
     because: Because
     details: tuple[tuple[str, str], ...] = ()
-
-    @property
-    def is_shared_code(self) -> bool:
-        return self.because in _SHARED
+    # The changed macro or var, if that is the reason.
+    edit: Edit | None = field(default=None, compare=False)
 
     @property
     def text(self) -> str:

@@ -6,6 +6,7 @@ from typing import Literal
 
 from ciguard.model.diff import Diff, DiffCost
 from ciguard.model.gaps import Gap
+from ciguard.model.wording import some
 
 Severity = Literal["error", "warning"]
 Action = Literal["build", "parent", "review"]
@@ -111,6 +112,24 @@ class ColumnChange:
 
 
 @dataclass(frozen=True)
+class Edit:
+    """One thing that the author did, which completes "You ..."."""
+
+    verb: str
+    what: str
+    path: str | None = None
+
+
+def edits_in_words(edits: Iterable[Edit]) -> str:
+    """Say what was done, as in "changed the macro `cents` (macros/money.sql)"."""
+    by_verb: dict[str, list[str]] = {}
+    for edit in edits:
+        place = f" ({edit.path})" if edit.path else ""
+        by_verb.setdefault(edit.verb, []).append(edit.what + place)
+    return " and ".join(f"{verb} {some(things, 2)}" for verb, things in by_verb.items())
+
+
+@dataclass(frozen=True)
 class NodeReport:
     id: str
     name: str
@@ -136,6 +155,9 @@ class NodeReport:
     skipped_for: str | None = None
     # Those of its reasons that are a changed macro or var.
     shared_code: tuple[str, ...] = ()
+    edits: tuple[Edit, ...] = ()
+    # A hash of its own code, macros, vars and config, if it is among the origins of a diff.
+    code_digest: str | None = None
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,13 @@ from dataclasses import replace
 from ciguard.columns.unnamed import UNNAMED, is_unnamed
 from ciguard.deploy.command import exact_selector
 from ciguard.deploy.needs import after_the_merge
+from ciguard.model.diff import Diff
+from ciguard.model.digest import digest
 from ciguard.model.errors import CiguardError
 from ciguard.model.facts import Caveats, Facts
 from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import blockers, in_order
+from ciguard.model.origins import edits_of, origins
 from ciguard.model.plan import Change, Plan, PlannedNode
 from ciguard.model.project import Node
 from ciguard.model.reasons import Because
@@ -26,6 +29,7 @@ from ciguard.model.report import (
 from ciguard.model.settings import RuleSettings, Settings
 from ciguard.model.wording import TIB, count
 from ciguard.selection.properties import enforces_contract
+from ciguard.selection.written_inputs import WrittenInputs
 from ciguard.workspace.plugin_files import edited_plugin_files
 from ciguard.workspace.settings_file import SETTINGS_FILE
 from ciguard.workspace.workspace import Workspace
@@ -95,6 +99,9 @@ def make_report(
     _require_results(report, facts)
     known = rules_in_use(workspace.settings)
     rules = {finding.rule for finding in verdict.findings}
+    diffs = []
+    for node_id in in_order(change.head, facts.diffs):
+        diffs.append(replace(facts.diffs[node_id], origins=origins(change, facts.diffs, [node_id])))
     report = replace(
         report,
         findings=tuple(verdict.findings),
@@ -102,7 +109,8 @@ def make_report(
             dict.fromkeys((*report.unchecked, *Unchecked.each_once(verdict.unchecked)))
         ),
         column_changes=tuple(verdict.column_changes),
-        diffs=tuple(facts.diffs[node_id] for node_id in in_order(change.head, facts.diffs)),
+        nodes=tuple(_with_code_digests(report.nodes, change, diffs)),
+        diffs=tuple(diffs),
         diff_cost=next(iter(facts.diff_costs), None),
         deploy=after_the_merge(change, facts),
         waivers=tuple(verdict.waivers),
@@ -221,8 +229,22 @@ def _nodes(change: Change, facts: Facts, settings: Settings) -> Iterator[NodeRep
             bytes_billed=billed,
             cost=cost,
             skipped_for=skipped_for.get(node_id),
-            shared_code=tuple(reason.text for reason in planned.reasons if reason.is_shared_code),
+            shared_code=tuple(reason.text for reason in planned.reasons if reason.edit),
+            edits=edits_of(change, node_id),
         )
+
+
+def _with_code_digests(
+    nodes: Iterable[NodeReport], change: Change, diffs: Iterable[Diff]
+) -> Iterator[NodeReport]:
+    """The written inputs are the same on every machine, and hold nothing of the environment."""
+    inputs = WrittenInputs(change.head, change.plan.ignoring_graph)
+    wanted = {origin for diff in diffs for origin in diff.origins}
+    for node in nodes:
+        if node.id in wanted:
+            code = [inputs.as_text(change.head.nodes[node.id]), sorted(inputs.shared.items())]
+            node = replace(node, code_digest=digest(code))
+        yield node
 
 
 def _shown_parents(node: Node, change: Change, shown: Container[str]) -> Iterator[str]:

@@ -75,7 +75,7 @@ class Differences:
         before = _merged(self.base_analyzer.preparations)
         changes = self._dependency_changes(self.head.name, items, now, before, explained=bool(why))
         for change in changes:
-            why.append(Because.SHARED_BY_ALL.reason(change=change.text))
+            why.append(replace(Because.SHARED_BY_ALL.reason(change=change.text), edit=change.edit))
         return why
 
     def is_edited(self, node: Node, old: Node | None) -> bool:

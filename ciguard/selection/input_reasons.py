@@ -1,14 +1,17 @@
 """Gives the reason for each way in which a node's input may differ from the base's."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ciguard.jinja.dependencies import Item, Route
 from ciguard.model.project import Node, Project, Relation
 from ciguard.model.reasons import Because, Reason
+from ciguard.model.report import Edit
 from ciguard.model.wording import listing
 
 # Only these values are shown, because others may be long or come from the environment.
 _SHOWN_CONFIG = ("materialized", "incremental_strategy", "on_schema_change", "strategy", "severity")
+_AS_DONE = {"changed": "changed", "is new": "added", "was removed": "removed"}
 _BY_KIND = {
     "code": Because.CODE,
     "last comment": Because.LAST_COMMENT,
@@ -66,12 +69,16 @@ def dependency_changed(
 ) -> Reason:
     """What happened to a macro or a var, as in "var `scale` changed, read by macro `cents`"."""
     name = _label(item, *sides)
+    macro = sides[0].macros.get(item.name) or sides[1].macros.get(item.name)
+    edit = Edit(
+        _AS_DONE.get(verb, "changed the use of"), f"the {name}", macro.path if macro else None
+    )
     if not (route.computed or route.reader):
-        return Because.SHARED.reason(name=name, verb=verb)
+        return replace(Because.SHARED.reason(name=name, verb=verb), edit=edit)
     use = "read" if item.kind == "var" else "called"
     reader = _label(route.reader, *sides) if route.reader else "its code"
     because = Because.SHARED_BY_NAME if route.computed else Because.SHARED_THROUGH
-    return because.reason(name=name, verb=verb, use=use, reader=reader)
+    return replace(because.reason(name=name, verb=verb, use=use, reader=reader), edit=edit)
 
 
 def _dotted(relation: Relation, with_database: bool) -> str:

@@ -130,12 +130,14 @@ def _macros(manifest: Any, layout: Layout, data: DataFiles) -> dict[str, Macro]:
         files = {}
         if macro.package_name not in layout.builtin:
             files = data.named_in(macro.macro_sql)
+        is_own = layout.origin(macro.package_name) == "own"
         macros[macro.unique_id] = Macro(
             id=macro.unique_id,
             name=macro.name,
             package=str(macro.package_name),
             code=macro.macro_sql,
             files=files,
+            path=layout.path(macro.package_name, macro.original_file_path) if is_own else None,
         )
     return macros
 
