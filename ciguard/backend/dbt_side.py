@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
 from typing import Any
 
 from ciguard.backend.forms import ColumnViews, give_form
@@ -80,7 +81,10 @@ class DbtSide:
         node = self.project.nodes[node_id]
         if node.kind == "source" and node.parents and node.parents[0] in self._places:
             return self._places[node.parents[0]]
-        return self._places.get(node_id, node.relation)
+        place = self._places.get(node_id, node.relation)
+        if place and node.kind == "source":
+            return replace(place, quoting=node.properties.get("quoting", {}))
+        return place
 
     def sandbox_place(self, node_id: str) -> Relation:
         assert self._schemas is not None
@@ -163,9 +167,8 @@ class DbtSide:
         node = self.project.nodes[node_id]
         if node.is_ephemeral:
             return self.query_columns(node_id, self.compile(node_id).sql)
-        if node.kind == "source" and "external_location" in f"{node.meta}{node.config}":
-            source = subset.find_node(self._parsed.manifest, node_id)
-            return self.query_columns(node_id, f"select * from {source.relation_name}")
+        if _is_file(node):
+            return self.query_columns(node_id)
         relation = self.relation(node_id)
         with self._rendering(node_id):
             return self._warehouse.columns(relation) if relation else ()
@@ -185,7 +188,11 @@ class DbtSide:
                 pinned = self._pinning.pin(node_id, node.compiled_code)
             self._remember_sql(manifest)
             return f"(\n{pinned}\n)"
-        table = str(self._gateway.running.relation(self._places[node_id]))
+        if _is_file(self.project.nodes[node_id]):
+            return str(subset.find_node(self._parsed.manifest, node_id).relation_name)
+        relation = self.relation(node_id)
+        assert relation
+        table = str(self._gateway.running.relation(relation))
         return self._gateway.all_rows(self.project.nodes[node_id], table)
 
     def run_jobs(self, jobs: Mapping[str, Job[Answer]]) -> dict[str, Answer | RenderError]:
@@ -398,6 +405,11 @@ class DbtSide:
                 sql = self._pinning.as_written(sql)
                 self._sql.setdefault(node_id, sql)
                 self._own_sql[node_id] = getattr(node, "_pre_injected_sql", None) or sql
+
+
+def _is_file(node: Node) -> bool:
+    """dbt-duckdb reads such a source from a file, wherever its schema is."""
+    return node.kind == "source" and "external_location" in f"{node.meta}{node.config}"
 
 
 def _is_loaded(node: Node) -> bool:

@@ -20,7 +20,6 @@ from ciguard.model.progress import Progress
 from ciguard.model.project import Node
 from ciguard.model.report import Report
 from ciguard.model.wording import listing
-from ciguard.receipts.coverage import to_rehearse_again
 from ciguard.receipts.receipt import Receipt
 from ciguard.receipts.recording import cut_off, earned
 from ciguard.receipts.workspace_receipts import WorkspaceReceipts, receipts_for
@@ -107,7 +106,7 @@ def run_what_is_due(gate: Gate) -> set[str]:
     workspace = gate.workspace
     receipts = receipts_for(workspace, gate.change, workspace.repository.root)
     coverage = receipts.coverage
-    due = coverage.due | to_rehearse_again(coverage)
+    due = coverage.due
     to_build = due & coverage.needs.built
     gate.replay(receipts, due)
     if due or untried_weakenings(gate.change, gate.facts, workspace.settings):

@@ -71,12 +71,12 @@ class RunningAdapter:
 
 
 def dbt_relation(adapter: Any, name: Relation) -> Any:
-    """Return the adapter's own object for a name, which prints with the project's quoting."""
+    """Return the adapter's own object for a name, which prints with dbt's quoting."""
     return adapter.Relation.create(
         database=name.database,
         schema=name.schema,
         identifier=name.identifier or None,
-        quote_policy=adapter.config.quoting,
+        quote_policy=adapter.config.quoting if name.quoting is None else dict(name.quoting),
     )
 
 

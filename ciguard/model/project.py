@@ -28,6 +28,8 @@ class Relation:
     database: str | None
     schema: str
     identifier: str
+    # A source has its own `quoting`, and the adapter's defaults. With None, the project's holds.
+    quoting: Mapping[str, bool] | None = field(default=None, compare=False, repr=False)
 
 
 class Ref(NamedTuple):

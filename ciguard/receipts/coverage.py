@@ -8,7 +8,8 @@ from ciguard.columns.drift import drift_of
 from ciguard.columns.unnamed import has_unnamed
 from ciguard.deploy.needs import NodeDeploy
 from ciguard.model.digest import digest
-from ciguard.model.graph import with_ancestors
+from ciguard.model.gaps import Why
+from ciguard.model.graph import reachable
 from ciguard.model.plan import Change
 from ciguard.model.project import Node, Project
 from ciguard.model.settings import Options, Settings, may_spare
@@ -67,6 +68,11 @@ class Needs:
         for node_id in self.base_keys:
             ids.add(self.change.plan.base_ids.get(node_id, node_id))
         return ids
+
+    def readers_of(self, node_id: str) -> Set[str]:
+        """The nodes and the tests below this one that must have been run."""
+        children = self.change.head.children
+        return self.built & reachable(children[node_id], children.__getitem__)
 
     def perhaps_unnamed(self, receipt: Receipt) -> set[str]:
         """The names in the YAML, of either side, that may be unnamed columns of the receipt."""
@@ -154,6 +160,31 @@ class Coverage:
         """Whether the receipt's node was compared with the version that the base has today."""
         return receipt.base_key == self.needs.base_keys.get(receipt.node)
 
+    def was_not_rehearsed(self, receipt: Receipt, node: Node) -> bool:
+        """Whether `rehearse: false`, which is no longer set, has left out a run of the node."""
+        if receipt.rehearse or not self.needs.settings.rehearse:
+            return False
+        if node.is_test:
+            return any(self.needs.change.head.nodes[parent].keeps_rows for parent in node.parents)
+        return any(gap.why is Why.REHEARSE_OFF for gap in receipt.gaps)
+
+    def untried_readers(self, receipt: Receipt) -> list[str]:
+        """What is below the receipt's node, and has not been tried on that node's next run.
+
+        Its own receipt cannot say so: on a stacked branch, it was earned on a fresh build.
+        """
+        if not (self.needs.settings.rehearse and NodeDeploy.of(receipt.deploy).is_unlike_fresh):
+            return []
+        untried = []
+        for node_id in self.needs.readers_of(receipt.node):
+            if receipt.readers is None:
+                was_tried = receipt.branch in [own.branch for own in self.at_present_key(node_id)]
+            else:
+                was_tried = self.needs.keys[node_id] in receipt.readers
+            if not was_tried:
+                untried.append(node_id)
+        return untried
+
     def base_of(self, node_id: str) -> Shape | None:
         """The shape that a node with a receipt has on today's base, if any run has seen it."""
         receipt = self.held[node_id]
@@ -186,13 +217,15 @@ class Coverage:
     def _is_enough(self, receipt: Receipt, node: Node) -> bool:
         if node.id in receipt.base_alone and not self._is_still_excused(receipt, node):
             return False
+        if self.was_not_rehearsed(receipt, node):
+            return False
         if node.is_test:
             return True
         if not receipt.finished or self.needs.perhaps_unnamed(receipt):
             return False
         if node.id not in self.needs.built:
             return True
-        if not receipt.passed:
+        if not receipt.passed or self.untried_readers(receipt):
             return False
         # A rehearsal over the table of one base says nothing about another base.
         if self._meets_the_bases_table(node):
@@ -220,14 +253,3 @@ class Coverage:
         """Whether the node will run over a table that another version of it has built."""
         base_key = self.needs.base_keys.get(node.id)
         return node.keeps_rows and base_key not in (None, self.needs.keys[node.id])
-
-
-def to_rehearse_again(coverage: Coverage) -> set[str]:
-    """The recorded nodes on whose next run the readers that are now due have not been tried."""
-    needs = coverage.needs
-    again = set()
-    for node_id in needs.built & with_ancestors(needs.change.head, coverage.due & needs.built):
-        receipt = coverage.held.get(node_id)
-        if receipt and receipt.node == node_id and NodeDeploy.of(receipt.deploy).is_unlike_fresh:
-            again.add(node_id)
-    return again

@@ -178,6 +178,8 @@ def decode_receipt(encoded: Mapping[str, Any], branch: str | None) -> Receipt:
         gaps=tuple(gaps),
         diff=restore(Diff, encoded.get("diff")),
     )
+    if "readers" in encoded:
+        fields["readers"] = tuple(encoded["readers"])
     return Receipt(**fields)
 
 

@@ -67,3 +67,8 @@ class Receipt:
     likeness: Likeness | None = None
     # What its rehearsal found that production needs. It is None in a receipt of format 1.
     deploy: Mapping[str, Any] | None = None
+    # This is the setting `rehearse` of the run.
+    rehearse: bool = True
+    # Where its next run may not give what a fresh build gives: the keys of the nodes and tests
+    # below it that were tried on that run. Formats 1 and 2 do not say.
+    readers: tuple[str, ...] | None = None

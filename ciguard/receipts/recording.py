@@ -5,6 +5,7 @@ from collections.abc import Set
 from dataclasses import replace
 
 from ciguard.columns.unnamed import is_unnamed, without_values
+from ciguard.deploy.needs import NodeDeploy
 from ciguard.model.facts import Columns, Facts, Lineage
 from ciguard.model.gaps import KEPT_DETAILS, Gap, Why
 from ciguard.model.project import Node
@@ -135,7 +136,11 @@ class _Issuer:
             diff=facts.diffs[node.id].without_values() if node.id in facts.diffs else None,
             likeness=facts.likeness.get(node.id),
             deploy=facts.deploy.get(node.id, {}),
+            rehearse=needs.settings.rehearse,
         )
+        if NodeDeploy.of(receipt.deploy).is_unlike_fresh:
+            tried = filter(self._has_passed, needs.readers_of(node.id))
+            receipt = replace(receipt, readers=tuple(sorted(needs.keys[each] for each in tried)))
         return replace(receipt, absent=tuple(sorted(needs.perhaps_unnamed(receipt))))
 
     def _planned_tests(self, node: Node) -> list[str]:

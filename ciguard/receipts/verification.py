@@ -120,6 +120,12 @@ class _History:
             return "has no receipt, and its lineage is needed to follow a sensitive column"
         if self._coverage.unfinished(node.id):
             return "has passed, but the run was cut off before it read the columns"
+        if any(self._coverage.was_not_rehearsed(receipt, node) for receipt in receipts):
+            return "was tested only with `rehearse: false`"
+        for receipt in filter(self._coverage.has_same_base, receipts):
+            if untried := self._coverage.untried_readers(receipt):
+                names = listing(needs.change.head.nodes[node_id].name for node_id in untried)
+                return f"must be tested again: {names} may not work after its next run"
         if any(receipt.passed for receipt in receipts):
             return f"was not rehearsed over the table that {self._base_name} now gives it"
 

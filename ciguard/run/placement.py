@@ -121,7 +121,7 @@ def _current_in_production(state: RunState, node_id: str) -> Relation | None:
     production = state.production
     if production is None or not production.has(node_id):
         return None
-    if difference := production.outdated(node_id):
+    if difference := production.outdated(node_id, state.is_changed):
         state.facts.unchecked.append(Why.PRODUCTION_OUTDATED.gap(node_id, difference=difference))
         return None
     state.deferred.add(node_id)

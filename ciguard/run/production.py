@@ -2,14 +2,14 @@
 
 import csv
 import re
-from collections.abc import Collection, Mapping, Set
+from collections.abc import Callable, Collection, Mapping, Set
 from functools import cache, cached_property
 
 from ciguard.backend.protocol import Connection
 from ciguard.model.dialects import stored_name
 from ciguard.model.errors import CiguardError, ColumnDeniedError, RenderError, UnreadableError
 from ciguard.model.facts import Columns
-from ciguard.model.graph import walk, with_ancestors
+from ciguard.model.graph import inlined_parents, walk, with_ancestors
 from ciguard.model.project import Node, Relation, same_as_view
 from ciguard.redaction.messages import tidy
 
@@ -87,10 +87,11 @@ class Production:
             return place
         return None
 
-    def outdated(self, node_id: str) -> str | None:
+    def outdated(self, node_id: str, is_changed: Callable[[str], bool]) -> str | None:
         """How production's code or columns differ from those of the node, if they do.
 
         A node that passes columns on is outdated too if the parents that it has them from are.
+        Above a spared node there are changed ones, whose code production cannot have yet.
         """
         if reason := self.behind(node_id):
             return reason
@@ -104,6 +105,9 @@ class Production:
             return ()
 
         for compared_id in walk([node_id], parents_to_compare):
+            parts = (nodes[compared_id], *inlined_parents(self._side.project, nodes[compared_id]))
+            if any(is_changed(part.id) for part in parts):
+                continue
             try:
                 if self.has(compared_id) and (difference := self._difference(compared_id)):
                     return f"production's {nodes[compared_id].name} {difference}"

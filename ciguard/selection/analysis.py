@@ -8,7 +8,7 @@ receipt key.
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
@@ -30,6 +30,7 @@ from ciguard.selection.written_config import (
     written_config,
 )
 
+NAMING_CONFIG = ("database", "schema", "alias")
 _NAMING_MACROS = ("generate_database_name", "generate_schema_name", "generate_alias_name")
 # dbt calls these macros from Python, so no Jinja names them.
 _CALLED_FOR_EVERY_RUN = ("create_schema", "list_schemas", "list_relations_without_caching")
@@ -209,7 +210,9 @@ class Analyzer(AbstractAnalyzer):
         for key, written_values in config.items():
             if key not in INERT_CONFIG:
                 for written in written_values:
-                    reads.add(written.reads)
+                    # Where a node is built has no bearing on which of its code runs.
+                    branches = written.reads.branches_on_target and key not in NAMING_CONFIG
+                    reads.add(replace(written.reads, branches_on_target=branches))
         for key in HOOKS:
             reads.add(reads_of_value(node.config.get(key)))
         return self.walker(node.package).follow(reads)

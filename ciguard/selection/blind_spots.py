@@ -9,6 +9,7 @@ from ciguard.model.gaps import Gap, Why
 from ciguard.model.project import Node
 from ciguard.model.reasons import Reason
 from ciguard.model.wording import listing
+from ciguard.selection.analysis import NAMING_CONFIG
 from ciguard.selection.differences import Differences
 from ciguard.selection.refs import RefIndex
 from ciguard.selection.written_config import written_config
@@ -30,12 +31,22 @@ def _branches_on_target(differences: Differences, changed: Iterable[str]) -> Ite
     head, analyzer = differences.head, differences.head_analyzer
     for node_id in changed:
         node = head.nodes[node_id]
-        if node.owned and analyzer.analysis(node).whole.reads.branches_on_target:
+        if node.owned and _has_unseen_branches(differences, node):
             yield Why.BRANCHES_ON_TARGET.gap(node.id, target=head.target)
     if analyzer.naming.reads.branches_on_target:
         old_naming = differences.base_analyzer.naming
         for change in differences.changes_within(head.name, analyzer.naming, old_naming):
             yield Why.NAMED_BY_TARGET.gap(change=change.text, target=head.target)
+
+
+def _has_unseen_branches(differences: Differences, node: Node) -> bool:
+    """A name that depends on the target counts only where the node's config has changed."""
+    analysis = differences.head_analyzer.analysis(node)
+    if analysis.whole.reads.branches_on_target:
+        return True
+    names = [written for key in NAMING_CONFIG for written in analysis.config.get(key, ())]
+    is_named_by_target = any(written.reads.branches_on_target for written in names)
+    return is_named_by_target and differences.is_reconfigured(node)
 
 
 def _disabled_nodes(differences: Differences) -> Iterator[Gap]:

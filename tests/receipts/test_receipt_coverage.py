@@ -4,11 +4,13 @@ from dataclasses import replace
 
 import pytest
 
+from ciguard.deploy.needs import NodeDeploy
 from ciguard.model.facts import BuiltColumn, Facts
 from ciguard.model.gaps import Why
 from ciguard.model.plan import Change
 from ciguard.model.project import Node, Package, Project, TestDetails
 from ciguard.model.report import Finding
+from ciguard.model.settings import Settings
 from ciguard.receipts.coverage import Coverage, Needs
 from ciguard.receipts.format import decode_receipt, encode_receipt
 from ciguard.receipts.recording import cut_off, earned
@@ -258,3 +260,36 @@ def test_a_run_that_was_cut_off_vouches_only_for_its_tests():
     whole = run(head, project(), partial)
     assert pruned(head, partial, whole) == {A, C, D}
     assert pruned(head, whole, partial) == set()
+
+
+def test_a_receipt_earned_without_a_rehearsal_holds_only_while_that_is_off():
+    base, head = project("", incremental="c"), project("c", incremental="c", c=1)
+    off = Needs(needs_of(head, base).change, settings=Settings(rehearse=False))
+    facts = Facts(dict.fromkeys(off.ids, "pass"), unchecked=[Why.REHEARSE_OFF.gap(C)])
+    receipts = earned(off, facts, set(off.ids), set(), "work")
+
+    assert Coverage(off, receipts).due == set()
+    assert cover(head, base, receipts).due == {C, CHECK_C}
+    assert messages(head, base, receipts) == ["c was tested only with `rehearse: false`."]
+
+
+@pytest.mark.parametrize("knows_its_readers", [True, False], ids=["format 3", "format 2"])
+def test_a_reader_from_a_stacked_branch_must_be_tried_on_its_parents_next_run(knows_its_readers):
+    base, lower = project(incremental="c"), project(incremental="c", c=1)
+    upper = project(incremental="c", c=1, d=1)
+
+    def rehearsed(head):
+        receipts = run(
+            head, base, facts=Facts(deploy={C: NodeDeploy(is_unlike_fresh=True).stored()})
+        )
+        if not knows_its_readers:
+            receipts = [replace(receipt, readers=None) for receipt in receipts]
+        return [decode_receipt(encode_receipt(receipt), "lower") for receipt in receipts]
+
+    receipts = rehearsed(lower)
+    assert cover(lower, base, receipts).due == set()
+    receipts += run(upper, lower)
+    assert messages(upper, base, receipts) == [
+        "c must be tested again: d may not work after its next run."
+    ]
+    assert C not in cover(upper, base, [*receipts, *rehearsed(upper)]).due

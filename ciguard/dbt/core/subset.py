@@ -159,11 +159,13 @@ def _moved(parsed: Parsed, original: Any, places: Mapping[str, Relation]) -> Any
     node.database = place.database
     if node.resource_type == "source":
         node.identifier = place.identifier
+        quoting = node.quoting.to_dict(omit_none=True)
     else:
         node.alias = place.identifier
+        quoting = parsed.config.quoting
     if node.relation_name:
         relation = parsed.adapter.Relation.create(
-            place.database, place.schema, place.identifier, quote_policy=parsed.config.quoting
+            place.database, place.schema, place.identifier, quote_policy=quoting
         )
         node.relation_name = str(relation)
     return node
