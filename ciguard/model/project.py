@@ -29,7 +29,9 @@ class Relation:
     schema: str
     identifier: str
     # A source has its own `quoting`, and the adapter's defaults. With None, the project's holds.
-    quoting: Mapping[str, bool] | None = field(default=None, compare=False, repr=False)
+    quoting: Mapping[str, bool] | None = field(
+        default=None, compare=False, repr=False, kw_only=True
+    )
 
 
 class Ref(NamedTuple):

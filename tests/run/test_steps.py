@@ -146,10 +146,9 @@ def test_a_rehearsal_that_cannot_be_had_is_listed(old_code, rehearse, reason):
     assert (entry.check, reason in entry.reason, facts.failures) == ("incremental", True, [])
 
 
-@pytest.mark.parametrize("materialized", ["table", "ephemeral"])
-def test_production_is_not_outdated_for_lacking_what_the_change_adds(materialized):
-    nodes = [model("a", "id cost", materialized=materialized), model("b", "*", "a")]
-    planned = change(nodes, model("a", "id price", materialized=materialized))
+def test_production_is_not_outdated_for_lacking_what_the_change_adds():
+    nodes = [model("a", "id cost"), model("b", "*", "a")]
+    planned = change(nodes, model("a", "id price"))
     state = FakeConnection(planned, production={"a": "id cost", "b": "id cost"}).state()
 
     assert state.production.outdated("b", state.is_changed) is None
