@@ -149,17 +149,23 @@ def _test(invocation: Invocation) -> Output:
         metavar="N",
         help="Show this many differing rows of each model. On a terminal the default is 5.",
     ),
+    click.option(
+        "--by",
+        multiple=True,
+        metavar="COLUMN",
+        help="Show which values of this column moved most. It may repeat.",
+    ),
     _base,
     _narrow,
     _state,
     _reports,
     _dbt,
 )
-def _diff(invocation: Invocation, rows: int | None) -> Output:
+def _diff(invocation: Invocation, rows: int | None, by: tuple[str, ...]) -> Output:
     """Show what the change does to the data, with example rows."""
     from ciguard.commands.diff import default_rows, run
 
-    return invocation.in_project(run, default_rows() if rows is None else rows)
+    return invocation.in_project(run, default_rows() if rows is None else rows, by)
 
 
 @_command("verify", _gate, _staged)

@@ -26,6 +26,7 @@ from ciguard.rules.inspection import to_inspect_if_spared
 from ciguard.rules.scope import applies
 from ciguard.run.base import read_base_columns
 from ciguard.run.columns import inspect, read_columns, read_parents_columns
+from ciguard.run.explaining import explain
 from ciguard.run.opening import open_run
 from ciguard.run.reader import open_reader
 from ciguard.run.state import RunState
@@ -104,10 +105,12 @@ class Gate:
         built: Collection[str],
         unbuilt: Collection[str] = (),
         whole_lineage: bool = False,
+        explains: bool = True,
     ) -> None:
         """Learn all that a receipt records of a node, beside its result: columns and lineage.
 
-        Without `whole_lineage`, only that is traced which the rules ask for.
+        Without `whole_lineage`, only that is traced which the rules ask for. Lineage tells what is
+        sensitive, so the differences are explained only now.
         """
         change, facts, settings = self.change, self.facts, self.workspace.settings
         read_columns(state, built)
@@ -123,6 +126,8 @@ class Gate:
         read_parents_columns(state, state.head, traced)
         facts.add(trace(change, facts, settings, whole_lineage))
         facts.add(without_sensitive_sums(change, facts, settings))
+        if explains:
+            explain(state)
 
     def expect_same(self) -> None:
         if self.workspace.options.expect_same:

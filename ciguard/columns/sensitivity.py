@@ -126,6 +126,10 @@ class Flow:
             if node.kind in DERIVED_KINDS and any(map(self._may_carry, node.parents)):
                 self._follow(node, lineage_of(node_id))
 
+    def is_sensitive(self, node_id: str, column: str) -> bool:
+        """Whether a built column is marked, or is known to be derived from one that is."""
+        return bool(self._trail(Origin(node_id, column)))
+
     def may_be_sensitive(self, node_id: str, column: str) -> bool:
         """Whether a built column is marked, or is or may be derived from one that is."""
         origin = Origin(node_id, column)

@@ -2,24 +2,26 @@
 
 import os
 import sys
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 from ciguard.backend.entry import open_backend
-from ciguard.columns.masking import sensitive_columns
 from ciguard.commands import Output
 from ciguard.diff.examples import differences_sql, example_rows
-from ciguard.diff.pair import Pair
 from ciguard.gate import Gate, find_change
+from ciguard.model.diff import Diff
 from ciguard.model.errors import CiguardError, RenderError
 from ciguard.model.progress import Progress
 from ciguard.model.report import Deploy, Report
 from ciguard.model.wording import listing
 from ciguard.reports import example_rows as side_by_side
 from ciguard.reports import terminal
+from ciguard.reports.data_summary import breakdown, where_clause
 from ciguard.reports.escaping import for_log
 from ciguard.rules.catalog import ALWAYS
 from ciguard.run.building import build
+from ciguard.run.explaining import explain
 from ciguard.run.state import RunState
 from ciguard.workspace.workspace import Workspace
 
@@ -33,7 +35,7 @@ def default_rows() -> int:
     return 0
 
 
-def run(workspace: Workspace, progress: Progress, rows: int) -> Output:
+def run(workspace: Workspace, progress: Progress, rows: int, by: Sequence[str]) -> Output:
     with open_backend(workspace, progress) as backend:
         change = find_change(backend, workspace)
         if change.base is None:
@@ -50,39 +52,39 @@ def run(workspace: Workspace, progress: Progress, rows: int) -> Output:
         if to_build:
             with gate.on_warehouse(keep=True, keeps_base=True) as state:
                 build(state, to_build)
-                gate.describe(state, to_build)
-                details = _details(state, rows)
+                gate.describe(state, to_build, explains=False)
+                details = _details(state, explain(state, by, shows_rows=rows > 0), rows)
         if same := sorted(nodes[node_id].name for node_id in plan.named & plan.unaffected):
             gate.facts.notices.append(f"The change does not affect the rows of {listing(same)}.")
         report = _about_data(gate.report("diff"), set(to_build))
-    return Output("\n".join([*details, terminal.render(report)]), report)
+    return Output("\n".join([terminal.render(report), *details]), report)
 
 
-def _details(state: RunState, rows: int) -> list[str]:
-    """For each node whose rows differ: some of them, and the query that lists them all."""
-    facts = state.facts
-    pairs: dict[str, Pair] = {}
-    for node_id, pair in state.pairs.items():
-        if node_id in facts.diffs and facts.diffs[node_id].status == "differs":
-            sensitive = sensitive_columns(state.change, facts, state.settings, node_id)
-            pairs[node_id] = replace(pair, sensitive=sensitive)
+def _details(state: RunState, unveiled: Mapping[str, Diff], rows: int) -> list[str]:
+    """Some rows of each node that differs, and after all those the queries that list them all."""
+    diffs = {}
+    for node_id, diff in state.facts.diffs.items():
+        if diff.status == "differs" and node_id in state.pairs:
+            diffs[node_id] = unveiled.get(node_id, diff)
     jobs = {}
     if rows:
-        for node_id, pair in pairs.items():
-            jobs[node_id] = partial(example_rows, pair, facts.diffs[node_id], limit=rows)
+        for node_id, diff in diffs.items():
+            jobs[node_id] = partial(example_rows, state.pairs[node_id], diff, limit=rows)
     with state.allowance.spending():
         examples = state.head.run_jobs(jobs)
-    blocks = []
-    for node_id, pair in pairs.items():
+    tables, queries = [], []
+    for node_id, diff in diffs.items():
         name = state.nodes[node_id].name
-        sql = differences_sql(pair, facts.diffs[node_id])
-        blocks.append(for_log(f"-- The rows of {name} that differ\n{sql};\n"))
+        sql = differences_sql(state.pairs[node_id], diff)
+        queries.append(for_log(f"-- The rows of {name} that differ\n{sql};\n"))
         found = examples.get(node_id)
         if isinstance(found, RenderError):
-            blocks.append(f"No example rows of {name} could be read: {found}\n")
+            tables.append(f"No example rows of {name} could be read: {found}\n")
         elif found:
-            blocks.append(f"{for_log(name)}\n{side_by_side.render(found)}\n")
-    return blocks
+            title = ": ".join(filter(None, [name, where_clause(diff)]))
+            heading = for_log("\n  ".join([title, *breakdown(diff)]))
+            tables.append(f"{heading}\n{side_by_side.render(found)}\n")
+    return [*tables, *queries]
 
 
 def _about_data(report: Report, built: set[str]) -> Report:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ciguard.diff.by_key import absences, joined_tables, key_values, tally_by_key
+from ciguard.diff.disclosure import MIN_ROWS
 from ciguard.diff.layout import ColumnLayout, SharedColumn, lay_out
 from ciguard.diff.pair import Comparison, NotComparableError, Pair, Query, Table, Tally, integers
 from ciguard.diff.values import floats_close
@@ -19,8 +20,6 @@ from ciguard.model.diff import ColumnDiff, Diff, DiffStatus, NullCounts, RowCoun
 from ciguard.model.gaps import Why
 from ciguard.model.traits import traits_of
 
-# The change of a sum over fewer rows would come close to telling a value.
-_MIN_SUMMED_ROWS = 10
 # Such a column is a key of some table, so its sum means nothing.
 _IDENTIFIER = re.compile(r"(?:^|_)id$", re.IGNORECASE)
 # Each column takes three entries of a select list, of which Postgres allows 1,664. Where scans
@@ -160,7 +159,7 @@ def _column_diffs(
     for column in differing:
         is_key = column.is_key or _IDENTIFIER.search(column.name)
         is_measure = column.values.are_numbers and not is_key
-        if is_measure and not column.is_sensitive and rows >= _MIN_SUMMED_ROWS:
+        if is_measure and not column.is_sensitive and rows >= MIN_ROWS:
             summed.add(column.name)
     totals = column_totals(layout, differing, summed, query)
     floats = []

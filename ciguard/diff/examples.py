@@ -57,12 +57,15 @@ def example_rows(pair: Pair, diff: Diff, query: Query, limit: int) -> Examples:
 
 
 def _shown(layout: ColumnLayout, diff: Diff) -> tuple[SharedColumn, ...]:
-    """The columns to show beside the key, in the table's order. Those that differ come first."""
+    """The columns to show beside the key, in the table's order: those that explain or differ."""
     candidates = [column for column in layout.columns if not (diff.key and column.is_key)]
     differing = {column.name for column in diff.columns}
-    ranked = sorted(candidates, key=lambda column: column.name not in differing)
-    count = len(differing)
-    if diff.rows.added or diff.rows.removed:
+    explaining = {item.column for item in (diff.where, *diff.groups) if item}
+    ranked = sorted(
+        candidates, key=lambda column: (column.name not in explaining, column.name not in differing)
+    )
+    count = len(differing | explaining.difference(diff.key or ()))
+    if diff.rows.added or diff.rows.removed or diff.dealt_key:
         count = max(count, _CONTEXT_COLUMNS)
     chosen = {column.name for column in ranked[: min(count, _MAX_COLUMNS)]}
     return tuple(column for column in candidates if column.name in chosen)

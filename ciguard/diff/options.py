@@ -13,8 +13,8 @@ from ciguard.model.project import Node
 from ciguard.model.waivers import META_KEY
 
 _FORM = (
-    "Write `diff: {key: [COLUMN, ...], ignore: [COLUMN, ...], tolerance: 1.0e-9}`, "
-    "or `diff: false`."
+    "Write `diff: {key: [COLUMN, ...], ignore: [COLUMN, ...], by: [COLUMN, ...], "
+    "tolerance: 1.0e-9}`, or `diff: false`."
 )
 _MAX_TOLERANCE = 0.1
 _SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -27,6 +27,7 @@ class DiffOptions:
     key: tuple[str, ...] | None = None
     ignore: tuple[str, ...] = ()
     tolerance: float | None = None
+    by: tuple[str, ...] = ()
 
 
 def diff_options(node: Node) -> DiffOptions:
@@ -42,11 +43,12 @@ def diff_options(node: Node) -> DiffOptions:
             raise _error(node, "is neither false nor a mapping", _FORM)
         return DiffOptions(enabled)
     for option in written:
-        if option not in ("key", "ignore", "tolerance"):
+        if option not in ("key", "ignore", "by", "tolerance"):
             raise _error(node, f"has the unknown option `{option}`", _FORM)
     key = _names(node, "key", written.get("key"))
     ignore = _names(node, "ignore", written.get("ignore"))
-    return DiffOptions(True, key or None, ignore, _tolerance(node, written.get("tolerance")))
+    by = _names(node, "by", written.get("by"))
+    return DiffOptions(True, key or None, ignore, _tolerance(node, written.get("tolerance")), by)
 
 
 def requested_ignores(node: Node, columns: Columns, adapter: str) -> tuple[IgnoredColumn, ...]:
@@ -58,6 +60,11 @@ def requested_ignores(node: Node, columns: Columns, adapter: str) -> tuple[Ignor
 def requested_key(node: Node, columns: Columns, adapter: str) -> tuple[str, ...]:
     """The built columns that the node's `meta` names as its key, if it names any."""
     return _built_names(node, "key", diff_options(node).key or (), columns, adapter)
+
+
+def requested_groups(node: Node, columns: Columns, adapter: str) -> tuple[str, ...]:
+    """The built columns that the node's `meta` lists under `by`."""
+    return _built_names(node, "by", diff_options(node).by, columns, adapter)
 
 
 def _tolerance(node: Node, written: object) -> float | None:

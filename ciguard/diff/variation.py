@@ -44,7 +44,9 @@ def compare_steady(
     """
     twins = _twins(first, second_build, schemas)
     try:
-        itself = compare(twins, query, with_totals=False)
+        itself = compare(_only_suspects(twins, first.diff), query, with_totals=False)
+        if itself.diff.status == "differs" and itself.pair != twins:
+            itself = compare(twins, query, with_totals=False)
     except NotComparableError:
         return Steady(first)
     has_other_shape = twins.base.columns != twins.head.columns
@@ -66,6 +68,14 @@ def _twins(first: Comparison, second_build: Table, schemas: Mapping[str, str]) -
     twins = replace(twins, key=first.diff.key)
     compared = {column.name for column in lay_out(pair).columns}
     return _leaving_out(twins, {column.name for column in top_level(pair.head)} - compared)
+
+
+def _only_suspects(twins: Pair, diff: Diff) -> Pair:
+    """A column that agrees with the base's in every row of a first build holds still."""
+    if not diff.rows.changed or diff.rows.added:
+        return twins
+    suspects = {*(diff.key or ()), *(column.name for column in diff.columns)}
+    return _leaving_out(twins, {column.name for column in lay_out(twins).columns} - suspects)
 
 
 def _varying_columns(itself: Comparison, query: Query) -> list[set[str]]:

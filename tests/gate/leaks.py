@@ -88,6 +88,35 @@ class People:
         return [piece for piece in pieces if re.search(re.escape(piece), text, re.IGNORECASE)]
 
 
+def visits(people):
+    """SQL for raw.visits. Each of its first columns sets a third of the rows apart."""
+    word, other = people.rows[0][2], people.rows[2][2]
+    return f"""create table raw.visits as select n as id, n as amount,
+        case when n % 3 = 0 then '{word}' else '{other}' end as word,
+        case when n % 3 = 0 then date '{people.rows[0][4]}' else date '2024-01-01' end as day,
+        case when n % 3 = 0 then 'coupon' else 'card' end as method
+        from generate_series(1, 60) as numbers (n)"""
+
+
+def explained_files(is_head):
+    """Models in which a third of the rows change, and one column tells which."""
+    amount = f"case when id % 3 = 0 then {int(is_head)} else amount end as amount"
+    fetched = "run_query('select word from raw.visits where id = 3').rows[0][0] if execute"
+    queries = {
+        "unwritten": f"select id, word, {amount} from raw.visits",
+        "dated": f"select id, day, {amount} from raw.visits",
+        "compiled": f"select id, word, {amount} from raw.visits where '{{{{ {fetched} }}}}' <> ''",
+        "renamed": f"select id, {'upper' if is_head else 'lower'}(word) as word from raw.visits",
+        "pivoted": f"pivot (select id, word, {amount} from raw.visits) on word using count(*)",
+        "written": f"select id, method, {amount} from raw.visits where 'coupon' > ''",
+    }
+    queries["marked"] = queries["written"]
+    key = "{{ config(materialized='table', meta={'ciguard': {'diff': {'key': 'id'}}}) }}\n"
+    files = {f"models/{name}.sql": f"{key}{sql}\n" for name, sql in queries.items()}
+    marked = {"name": "method", "config": {"meta": {"sensitive": True}}}
+    return files | {"models/marked.yml": properties({"name": "marked", "columns": [marked]})}
+
+
 def literal(value):
     return "'" + str(value).replace("'", "''") + "'"
 

@@ -8,6 +8,7 @@ import pytest
 from ciguard.reports import FORMATS, json_report
 from ciguard.reports.github_annotations import annotations
 from tests.gate import leaks
+from tests.gate.data_changes import QUIET
 from tests.gate.projects import documented, duck, on_postgres, properties
 from tests.support import tiny_project
 
@@ -72,6 +73,47 @@ def test_no_mark_shows_in_any_format(make_repo, request, tmp_path, warehouse):
     for name, words in expected.items():
         assert [word for word in words if word not in said[name]] == [], said[name]
     assert "--verbose" not in said["typo"]
+
+
+def test_an_explanation_has_no_value_but_those_that_are_written(make_repo, request, tmp_path):
+    people = leaks.People.invent(SEED)
+    repo = project_with_people(make_repo, request, "duckdb", people)
+    duck(repo / "shop.duckdb", leaks.visits(people))
+    repo.write({**leaks.explained_files(is_head=False), "ciguard.yml": f"{QUIET}format: false\n"})
+    repo.git("add", "models", "ciguard.yml")
+    repo.git("commit", "-m", "Visits")
+    repo.write(leaks.explained_files(is_head=True))
+
+    run, report = run_without_leaks(repo, people, tmp_path, "test", "--base", "HEAD")
+
+    found = {diff.node.rpartition(".")[2]: diff.where for diff in report.diffs if diff.where}
+    assert {name: (where.column, where.values) for name, where in found.items()} == {
+        "unwritten": ("word", None),
+        "dated": ("day", None),
+        "compiled": ("word", None),
+        "pivoted": (found["pivoted"].column, None),
+        "written": ("method", ("coupon",)),
+        "marked": ("method", None),
+    }, run
+    assert found["pivoted"].column.startswith("(unnamed")
+    assert "all where `method` is 'coupon'" in run.stdout
+    [receipts] = (repo / ".ciguard").rglob("on_*.json")
+    assert '"of_differing":1.0' in receipts.read_text("utf-8")
+    assert "coupon" not in receipts.read_text("utf-8")
+
+    # Beside example rows the terminal has the values, but still no report does.
+    report_path = tmp_path / "diff.json"
+    arguments = "diff", "--base", "HEAD", "unwritten", "marked"
+    shown = repo.ciguard(*arguments, "--rows=1", f"--report=json={report_path}").stdout
+    word = people.rows[0][2]
+    order = ["Data differs", f"all where `word` is '{word}'", f"word    {word}", "-- The rows of"]
+    assert sorted(order, key=shown.index) == order
+    assert "coupon" not in shown
+    assert not people.found_in(report_path.read_text("utf-8"))
+
+    refused = repo.ciguard(*arguments, "--by", "METHOD")
+    assert refused.status == 2
+    assert "`method` of marked is sensitive, but --by would show its values" in refused.output
 
 
 def test_a_failed_hook_of_the_project_shows_its_row_only_with_verbose(make_repo, request):

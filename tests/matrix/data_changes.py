@@ -86,11 +86,22 @@ def changed(adapter):
     return {"amount": ("id * 10", "id * 20"), **different(adapter), **alike(adapter)}
 
 
+def explained(adapter, is_head):
+    """Half of the rows change. Every type is among the columns that might tell which."""
+    cases = {name: (base, base) for name, (base, _) in different(adapter).items()}
+    cases["method"] = ("case when id > 12 then 'coupon' else 'card' end",) * 2
+    cases["status"] = "'open'", "case when id > 12 then 'paid' else 'open' end"
+    cases["amount"] = "10", "case when id > 12 then 20 else 10 end"
+    return select(cases, is_head, rows=24)
+
+
 def files(adapter, is_head):
     same = alike(adapter) | alike_inside(adapter) | {"home": ("'{{ this.schema }}'",) * 2}
     models = {
         "by_key": select(changed(adapter), is_head, rows=11 if is_head else 12),
         "whole_rows": select(changed(adapter), is_head),
+        "explained_by_key": explained(adapter, is_head),
+        "explained_whole_rows": explained(adapter, is_head),
         "alike_by_key": select(same, is_head),
         "alike_whole_rows": select(same, is_head),
     }
@@ -101,6 +112,9 @@ def files(adapter, is_head):
         "select id, noise from found where id > 10\n",
     }
     for name, sql in models.items():
-        meta = ", meta={'ciguard': {'diff': {'key': ['id']}}}" if "by_key" in name else ""
+        options = {"key": ["id"]} if "by_key" in name else {}
+        if "explained" in name:
+            options["by"] = ["method"]
+        meta = f", meta={ {'ciguard': {'diff': options}} }" if options else ""
         written[f"models/{name}.sql"] = f"{{{{ config(materialized='table'{meta}) }}}}\n{sql}"
     return written

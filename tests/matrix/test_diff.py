@@ -26,6 +26,8 @@ def test_the_diff_counts_what_changed_and_shows_example_rows(stage):
     assert {name: diff["status"] for name, diff in diffs.items()} == {
         "by_key": "differs",
         "whole_rows": "differs",
+        "explained_by_key": "differs",
+        "explained_whole_rows": "differs",
         "alike_by_key": "reshaped",
         "alike_whole_rows": "reshaped",
     }, run.json["unchecked"]
@@ -37,6 +39,11 @@ def test_the_diff_counts_what_changed_and_shows_example_rows(stage):
         listed = {column["name"].lower() for column in diffs[name]["columns"]}
         assert listed == {"amount", *data_changes.different(adapter)}
     assert diffs["whole_rows"]["columns"][0]["sum_change"] == 1
+    for name in ("explained_by_key", "explained_whole_rows"):
+        assert diffs[name]["where"], run.json["notices"]
+        assert diffs[name]["where"]["values"] == ["coupon"]
+        assert [group["sum_change"] for group in diffs[name]["groups"]] == [1]
+    assert [move["new"] for move in diffs["explained_by_key"]["transitions"]] == ["paid"]
     # The test fails on the same rows in the base, which makes it a warning.
     assert run.status == 0, run
     assert any("few_rows" in str(finding) for finding in run.findings()), run

@@ -4,7 +4,9 @@ import pytest
 import sqlglot
 
 from ciguard.diff.comparison import compare
+from ciguard.diff.disclosure import Disclosure
 from ciguard.diff.examples import differences_sql, example_rows
+from ciguard.diff.explanation import explained, survey
 from ciguard.diff.failing_rows import NewRows, new_rows
 from ciguard.model.diff import RowCounts
 from tests.diff.databases import Database
@@ -49,6 +51,16 @@ def test_the_diff_counts_what_changed(db, key):
     assert len(example_rows(pair, diff, db.query, limit=3).rows) == 3
     assert len(db.query(differences_sql(pair, diff))) == (12 if key else 24)
     assert new_rows("redshift", pair.base, pair.head, db.query) == NewRows(12, 12, 12)
+
+
+@KEYS
+def test_the_rows_that_differ_are_found(db, key):
+    pair = db.pair(*(data_changes.explained("redshift", side) for side in (False, True)), key=key)
+    disclosure = Disclosure(literals={"coupon"})
+
+    found = survey(pair, compare(pair, db.query).diff, (), disclosure, db.query)
+
+    assert explained(found, disclosure, ()).where.values == ("coupon",)
 
 
 @KEYS

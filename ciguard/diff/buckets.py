@@ -1,0 +1,218 @@
+"""Counts the differing rows and all rows by the values of many columns, in one statement.
+
+Each row is repeated once for each column, so that one `group by` serves them all. The few values
+that lead come back one by one, and the rest in sums. A value that may not be shown stays behind.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from ciguard.diff.by_key import absences, joined_tables, key_values, rows_differ
+from ciguard.diff.disclosure import Disclosure
+from ciguard.diff.layout import ColumnLayout, SharedColumn
+from ciguard.diff.pair import Query, integers
+from ciguard.diff.whole_rows import unmatched_rows
+from ciguard.model.diff import Diff
+
+LEADING_VALUES = 5
+# A sample has about this many of the differing rows, and as many of the others.
+SAMPLE_ROWS = 5000
+# Where a value lies, seen from the lowest and the highest value that a differing row has.
+NULL, BEFORE, WITHIN, AFTER = range(4)
+
+
+@dataclass(frozen=True)
+class Facet:
+    """A column by which rows are counted, and what for."""
+
+    column: SharedColumn
+    purpose: Literal["where", "groups", "transitions"]
+
+
+@dataclass(frozen=True)
+class Bucket:
+    """The rows of one leading value, or of all the other values in one place."""
+
+    # The leading values are numbered from 1. It is 0 for the others.
+    rank: int
+    place: int
+    distinct: int
+    differing: int
+    rows: int
+    # The sums of the measure.
+    base_sum: float
+    head_sum: float
+    # Each is None for null, and for a value that stayed behind. Only a transition has `old`.
+    lowest: str | None
+    highest: str | None
+    old: str | None
+    was_null: bool
+
+
+def has_categories(column: SharedColumn) -> bool:
+    """Of any other column, it only counts whether it is null."""
+    return not (column.values.are_floats or column.values.head.is_nested)
+
+
+def count_buckets(
+    layout: ColumnLayout,
+    diff: Diff,
+    facets: Sequence[Facet],
+    disclosure: Disclosure,
+    query: Query,
+    measure: SharedColumn | None = None,
+    is_sample: bool = False,
+) -> list[list[Bucket]]:
+    """The buckets of each facet. Only rows with a key can be sampled, or have transitions."""
+    if diff.key:
+        rows = _paired_rows(layout, diff, facets, measure, is_sample)
+    else:
+        rows = _whole_rows(layout, facets, measure)
+    first = "min(case when differing > 0 then label end) over (partition by facet)"
+    last = "max(case when differing > 0 then label end) over (partition by facet)"
+    is_group = _is_among([facet.purpose == "groups" for facet in facets])
+    movement = f"case when {is_group} and differing > 0 then abs(head_sum - base_sum) else 0 end"
+    ranked = (
+        "select counted.*, row_number() over (partition by facet "
+        f"order by {movement} desc, differing desc, label, old_label) as turn,\n"
+        f"case when label is null then {NULL} when label < {first} then {BEFORE} "
+        f"when label > {last} then {AFTER} else {WITHIN} end as place\n"
+        f"from ({_counted(layout, facets, rows)}) as counted"
+    )
+    label, old_label = (_shown(layout, facets, disclosure, name) for name in ("label", "old_label"))
+    found = query(
+        "select facet, lead_turn, place, count(*) as labels, sum(differing) as n0, "
+        "sum(row_count) as n1, sum(base_sum) as n2, sum(head_sum) as n3, "
+        f"min({label}) as n4, max({label}) as n5, min({old_label}) as n6, count(old_label) as n7\n"
+        f"from (select ranked.*, case when turn <= {LEADING_VALUES} and differing > 0 "
+        f"then turn else 0 end as lead_turn\nfrom ({ranked}) as ranked) as placed\n"
+        "group by facet, lead_turn, place\norder by facet, lead_turn, place"
+    )
+    buckets: list[list[Bucket]] = [[] for _ in facets]
+    for *counts, base_sum, head_sum, lowest, highest, old, old_labels in found:
+        facet, rank, place, distinct, differing, row_count = integers(counts)
+        # A view is run anew for each part of the statement, so its counts may disagree.
+        differing = min(differing, row_count)
+        sums = float(base_sum or 0), float(head_sum or 0)
+        labels = lowest, highest, old
+        buckets[facet].append(
+            Bucket(rank, place, distinct, differing, row_count, *sums, *labels, not old_labels)
+        )
+    return buckets
+
+
+def _counted(layout: ColumnLayout, facets: Sequence[Facet], rows: str) -> str:
+    """A query with a row for each value of each facet."""
+    labels, old_labels = [], []
+    for number, facet in enumerate(facets):
+        labels.append(f"when {number} then {_label(facet.column, f't{number}')}")
+        if facet.purpose == "transitions":
+            old_labels.append(f"when {number} then {_label(facet.column, f'old{number}')}")
+    old_label = f"cast(null as {layout.dialect.text_type})"
+    if old_labels:
+        old_label = f"case facet {' '.join(old_labels)} end"
+    wanted = ["1 = 1"]
+    for number, facet in enumerate(facets):
+        if facet.purpose == "transitions":
+            wanted.append(f"(facet <> {number} or changed{number} = 1)")
+    numbers = " union all ".join(f"select {number} as facet" for number in range(len(facets)))
+    return (
+        "select facet, label, old_label, greatest(sum(gained), sum(lost)) as differing, "
+        "greatest(sum(in_base), sum(in_head)) as row_count, "
+        "sum(base_term) as base_sum, sum(head_term) as head_sum\n"
+        "from (select facet, gained, lost, in_base, in_head, base_term, head_term, "
+        f"case facet {' '.join(labels)} end as label, {old_label} as old_label\n"
+        f"from ({rows}) as weighed cross join ({numbers}) as facets\n"
+        f"where {' and '.join(wanted)}) as repeated\ngroup by facet, label, old_label"
+    )
+
+
+def _paired_rows(
+    layout: ColumnLayout,
+    diff: Diff,
+    facets: Sequence[Facet],
+    measure: SharedColumn | None,
+    is_sample: bool,
+) -> str:
+    dialect = layout.dialect
+    is_added, is_removed = absences(layout)
+    changed = {column.name for column in diff.columns}
+    differs = rows_differ(layout, (column for column in layout.columns if column.name in changed))
+    terms = [_term(layout, measure, is_head) for is_head in (False, True)]
+    entries = _weights(f"case when {differs} then 1 else 0 end", "0", "1", "1", *terms)
+    for number, facet in enumerate(facets):
+        column = facet.column
+        old, text = (dialect.readable(*column.on_side(is_head)) for is_head in (False, True))
+        if facet.purpose == "transitions":
+            is_alike = column.values.alike(column.base, column.head)
+            entries.append(f"{old} as old{number}")
+            entries.append(
+                f"case when {is_added} or {is_removed} or {is_alike} then 0 else 1 end "
+                f"as changed{number}"
+            )
+        elif diff.rows.removed:
+            text = f"case when {is_removed} then {old} else {text} end"
+        entries.append(f"{text} as t{number}")
+    sql = f"select {', '.join(entries)}\nfrom {joined_tables(layout)}"
+    if is_sample:
+        parts = zip(*key_values(layout), strict=True)
+        lot = " + ".join(dialect.hash(f"coalesce({head}, {base})") for base, head in parts)
+        others = diff.rows.head + (diff.rows.removed or 0) - diff.rows.differing
+        steps = [max(1, math.ceil(rows / SAMPLE_ROWS)) for rows in (diff.rows.differing, others)]
+        sql += f"\nwhere mod({lot}, case when {differs} then {steps[0]} else {steps[1]} end) = 0"
+    return sql + dialect.fence
+
+
+def _whole_rows(layout: ColumnLayout, facets: Sequence[Facet], measure: SharedColumn | None) -> str:
+    """The rows that do not cancel, and then all the rows of each side."""
+    columns = tuple(facet.column for facet in facets)
+    nothing = _term(layout, None, is_head=True)
+    entries = _weights("added", "removed", "0", "0", nothing, nothing)
+    entries += [f"t{number}" for number in range(len(columns))]
+    selects = [
+        f"select {', '.join(entries)}\nfrom ({unmatched_rows(layout, columns)}) as unmatched\n"
+        "where added + removed > 0"
+    ]
+    base = _weights("0", "0", "1", "0", _term(layout, measure, is_head=False), nothing)
+    head = _weights("0", "0", "0", "1", nothing, _term(layout, measure, is_head=True))
+    for weights, table, is_head in ((base, layout.base, False), (head, layout.head, True)):
+        texts = [layout.dialect.readable(*column.on_side(is_head)) for column in columns]
+        selects.append(f"select {', '.join([*weights, *texts])}\nfrom {table}")
+    return "\nunion all\n".join(selects)
+
+
+def _weights(*values: str) -> list[str]:
+    names = ("gained", "lost", "in_base", "in_head", "base_term", "head_term")
+    return [f"{value} as {name}" for value, name in zip(values, names, strict=True)]
+
+
+def _term(layout: ColumnLayout, measure: SharedColumn | None, is_head: bool) -> str:
+    value = f"coalesce({measure.on_side(is_head)[0]}, 0)" if measure else "0"
+    return layout.dialect.double(value)
+
+
+def _label(column: SharedColumn, text: str) -> str:
+    if column.values.head.is_moment:
+        # Every dialect's text starts with the day, and so sorts as the days do.
+        return f"substring({text}, 1, 10)"
+    if has_categories(column):
+        return text
+    return f"case when {text} is not null then '' end"
+
+
+def _shown(layout: ColumnLayout, facets: Sequence[Facet], disclosure: Disclosure, name: str) -> str:
+    """The label if it may be shown, and else null."""
+    is_named = _is_among([facet.column.name in disclosure.columns for facet in facets])
+    conditions = [is_named]
+    if disclosure.literals:
+        literals = ", ".join(map(layout.dialect.literal, sorted(disclosure.literals)))
+        conditions.append(f"{name} in ({literals})")
+    is_sensitive = _is_among([facet.column.is_sensitive for facet in facets])
+    return f"case when not {is_sensitive} and ({' or '.join(conditions)}) then {name} end"
+
+
+def _is_among(chosen: Sequence[bool]) -> str:
+    numbers = [str(number) for number, is_chosen in enumerate(chosen) if is_chosen]
+    return f"(facet in ({', '.join(numbers)}))" if numbers else "(1 = 0)"

@@ -1,0 +1,62 @@
+"""Sees through a key that was dealt anew, as by `row_number` over ties or by another formula."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from ciguard.diff.comparison import compare
+from ciguard.diff.layout import lay_out
+from ciguard.diff.pair import Pair, Query
+from ciguard.model.diff import ColumnDiff, Diff, IgnoredColumn, NullCounts
+
+
+def see_through_key(pair: Pair, diff: Diff, query: Query) -> tuple[Pair, Diff]:
+    """Where the rows match far better without their key, give the pair and the diff without it.
+
+    The status stays, since a join that pairs the wrong rows looks the same.
+    """
+    key = diff.key
+    if key is None or not _may_be_dealt(pair, diff):
+        return pair, diff
+    keyless = _without(pair, key)
+    whole = compare(keyless, query).diff
+    if whole.status == "differs" and not _is_better(keyless, diff, whole, query):
+        return pair, diff
+    columns = (*(ColumnDiff(name, None, NullCounts(0, 0)) for name in key), *whole.columns)
+    return keyless, replace(diff, key=None, rows=whole.rows, columns=columns, dealt_key=key)
+
+
+def _may_be_dealt(pair: Pair, diff: Diff) -> bool:
+    rows = diff.rows
+    has_other_columns = len(lay_out(pair).columns) > len(diff.key or ())
+    if not has_other_columns or 2 * _mismatched(diff) <= min(rows.base or 0, rows.head):
+        return False
+    if rows.added or rows.removed:
+        return True
+    # A column whose sum or nulls moved has not merely gone to other rows.
+    return any(not item.sum_change and item.nulls.base == item.nulls.head for item in diff.columns)
+
+
+def _is_better(keyless: Pair, keyed: Diff, whole: Diff, query: Query) -> bool:
+    """Whether the key makes far more rows differ than do without it, or more columns."""
+    # One column with few values trades many of them by luck, whatever its change.
+    has_other_keys = keyed.rows.added and keyed.rows.removed
+    if len(keyed.columns) < 2 and not has_other_keys:
+        return False
+    if 2 * _mismatched(whole) < _mismatched(keyed):
+        return True
+    moved = {column.name for column in whole.columns}
+    steady = {column.name for column in lay_out(keyless).columns} - moved
+    seemed_to_change = has_other_keys or any(column.name in steady for column in keyed.columns)
+    if not (moved and len(steady) > len(moved) and seemed_to_change):
+        return False
+    return compare(_without(keyless, moved), query, with_totals=False).diff.status != "differs"
+
+
+def _mismatched(diff: Diff) -> int:
+    """The rows that differ, beyond those by which one side is longer."""
+    return (diff.rows.changed or 0) + min(diff.rows.added or 0, diff.rows.removed or 0)
+
+
+def _without(pair: Pair, names: Collection[str]) -> Pair:
+    ignored = [IgnoredColumn(name, "the rows are compared without it") for name in names]
+    return replace(pair, key=None, ignored=(*pair.ignored, *ignored))
