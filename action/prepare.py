@@ -17,6 +17,7 @@ from ciguard.model.report import Report, RunError
 from ciguard.model.settings import Options
 from ciguard.workspace.workspace import Workspace, open_workspace
 
+_FOR_BUILDS = ("--empty", "--no-diff", "--sample")
 FROM_A_FORK = (
     "A pull request from a fork has no credentials, so nothing was built here. "
     "It was checked from the receipts that `ciguard test` writes."
@@ -63,7 +64,9 @@ def describe_run(workspace: Workspace) -> job.Run:
         if workspace.settings.receipts == "committed":
             notices.append(FROM_A_FORK)
         # `verify` builds nothing and refuses these, which must not fail a fork's pull request.
-        extras = [argument for argument in extras if argument not in ("--empty", "--no-diff")]
+        if "--sample" in extras:
+            del extras[extras.index("--sample") : extras.index("--sample") + 2]
+        extras = [each for each in extras if each.partition("=")[0] not in _FOR_BUILDS]
     if command == "verify" and "--expect-same" in extras:
         raise CiguardError(
             "`expect-same` needs the warehouse, which `verify` and a fork's pull request lack.",

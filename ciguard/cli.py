@@ -3,6 +3,7 @@
 A command's module is imported only when it runs, since most of them are slow to import.
 """
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
@@ -12,9 +13,17 @@ import click
 from ciguard import __version__
 from ciguard.commands import Output
 from ciguard.main import INTERRUPTED, Command, Invocation, execute, usage_error
+from ciguard.model.wording import count
 from ciguard.reports import FORMATS
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def _window_length(text: str) -> str:
+    length = re.fullmatch(r"\s*([1-9]\d{0,2})\s*(hour|day|month|year)s?\s*", text.lower())
+    if length is None:
+        raise click.BadParameter("give up to 999 hours, days, months or years, as in '7 days'")
+    return count(int(length[1]), length[2])
 
 
 def _report_file(value: str) -> tuple[str, Path]:
@@ -65,6 +74,12 @@ _narrow = _together(
 )
 _state = click.option("--state", type=_PATH, help="The folder of production's manifest.json.")
 _empty = click.option("--empty", is_flag=True, help="Build without reading data (dbt 1.8+).")
+_sample = click.option(
+    "--sample",
+    type=_window_length,
+    metavar="WINDOW",
+    help="Read only the last '7 days', say, of each input with an event_time (dbt 1.10+).",
+)
 _no_diff = click.option("--no-diff", is_flag=True, help="Do not compare the data with the base's.")
 _expect_same = click.option(
     "--expect-same", is_flag=True, help="For a refactor: fail unless the data is identical."
@@ -92,8 +107,12 @@ def cli() -> None:
 
 
 def _refuse_contradictions(arguments: dict[str, Any]) -> None:
+    if arguments.get("sample") and arguments["empty"]:
+        raise click.UsageError("--sample reads some rows, and --empty none. Choose one.")
     if not arguments.get("expect_same"):
         return
+    if arguments.get("sample"):
+        raise click.UsageError("--expect-same needs all the rows, and --sample reads only some.")
     for name in ("no_diff", "all"):
         if arguments[name]:
             option = f"--{name.replace('_', '-')}"
@@ -116,7 +135,7 @@ def _command(name: str, *options: Decorator) -> Callable[[Command], Command]:
     return add
 
 
-@_command("check", _gate, _empty, _no_diff, _expect_same)
+@_command("check", _gate, _empty, _sample, _no_diff, _expect_same)
 def _check(invocation: Invocation) -> Output:
     """Build, test, lint and review what changed, in a sandbox."""
     from ciguard.commands.check import run

@@ -16,7 +16,8 @@ from ciguard.dbt.core.events import Listener, account_for_all
 from ciguard.dbt.core.invocation import started_at
 from ciguard.dbt.core.parser import Parsed
 from ciguard.dbt.core.runner import Runner, compile_node, template_renderer, working_in
-from ciguard.dbt.core.subqueries import subqueries_named
+from ciguard.dbt.core.sampling import in_window, sample_argument, window_pattern
+from ciguard.dbt.core.subqueries import NO_ROWS, subqueries_named
 from ciguard.dbt.core.table_catalogs import leave_catalog, outside_catalog
 from ciguard.guard.overlay.sequences import copy_sequence
 from ciguard.guard.search_path import can_search_sandbox
@@ -195,6 +196,11 @@ class DbtSide:
         table = str(self._gateway.running.relation(relation))
         return self._gateway.all_rows(self.project.nodes[node_id], table)
 
+    def sampled(self, node_id: str) -> str:
+        length, config = self._runner.options.sample or "", self.project.nodes[node_id].config
+        condition = in_window(self._gateway.adapter, length, config["event_time"])
+        return f"{self.spelled(node_id)} as sampled where {condition}"
+
     def run_jobs(self, jobs: Mapping[str, Job[Answer]]) -> dict[str, Answer | RenderError]:
         def explain(node_id: str, error: Exception, sql: str) -> str:
             self._runner.show_if_verbose(str(error))
@@ -288,9 +294,14 @@ class DbtSide:
     def _invoke(self, command: str, manifest: Any, listener: Listener) -> Any:
         arguments = [command, "--select", f"tag:{subset.TAG}"]
         naming: AbstractContextManager[None] = nullcontext()
-        if command == "build" and self._runner.options.empty:
+        options, adapter = self._runner.options, self._gateway.adapter
+        if command == "build" and options.empty:
             arguments.append("--empty")
-            naming = subqueries_named(type(self._gateway.adapter.connections))
+            naming = subqueries_named(type(adapter.connections), NO_ROWS)
+        elif command == "build" and options.sample:
+            arguments += ["--sample", sample_argument(options.sample)]
+            pattern = window_pattern(adapter, options.sample)
+            naming = subqueries_named(type(adapter.connections), pattern)
         pinning = self._pinned() if command == "build" else nullcontext()
         with self._overlaid(), naming, pinning:
             return self._runner.invoke(

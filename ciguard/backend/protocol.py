@@ -123,6 +123,9 @@ class Side(Protocol):
         Raises RenderError.
         """
 
+    def sampled(self, node_id: str) -> str:
+        """As `spelled`, but only the rows in the window of --sample."""
+
     def run_jobs(self, jobs: Mapping[str, Job[Answer]]) -> dict[str, Answer | RenderError]:
         """Run a job for each of these nodes, on as many threads as dbt has."""
 

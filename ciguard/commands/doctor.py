@@ -195,5 +195,9 @@ def _try_creating_a_schema(warehouse: Warehouse, workspace: Workspace) -> None:
     sandbox = Sandbox.for_one_run(owner_id(workspace.repository.user()))
     schema = sandbox.schema("doctor")
     with claim(warehouse, sandbox):
-        warehouse.create_schema(schema)
+        try:
+            warehouse.create_schema(schema)
+        except CiguardError as error:
+            error.fix = f"ciguard cannot work without that right. {warehouse.schema_grant()}"
+            raise
         warehouse.drop_schema(schema)

@@ -100,6 +100,8 @@ class Facts:
     base_columns: dict[str, Columns] = field(default_factory=dict)
     diffs: dict[str, Diff] = field(default_factory=dict)
     likeness: dict[str, Likeness] = field(default_factory=dict)
+    # Under --sample, the inputs of which only a window was read.
+    sampled: set[str] = field(default_factory=set)
     # The nodes that needed no build. One that a child needed has been built as any parent is.
     spared: set[str] = field(default_factory=set)
     # How many rows each test found that fails on the base too, and has no new failing row.

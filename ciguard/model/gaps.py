@@ -71,6 +71,9 @@ class Why(Enum):
         "batches",
         "only the last batches of {names} were built, which may explain it",
     )
+    SAMPLE_MAY_EXPLAIN = "sample", "only a sample of {names} was read, which may explain it"
+    OUTSIDE_SAMPLE = "data", "only the last {count} of {names} were read"
+    EMPTY_SAMPLE = "sample", "{name} has no rows in the window"
     MAY_BE_WORSE = (
         "worsening",
         "it fails on main too, and its rows do not show whether it has got worse",
@@ -162,6 +165,7 @@ class Why(Enum):
     ATTEMPT_FAILED = "data", "{attempt} {name} failed[: {error}]"
     ABSOLUTE_PATH = "data", "it names a file by its absolute path, where the head's is"
     WAS_EPHEMERAL = "data", "it was ephemeral, and would read the head's files or functions"
+    EPHEMERAL_UNSAMPLED = "data", "it was ephemeral, so its old rows cannot be sampled"
     SQL_UNREADABLE = "data", "its SQL could not be read[: {error}]"
     COUNT_FAILED = "data", "its rows could not be counted[: {error}]"
     COMPARISON_FAILED = "data", "the comparison failed[: {error}]"

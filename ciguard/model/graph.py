@@ -88,6 +88,15 @@ def table_parents(project: Project, node: Node) -> list[str]:
     return sorted(parent for parent in parents if not project.nodes[parent].is_ephemeral)
 
 
+def sampled_inputs(project: Project, node: Node) -> list[str]:
+    """The parents of which dbt's sample mode gives a node, and the SQL inlined in it, a window."""
+    if node.kind not in ("model", "snapshot"):
+        return []
+    parts = (node, *inlined_parents(project, node))
+    parents = {parent for part in parts for parent in part.parents}
+    return sorted(parent for parent in parents if project.nodes[parent].config.get("event_time"))
+
+
 def blockers(project: Project, results: Mapping[str, str]) -> dict[str, str]:
     """For each node that `dbt build` would skip: the node or the test at the root of that."""
     children = project.children.__getitem__

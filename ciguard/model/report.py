@@ -185,6 +185,8 @@ class Report:
     base: str | None = None
     base_commit: str | None = None
     target: str | None = None
+    # With --sample, the length of the window, such as `7 days`, unless no input has one.
+    sample: str | None = None
     # Parents come before their children.
     nodes: tuple[NodeReport, ...] = ()
     # Root causes come first.

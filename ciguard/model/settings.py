@@ -100,6 +100,8 @@ class Options:
     exclude: tuple[str, ...] = ()
     depth: int | None = None
     empty: bool = False
+    # The length of the window, as dbt takes it: `7 days`.
+    sample: str | None = None
     no_diff: bool = False
     expect_same: bool = False
     staged: bool = False
@@ -113,4 +115,6 @@ def compares_data(settings: Settings, options: Options) -> bool:
 def may_spare(settings: Settings, options: Options) -> bool:
     """Whether a run may leave unbuilt what follows an identical result."""
     asks_for_all = options.all or options.models or settings.enforce == "all"
-    return compares_data(settings, options) and not (options.empty or asks_for_all)
+    return compares_data(settings, options) and not (
+        options.empty or options.sample or asks_for_all
+    )

@@ -53,6 +53,9 @@ class Traits:
     checks_views_for_clocks: bool = True
     bills_by_the_byte: bool = False
 
+    # What lets a role create schemas. It may name the target's `database`, `user` and `role`.
+    schema_grant: str = "Let the target's role create schemas in {database}."
+
     # Whether dbt drops the old version of a view or a table with all that is built on it.
     drops_cascade: bool = False
     # Whether the adapter compares a materialized view's query itself.

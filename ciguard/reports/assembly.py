@@ -110,6 +110,7 @@ def make_report(
         ),
         column_changes=tuple(verdict.column_changes),
         nodes=tuple(_with_code_digests(report.nodes, change, diffs)),
+        sample=workspace.options.sample if facts.sampled else None,
         diffs=tuple(diffs),
         diff_cost=next(iter(facts.diff_costs), None),
         deploy=after_the_merge(change, facts),

@@ -89,6 +89,8 @@ class _Page:
             title += f" in {code(report.directory)}"
         icon = "📋" if summary.is_plan(report) else _ICONS[report.status]
         yield f"### {icon} {title}: {summary.headline(report)}"
+        if report.sample:
+            yield f"**{text(summary.sample(report))}**"
         if report.error:
             yield _explained(Explanation([report.error.message], report.error.fix))
 

@@ -80,6 +80,13 @@ def is_plan(report: Report) -> bool:
     return report.command == "plan" and report.status == "pass"
 
 
+def sample(report: Report) -> str:
+    """The warning with which the report of a sample opens. Any other report has none."""
+    if not report.sample:
+        return ""
+    return f"This is a sample: the last {report.sample} of each input that has an `event_time`."
+
+
 def headline(report: Report) -> str:
     """Give the verdict with its counts, as in `Failed: 2 errors, 1 warning`."""
     parts = []

@@ -44,6 +44,7 @@ def layout(report: Report, width: int | None = None) -> list[Text]:
 
 
 def _blocks(report: Report, width: int | None) -> Iterator[list[Text]]:
+    yield list(paragraph(summary.sample(report), width, "", "bold yellow"))
     if report.command == "plan":
         yield from plan_tree.sections(report)
     parts = outline(report)

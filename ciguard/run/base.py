@@ -57,6 +57,8 @@ def build_base_rows(state: RunState, base_ids: Mapping[str, str]) -> dict[str, G
             problems[node_id] = Why.NO_BASE_COLUMNS.gap()
         elif not old.is_ephemeral:
             base.side.read_at(base_id, base.side.sandbox_place(base_id))
+        elif state.options.sample:
+            problems[node_id] = Why.EPHEMERAL_UNSAMPLED.gap()
         elif base.form == "stored":
             problems[node_id] = Why.WAS_EPHEMERAL.gap()
     return problems

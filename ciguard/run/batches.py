@@ -1,11 +1,11 @@
-"""Which failures of data tests may come from building only a microbatch model's last batches."""
+"""Which failures of data tests may come from a window of rows: a few batches, or a sample."""
 
 import re
 from collections.abc import Set
 
 from ciguard.jinja.text import blanked
 from ciguard.model.gaps import Gap, Why
-from ciguard.model.graph import reachable, with_ancestors
+from ciguard.model.graph import reachable, sampled_inputs, with_ancestors
 from ciguard.model.project import Node, Project
 from ciguard.model.wording import listing
 from ciguard.selection.analysis import Analyzer
@@ -29,14 +29,21 @@ _AGGREGATES = re.compile(r"\b(?:count\w*|sum|avg|min|max|median|\w+_agg|listagg)
 _EXCLUDES = re.compile(r"\bnot\s+(?:exists|in\s*\(\s*select)\b|\b(?:except|minus|anti|limit)\b")
 
 
-def window_may_explain(project: Project, test: Node, built_here: Set[str]) -> Gap | None:
-    """Why a data test's failure may be due to the missing batches, or None if it cannot be.
+def window_may_explain(
+    project: Project, test: Node, built_here: Set[str], is_sample: bool = False
+) -> Gap | None:
+    """Why a data test's failure may be due to the missing rows, or None if it cannot be.
 
     `built_here` has the nodes that are read in the sandbox.
     """
     if test.kind != "test" or test.test is None:
         return None
-    partial = _partial_ancestors(project, test, built_here)
+    read = _read_here(project, test, built_here)
+    batched = {node_id for node_id in read if project.nodes[node_id].is_microbatch}
+    sampling = set()
+    if is_sample:
+        sampling = {key for key in read if sampled_inputs(project, project.nodes[key])}
+    partial = reachable(batched | sampling, lambda key: read.intersection(project.children[key]))
     if not partial:
         return None
     kind = (test.test.generic or "").rpartition(".")[2]
@@ -52,15 +59,20 @@ def window_may_explain(project: Project, test: Node, built_here: Set[str]) -> Ga
     if _ROW_BY_ROW.fullmatch(kind) and not looks_up_rows:
         on_the_way = partial & with_ancestors(project, subjects)
         readers = [key for key in on_the_way if partial.intersection(project.nodes[key].parents)]
+        readers += on_the_way & sampling
         only_nulls = kind in _NOT_NULL
         if not any(_may_alter_rows(project, project.nodes[key], only_nulls) for key in readers):
             return None
-    models = [project.nodes[key].name for key in partial if project.nodes[key].is_microbatch]
+    if sampling:
+        inputs = {each for key in sampling for each in sampled_inputs(project, project.nodes[key])}
+        names = {project.nodes[key].name for key in inputs}
+        return Why.SAMPLE_MAY_EXPLAIN.gap(test.id, names=listing(names))
+    models = [project.nodes[key].name for key in batched]
     return Why.BATCHES_MAY_EXPLAIN.gap(test.id, names=listing(models))
 
 
-def _partial_ancestors(project: Project, test: Node, built_here: Set[str]) -> set[str]:
-    """The microbatch models that the test reads in the sandbox, and the nodes on the way."""
+def _read_here(project: Project, test: Node, built_here: Set[str]) -> set[str]:
+    """All that the test reads in the sandbox, directly or not."""
 
     def parents_here(node_id: str) -> list[str]:
         found = []
@@ -70,9 +82,7 @@ def _partial_ancestors(project: Project, test: Node, built_here: Set[str]) -> se
                 found.append(parent_id)
         return found
 
-    read = reachable(parents_here(test.id), parents_here)
-    windowed = [node_id for node_id in read if project.nodes[node_id].is_microbatch]
-    return reachable(windowed, lambda node_id: read.intersection(project.children[node_id]))
+    return reachable(parents_here(test.id), parents_here)
 
 
 def _may_alter_rows(project: Project, node: Node, only_nulls: bool) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Set
 from dataclasses import dataclass, field
 
+from ciguard.model.errors import CiguardError
 from ciguard.model.gaps import Why
 from ciguard.model.graph import ancestors_first
 from ciguard.model.report import Result
@@ -13,6 +14,7 @@ from ciguard.run.old_failures import judge_failed_tests
 from ciguard.run.placement import kept_copy, place_for_head
 from ciguard.run.production import ASSUMED_CURRENT
 from ciguard.run.results import excuse_failures_without_rows, record, skip_data_tests
+from ciguard.run.sampling import list_sample
 from ciguard.run.state import RunState
 
 
@@ -34,6 +36,8 @@ def build(state: RunState, ids: Collection[str], passed_before: Collection[str] 
     Those that `passed_before` are built only if the kept sandbox no longer has them.
     """
     facts = state.facts
+    if state.options.sample and state.change.head.dbt_version < (1, 10):
+        raise CiguardError("--sample needs dbt 1.10 or later.", "Leave it out, or upgrade dbt.")
     if state.options.empty:
         skip_data_tests(state, ids)
     pending = {node_id for node_id in ids if node_id not in facts.results}
@@ -62,6 +66,7 @@ def build(state: RunState, ids: Collection[str], passed_before: Collection[str] 
     compare_put_off(state)
     _run_unit_tests(state, unit_tests)
     excuse_failures_without_rows(state, ids)
+    list_sample(state)
     _note_production(state)
 
 

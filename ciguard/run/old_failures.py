@@ -59,7 +59,7 @@ def judge_failed_tests(state: RunState, run: Run) -> None:
     in_sandbox = {node_id for node_id in project.nodes if _is_in_sandbox(state, node_id)}
     unexplained = []
     for test in failed:
-        if gap := window_may_explain(project, test, in_sandbox):
+        if gap := window_may_explain(project, test, in_sandbox, bool(state.options.sample)):
             facts.results[test.id] = "skipped"
             facts.unchecked.append(gap)
         else:

@@ -80,7 +80,9 @@ def _conclude(state: RunState, head: Side, observed: Observed, may_be_exact: boo
     state.facts.diffs[node.id] = diff
     # Only its children would show what other hooks make, or a name in another letter case.
     is_reconfigured = node.id in state.plan.reconfigured
-    if diff.status != "identical" or is_reconfigured or _names(pair.base) != _names(pair.head):
+    # The rows outside a sample may differ all the same.
+    is_proven = diff.status == "identical" and not state.options.sample
+    if not is_proven or is_reconfigured or _names(pair.base) != _names(pair.head):
         state.settle(node.id, "different")
     else:
         state.settle(node.id, "exact" if observed.comparison.is_exact else "close")

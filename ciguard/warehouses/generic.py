@@ -14,6 +14,7 @@ from ciguard.model.facts import BuiltColumn, Columns
 from ciguard.model.profile import Profile
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import Sandbox
+from ciguard.model.traits import traits_of
 from ciguard.warehouses.access import Access
 from ciguard.warehouses.gateway import Gateway
 from ciguard.warehouses.protocol import BindingView
@@ -56,6 +57,14 @@ class GenericWarehouse:
                 relation = self.dbt_relation(Relation(self.database, "", ""))
                 quoted_database = str(relation.include(schema=False, identifier=False))
             return list(self.adapter.list_schemas(quoted_database))
+
+    def schema_grant(self) -> str:
+        settings = {}
+        for name in ("user", "role"):
+            settings[name] = getattr(self.gateway.credentials, name, None) or f"YOUR_{name.upper()}"
+        return traits_of(self.adapter.type()).schema_grant.format(
+            database=self.database, **settings
+        )
 
     def create_schema(self, schema: str) -> None:
         with self.gateway.housekeeping("create its sandbox"):

@@ -37,6 +37,9 @@ class Warehouse(Protocol):
     def schemas(self) -> list[str]:
         """List the target database's schemas. Only its sandboxes are sure to be among them."""
 
+    def schema_grant(self) -> str:
+        """What would let the target's role create schemas."""
+
     def create_schema(self, schema: str) -> None: ...
 
     def drop_schema(self, schema: str) -> None: ...

@@ -45,7 +45,7 @@ def test_duckdb_works_and_shares_its_file_with_production(repo):
     [
         ("powerful", 0, ("ok", "ok", "warning"), "can also write to: analytics."),
         ("confined", 0, ("ok", "ok", "ok"), "only its own schemas"),
-        ("reader", 2, ("ok", "FAILED", "ok"), "permission denied"),
+        ("reader", 2, ("ok", "FAILED", "ok"), 'grant create on database "shop" to "reporter";'),
         ("locked_out", 2, ("FAILED", "-", "-"), "password authentication failed"),
     ],
 )

@@ -1,4 +1,4 @@
-"""With `--empty`, dbt puts a subquery in each table's place. This gives it the table's name."""
+"""Under --empty and --sample, dbt puts a subquery in a table's place. This gives it the name."""
 
 import re
 from collections.abc import Iterator
@@ -9,9 +9,8 @@ from ciguard.dbt.core import patches
 from ciguard.model.dialects import sqlglot_dialect
 from ciguard.sql.lexer import tokens_of
 
-_SUBQUERY = re.compile(
-    r"(\(select \* from ([^()\n]+) where false limit 0\))(?: _dbt_limit_subq\w*)?"
-)
+NO_ROWS = "false limit 0"
+_SUBQUERY = r"(\(select \* from ([^()\n]+) where {}\))(?: _dbt_(?:limit|et_filter)_subq\w*)?"
 _TABLE_NAME = re.compile(r'(?:"[^"]+"|`[^`]+`|\w+)$')
 _NAME_START = re.compile(r'[\w"`\[]')
 _NO_ALIAS = """
@@ -22,17 +21,20 @@ _NO_ALIAS = """
 
 
 @contextmanager
-def subqueries_named(manager: Any) -> Iterator[None]:
-    """Name the subqueries in what dbt compiles, and in all that this connection manager sends."""
+def subqueries_named(manager: Any, condition: str) -> Iterator[None]:
+    """Name the subqueries in what dbt compiles, and in all that this connection manager sends.
+
+    `condition` is the pattern of what follows their `where`.
+    """
 
     def compile_and_name(compile_code: Any, *arguments: Any, **keywords: Any) -> Any:
         node = compile_code(*arguments, **keywords)
         if node.language == "sql" and node.compiled_code:
-            node.compiled_code = name_subqueries(node.compiled_code, manager.TYPE)
+            node.compiled_code = name_subqueries(node.compiled_code, manager.TYPE, condition)
         return node
 
     def name_and_execute(execute: Any, connections: Any, sql: str, *more: Any, **named: Any) -> Any:
-        return execute(connections, name_subqueries(sql, manager.TYPE), *more, **named)
+        return execute(connections, name_subqueries(sql, manager.TYPE, condition), *more, **named)
 
     with (
         patches.COMPILE_CODE.around(compile_and_name),
@@ -41,7 +43,7 @@ def subqueries_named(manager: Any) -> Iterator[None]:
         yield
 
 
-def name_subqueries(sql: str, adapter: str) -> str:
+def name_subqueries(sql: str, adapter: str, condition: str = NO_ROWS) -> str:
     """Give each of dbt's subqueries its table's name, unless the SQL gives it an alias."""
 
     def named(match: re.Match[str]) -> str:
@@ -51,7 +53,7 @@ def name_subqueries(sql: str, adapter: str) -> str:
             return subquery
         return f"{subquery} {name[0]}"
 
-    return _SUBQUERY.sub(named, sql)
+    return re.sub(_SUBQUERY.format(condition), named, sql)
 
 
 def _alias_follows(sql: str, position: int, adapter: str) -> bool:

@@ -52,4 +52,5 @@ TRAITS = Traits(
     clocks=_CLOCKS,
     names_columns_by_text=False,
     error_quotes=_error_quotes,
+    schema_grant="Give the target's account `roles/bigquery.user` on the project {database}.",
 )

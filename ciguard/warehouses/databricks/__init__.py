@@ -48,4 +48,6 @@ TRAITS = replace(
         "getdate()": SPARK.clocks["now()"],
         "curdate()": SPARK.clocks["current_date"],
     },
+    schema_grant="Have an administrator run: "
+    "grant use catalog, create schema on catalog `{database}` to `{user}`;",
 )

@@ -60,4 +60,5 @@ TRAITS = Traits(
     columns_hide_clocks=False,
     names_columns_by_text=False,
     error_quotes=error_quotes,
+    schema_grant='Have an administrator run: grant create on database "{database}" to "{user}";',
 )

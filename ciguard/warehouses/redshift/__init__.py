@@ -21,4 +21,5 @@ TRAITS = Traits(
     },
     columns_hide_clocks=False,
     error_quotes=error_quotes,
+    schema_grant='Have an administrator run: grant create on database "{database}" to "{user}";',
 )

@@ -60,4 +60,6 @@ TRAITS = Traits(
     clocks=_CLOCKS,
     columns_hide_clocks=False,
     error_quotes=_error_quotes,
+    schema_grant="Have an administrator run: "
+    "grant create schema on database {database} to role {role};",
 )
