@@ -63,6 +63,15 @@ class DbtConnection:
     def rationed(self, seconds: float, message: str) -> AbstractContextManager[None]:
         return self._gateway.rationed(seconds, message)
 
+    @contextmanager
+    def hooks_guarded(self) -> Iterator[None]:
+        guard = self._gateway.guard
+        before, guard.run_all_hooks = guard.run_all_hooks, False
+        try:
+            yield
+        finally:
+            guard.run_all_hooks = before
+
     def rationed_bytes(self) -> int | None:
         return self._gateway.rationed_bytes()
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 
 from ciguard.backend.forms import ColumnViews, give_form
@@ -213,14 +214,23 @@ class DbtSide:
     def one_connection(self) -> AbstractContextManager[None]:
         return self._gateway.connected()
 
-    def fork(self, scratch: Schemas, area: str) -> "DbtSide":
+    def fork(self, scratch: Schemas, area: str, days_later: int = 0) -> "DbtSide":
         fork = DbtSide(self._parsed, self._runner, self._gateway, self._warehouse, scratch, area)
         fork.folder = self.folder
         fork.column_views = self.column_views
-        fork._pinning = Pinning(self.project, self._pinning.instant, fork._column_names)
+        instant = self._pinning.instant + timedelta(days=days_later)
+        fork._pinning = Pinning(self.project, instant, fork._column_names)
         fork._read_as(self)
         fork.overlay.inherit(self.overlay)
         return fork
+
+    def made_by_hooks(self) -> set[str]:
+        return {made.real.identifier for made in self.overlay.made.values()}
+
+    def start_over(self, after: Side | None) -> None:
+        self.overlay.made = dict(after.overlay.made) if isinstance(after, DbtSide) else {}
+        self.overlay.inherited.clear()
+        self.add_hooks(with_end=False)
 
     def absorb(self, fork: Side) -> None:
         assert isinstance(fork, DbtSide)

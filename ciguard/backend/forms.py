@@ -16,6 +16,13 @@ def give_form(dbt_node: Any, node: Node, form: Form, as_view: bool) -> None:
         dbt_node.config.materialized = "table"
     if form == "unenforced" and node.kind == "model":
         dbt_node.contract.enforced = dbt_node.config.contract.enforced = False
+    is_query = node.language == "sql" and node.materialized in ("table", "view", "incremental")
+    if form in ("empty", "refreshed") and is_query:
+        # Unlike dbt's `--empty`, this leaves the parents as they are for templates and hooks.
+        query = f"(\n{dbt_node.raw_code}\n) as ciguard_rows"
+        dbt_node.raw_code = f"select * from {query} where 1 = 0 limit 0"
+    if form == "refreshed":
+        dbt_node.config.full_refresh = True
     if as_view:
         dbt_node.config.materialized = "view"
         dbt_node.config.post_hook = []

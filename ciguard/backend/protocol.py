@@ -22,7 +22,9 @@ from ciguard.warehouses.protocol import Warehouse
 #   stored      as `real`, but a view as a table, so that it is evaluated on its own side
 #   columns     as a view, where that has the same columns
 #   unenforced  as `columns`, and without its contract, so it may have columns that its YAML lacks
-Form = Literal["real", "stored", "columns", "unenforced"]
+#   empty       as `real`, but a SQL model without rows
+#   refreshed   as `empty`, in a full refresh
+Form = Literal["real", "stored", "columns", "unenforced", "empty", "refreshed"]
 Answer = TypeVar("Answer")
 # Some work that is given a function which sends a query and returns its rows.
 Job = Callable[[Callable[[str], Sequence[Sequence[Any]]]], Answer]
@@ -132,8 +134,14 @@ class Side(Protocol):
     def one_connection(self) -> AbstractContextManager[None]:
         """Lets all the reads in the block share a connection."""
 
-    def fork(self, scratch: Schemas, area: str) -> "Side":
+    def fork(self, scratch: Schemas, area: str, days_later: int = 0) -> "Side":
         """A side that reads all where this one does, and builds in an area of its own."""
+
+    def made_by_hooks(self) -> set[str]:
+        """The names of what hooks have defined in the sandbox."""
+
+    def start_over(self, after: "Side | None") -> None:
+        """Have its next run begin with `on-run-start`, and find only what that side has made."""
 
     def absorb(self, fork: "Side") -> None:
         """Read what a fork has built where the fork has it."""
@@ -152,6 +160,9 @@ class Connection(Protocol):
 
     def rationed(self, seconds: float, message: str) -> AbstractContextManager[None]:
         """For work that a verdict can do without. It gets a share of the budget, and this long."""
+
+    def hooks_guarded(self) -> AbstractContextManager[None]:
+        """In this block, not even `hooks: all` lets a hook reach outside the sandbox."""
 
     def rationed_bytes(self) -> int | None:
         """What all such work has billed, where the warehouse bills by the byte."""

@@ -213,6 +213,20 @@ class Why(Enum):
     NO_BASE_RERUN = "incremental", "the base's own second run is unknown[, as {obstacle}]"
     READER_REFUSED = "incremental", "{name} was not run on its result[: it {what}]"
     RERUN_FAILS = "incremental", "its second run fails, so its new tests saw only its first"
+    RERUN_NOT_COMPARED = (
+        "incremental",
+        "whether another run changes its rows is not known[, as {obstacle}]",
+    )
+    FRESH_BUILDS_DIFFER = (
+        "incremental",
+        "two fresh builds of it differ too, perhaps by chance or because a source is being loaded",
+    )
+    REFRESH_NOT_TRIED = "incremental", "its full refresh was not tried[, as {obstacle}]"
+    CONSTRAINTS_UNREAD = (
+        "incremental",
+        "its constraints changed, and ciguard cannot read a table's on {adapter}",
+    )
+    NO_OLD_HOOKS = "hook", "main's on-run-start fails, so the new one was not run after it"
     OLD_MEANING = "deploy", "its data was not compared, so its old rows may keep an old meaning"
 
     # What a rule could not tell.

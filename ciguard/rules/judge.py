@@ -215,6 +215,9 @@ class _Triage:
         """Takes in a finding of the run itself, and gives it its line and its severity."""
         rule = RULES[failure.rule]
         node = self.head.nodes.get(failure.node or "")
+        if rule.name == "rerun-changes-rows" and (meant := Waivers(node).find(rule.name, None)):
+            self.verdict.waivers.append(meant)
+            return
         # A waiver promises a step in production, so it excuses only what such a step cures.
         if node and failure.cure:
             waiver = self._fresh_waiver(rule, node, failure.column)

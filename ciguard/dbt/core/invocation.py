@@ -61,6 +61,9 @@ def at_instant(
     `pin` rewrites some SQL of a node's, and `is_pinned` says whether the node's query is to be
     rewritten. `note_reader` learns of each node whose template asks Jinja for the time.
     """
+    later = {}
+    if instant > started_at():
+        later = {"run_started_at": instant, "invocation_id": str(uuid4())}
 
     def render(
         compile_code: Any, compiler: Any, node: Any, manifest: Any, extra: Any = None
@@ -75,7 +78,7 @@ def at_instant(
         token = _RENDERING.set(node.unique_id)
         try:
             return compile_code(
-                compiler, node, manifest, {**(extra or {}), "modules": _modules(now)}
+                compiler, node, manifest, {**(extra or {}), **later, "modules": _modules(now)}
             )
         finally:
             _RENDERING.reset(token)
