@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import job
@@ -35,7 +36,7 @@ def main() -> None:
         print(annotation)
     job.append("GITHUB_STEP_SUMMARY", markdown.render(report, markdown.SUMMARY_LIMIT, links()))
     if request and job.get_input("comment").lower() == "true":
-        comment(report, request["number"])
+        comment(report, request["number"], request["head"]["sha"])
 
 
 def read_report(run: job.Run | None) -> Report:
@@ -97,11 +98,11 @@ def links() -> markdown.Links:
     )
 
 
-def comment(report: Report, number: int) -> None:
+def comment(report: Report, number: int, tip: str) -> None:
     api_url, repository = os.environ["GITHUB_API_URL"], os.environ["GITHUB_REPOSITORY"]
     request = PullRequest(api_url, repository, number, job.get_input("token"))
     try:
-        request.comment(marker(report.directory), markdown.render(report, links=links()))
+        request.comment(marker(report.directory), partial(markdown.comment, report, links(), tip))
     except CommentError as error:
         print(command("notice", f"No comment was posted: {error}. See the job summary instead."))
 

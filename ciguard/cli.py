@@ -81,8 +81,17 @@ _sample = click.option(
     help="Read only the last '7 days', say, of each input with an event_time (dbt 1.10+).",
 )
 _no_diff = click.option("--no-diff", is_flag=True, help="Do not compare the data with the base's.")
-_expect_same = click.option(
-    "--expect-same", is_flag=True, help="For a refactor: fail unless the data is identical."
+_expect_same = _together(
+    click.option(
+        "--expect-same", is_flag=True, help="For a refactor: fail unless the data is identical."
+    ),
+    click.option(
+        "--except",
+        "excepted",
+        multiple=True,
+        metavar="SELECTOR",
+        help="With --expect-same: these models, or this model.column, may differ.",
+    ),
 )
 _staged = click.option("--staged", is_flag=True, help="Judge what is staged for the next commit.")
 _reports = _together(
@@ -110,6 +119,8 @@ def _refuse_contradictions(arguments: dict[str, Any]) -> None:
     if arguments.get("sample") and arguments["empty"]:
         raise click.UsageError("--sample reads some rows, and --empty none. Choose one.")
     if not arguments.get("expect_same"):
+        if arguments.get("excepted"):
+            raise click.UsageError("--except goes with --expect-same. Did you mean --exclude?")
         return
     if arguments.get("sample"):
         raise click.UsageError("--expect-same needs all the rows, and --sample reads only some.")

@@ -20,16 +20,18 @@ from ciguard.receipts.verification import missing_receipts
 from ciguard.receipts.workspace_receipts import WorkspaceReceipts
 from ciguard.redaction.pivots import Pivots
 from ciguard.reports.assembly import make_report
-from ciguard.rules.built_in.data import data_changed
+from ciguard.rules.built_in.data import data_changed, proved_same
 from ciguard.rules.built_in.sql_text import lint_rule
 from ciguard.rules.inspection import to_inspect_if_spared
 from ciguard.rules.scope import applies
 from ciguard.run.base import read_base_columns
 from ciguard.run.columns import inspect, read_columns, read_parents_columns
 from ciguard.run.explaining import explain
+from ciguard.run.intended import compare_other_columns
 from ciguard.run.opening import open_run
 from ciguard.run.reader import open_reader
 from ciguard.run.state import RunState
+from ciguard.selection.narrowing import with_exceptions
 from ciguard.selection.planner import make_plan
 from ciguard.workspace.workspace import Workspace
 
@@ -50,7 +52,7 @@ def find_change(backend: Backend, workspace: Workspace) -> Change:
         depth=options.depth,
         without_base=Because.ALL_GIVEN if options.all else Because.NO_BASE,
     )
-    return Change(head, base, plan)
+    return with_exceptions(Change(head, base, plan), options.excepted, backend.select)
 
 
 @dataclass
@@ -113,6 +115,7 @@ class Gate:
         sensitive, so the differences are explained only now.
         """
         change, facts, settings = self.change, self.facts, self.workspace.settings
+        compare_other_columns(state)
         read_columns(state, built)
         to_inspect = set(unbuilt)
         if facts.spared:
@@ -132,6 +135,7 @@ class Gate:
     def expect_same(self) -> None:
         if self.workspace.options.expect_same:
             self.facts.failures += data_changed(self.change, self.facts)
+            self.facts.proved_same = proved_same(self.change, self.facts)
 
     def report(self, command: str) -> Report:
         """The rules' verdict on what is known."""

@@ -104,6 +104,10 @@ class Facts:
     sampled: set[str] = field(default_factory=set)
     # The nodes that needed no build. One that a child needed has been built as any parent is.
     spared: set[str] = field(default_factory=set)
+    # The nodes that are identical in all the columns that `--except` does not name.
+    otherwise_same: set[str] = field(default_factory=set)
+    # The nodes that `--expect-same` has shown to be the same. They answer for no old debt.
+    proved_same: set[str] = field(default_factory=set)
     # How many rows each test found that fails on the base too, and has no new failing row.
     old_failures: dict[str, int] = field(default_factory=dict)
     # There is at most one, which covers the whole run.

@@ -40,6 +40,9 @@ class Plan:
     prepares_differently: bool = False
     # The nodes that the command line names.
     named: frozenset[str] = frozenset()
+    # What `--except` lets differ: nodes of either side, and each node's columns in lower case.
+    excepted: frozenset[str] = frozenset()
+    excepted_columns: Mapping[str, Set[str]] = field(default_factory=dict)
     # Affected nodes that model names, --exclude or --depth kept out of `nodes`.
     left_out: frozenset[str] = frozenset()
     # The planned nodes and their ancestors that may read rows while they compile, on either side.

@@ -104,6 +104,7 @@ class Options:
     sample: str | None = None
     no_diff: bool = False
     expect_same: bool = False
+    excepted: tuple[str, ...] = ()
     staged: bool = False
     verbose: bool = False
 

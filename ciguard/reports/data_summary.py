@@ -7,7 +7,8 @@ from ciguard.model.diff import ColumnDiff, Diff, Group, RowCounts
 from ciguard.model.report import ExposureReport, Report
 from ciguard.model.wording import count, joined, some
 from ciguard.reports import summary
-from ciguard.reports.escaping import one_line, shorten
+from ciguard.reports.causes import Start, causes
+from ciguard.reports.escaping import LONGEST, one_line, shorten
 from ciguard.reports.grouping import by_text
 from ciguard.reports.names import Names
 from ciguard.reports.summary import is_test
@@ -126,39 +127,84 @@ def exposures_reading_differences(report: Report) -> list[ExposureReport]:
     return [exposure for exposure in report.exposures if different.intersection(exposure.parents)]
 
 
-def differences(report: Report) -> list[str]:
-    """Say how each node that is not identical differs. Those with other rows come first.
-
-    Among them, the nearest to the change lead, and of equally near ones those that exposures read.
-    """
-    name = Names(report)
+def differences(report: Report) -> dict[str, str]:
+    """Say how each node that is not identical differs, by its id."""
     column_changes = summary.column_changes_by_node(report)
-    distances = _distances_from_change(report)
-    exposed = {parent for exposure in report.exposures for parent in exposure.parents}
-    diffs = sorted(
-        report.diffs, key=lambda diff: (distances.get(diff.node, 0), diff.node not in exposed)
-    )
     sentences = {}
-    for status in ("differs", "reshaped", "new"):
-        for diff in diffs:
-            if diff.status != status:
-                continue
-            sentence = diff_sentence(diff)
-            columns = column_changes.get(diff.node)
-            if columns and status == "reshaped":
-                sentence = f"{columns}; the rows are the same"
-            elif columns:
-                sentence += f"; {columns}"
-            sentences[name(diff.node)] = "; ".join([sentence, *breakdown(diff)])
-    return by_text(sentences, 3)
+    for diff in report.diffs:
+        if diff.status == "identical":
+            continue
+        sentence = diff_sentence(diff)
+        columns = column_changes.get(diff.node)
+        if columns and diff.status == "reshaped":
+            sentence = f"{columns}; the rows are the same"
+        elif columns:
+            sentence += f"; {columns}"
+        sentences[diff.node] = sentence
+    return sentences
 
 
-def readers_sentence(report: Report) -> str:
-    """Name the exposures that read what differs. The text is empty if there are none."""
-    exposures = [summary.exposure(reader) for reader in exposures_reading_differences(report)]
-    if not exposures:
-        return ""
-    return f"Exposures that read what differs: {some(exposures, 5)}"
+class Story:
+    """The differences under their edits, as lines with a depth from 0 to 2.
+
+    Only `most` edited nodes are shown, and beyond those all that an exposure reads.
+    """
+
+    def __init__(self, report: Report, most: int) -> None:
+        self.lines: list[tuple[int, str]] = []
+        # The sentences of the nodes that have no line of their own, by id.
+        self.untold = differences(report)
+        self._report = report
+        self._name = Names(report)
+        self._readers: dict[str, list[str]] = {}
+        for exposure in report.exposures:
+            for parent in exposure.parents:
+                self._readers.setdefault(parent, []).append(summary.exposure(exposure))
+        hidden = []
+        for cause in causes(report):
+            title = [(0, cause.title)]
+            for start in cause.starts:
+                ids = {start.node, *(diff.node for diff in start.followers)}
+                if most <= 0 and not ids & self._readers.keys() & self.untold.keys():
+                    hidden.append(self._name(start.node))
+                    continue
+                most -= 1
+                self.lines += title
+                title = []
+                self._tell_start(start)
+        if hidden:
+            self.lines.append((0, f"Your edits also show in {some(hidden, 5)}"))
+
+    def _tell_start(self, start: Start) -> None:
+        if start.diff:
+            self._tell(start.diff, 1)
+        else:
+            self.lines.append((1, f"{self._name(start.node)}: its own rows were not compared"))
+        # The analyst runs `diff` to see every model.
+        tells_all = self._report.command == "diff" or len(start.followers) == 1
+        told, named = [], []
+        for diff in start.followers:
+            is_notable = diff.node in self._readers or diff.where or breakdown(diff)
+            if diff.node in self.untold and (tells_all or is_notable):
+                told.append(diff)
+            else:
+                named.append(self._name(diff.node))
+        if named:
+            verb = "differs" if len(named) == 1 else "differ"
+            self.lines.append((2, f"{some(named, 2)} {verb} with it"))
+        for diff in told:
+            self._tell(diff, 2)
+
+    def _tell(self, diff: Diff, depth: int) -> None:
+        line = f"{self._name(diff.node)}: {self.untold.pop(diff.node)}"
+        if readers := self._readers.get(diff.node):
+            # A comment cuts a long line off at its end.
+            line = f"{shorten(line, LONGEST // 2)}, read by {some(readers, 5)}"
+        self.lines.append((depth, line))
+        self.lines += [(2, detail) for detail in breakdown(diff)]
+
+    def as_text(self) -> list[str]:
+        return [("", "  ", "    -> ")[depth] + line for depth, line in self.lines]
 
 
 def left_out_columns(report: Report) -> list[str]:
@@ -196,8 +242,7 @@ def data_overview(report: Report) -> list[str]:
     """Say all that there is to say of the data, for a format that has room for one text."""
     lines = [
         data_headline(report),
-        *differences(report),
-        readers_sentence(report),
+        *Story(report, len(report.nodes)).as_text(),
         *left_out_columns(report),
         summary.spared(report),
         diff_cost_sentence(report),
@@ -208,17 +253,6 @@ def data_overview(report: Report) -> list[str]:
 def percent(fraction: float) -> str:
     """Write a change with its sign and without an exponent, as in `+12%` or `-0.003%`."""
     return f"{(Decimal(str(fraction)) * 100).normalize():+,f}%"
-
-
-def _distances_from_change(report: Report) -> dict[str, int]:
-    distances: dict[str, int] = {}
-    for node in report.nodes:
-        above = [distances[parent] + 1 for parent in node.parents if parent in distances]
-        if node.changed:
-            distances[node.id] = 0
-        elif above:
-            distances[node.id] = min(above)
-    return distances
 
 
 def _statuses(report: Report) -> dict[str, str]:

@@ -42,12 +42,15 @@ class PullRequest:
     token: str
     sleep: Callable[[float], None] = time.sleep
 
-    def comment(self, first_line: str, body: str) -> None:
-        """Update our comment that has this first line, or else add it."""
+    def comment(self, first_line: str, write: Callable[[str], str]) -> None:
+        """Update our comment that has this first line, or else add it.
+
+        `write` gives the new text from the old, which is empty if there is none.
+        """
         for attempt in range(1, ATTEMPTS + 1):
             try:
                 # Every try looks first: a request that seemed to fail may have added the comment.
-                self._write(first_line, body)
+                self._write(first_line, write)
                 return
             except CommentError as error:
                 wait = error.wait
@@ -57,8 +60,9 @@ class PullRequest:
                     raise
                 self.sleep(wait)
 
-    def _write(self, first_line: str, body: str) -> None:
+    def _write(self, first_line: str, write: Callable[[str], str]) -> None:
         ours = self._find_ours(first_line)
+        body = write(ours["body"] if ours else "")
         content = {"body": f"{first_line}\n{body}"}
         issues = f"/repos/{self.repository}/issues"
         if ours:

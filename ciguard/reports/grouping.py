@@ -224,18 +224,17 @@ def outline(report: Report) -> Outline:
 
 
 class Origins:
-    """Tells where the change enters a node that fails, unless that is in its own file."""
+    """Tells where the change enters a node that does not build, unless that is in its own file."""
 
     def __init__(self, report: Report) -> None:
         self._nodes = {node.id: node for node in report.nodes}
 
     def __call__(self, finding: Finding) -> str:
-        failed = self._nodes.get(finding.test or finding.node or "")
-        if failed is None or finding.rule not in ("build-failed", "test-failed"):
+        failed = self._nodes.get(finding.node or "")
+        if failed is None or finding.rule != "build-failed":
             return ""
-        subject = self._nodes.get(finding.node or "", failed)
-        if failed.changed or subject.changed:
-            shared = list(dict.fromkeys((*subject.shared_code, *failed.shared_code)))
+        if failed.changed:
+            shared = failed.shared_code
             return f"The change reaches it because {some(shared, 2)}." if shared else ""
         origins = []
         for node_id in walk([failed.id], self._parents_of_unchanged):

@@ -1,21 +1,21 @@
 """The report for a reviewer: the verdict, the data and what to do, then the details, folded."""
 
 import textwrap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 from urllib.parse import quote
 
 from ciguard.model.report import Finding, Report, Waiver
 from ciguard.model.wording import count, some
-from ciguard.reports import data_summary, mermaid, summary
+from ciguard.reports import data_summary, mermaid, pushes, summary
 from ciguard.reports.deploy_summary import deploy_lines
 from ciguard.reports.escaping import LONGEST, block, code, for_log, printable, row, shorten, text
 from ciguard.reports.grouping import (
     Explanation,
     Origins,
+    by_text,
     column_change_lines,
-    count_findings,
     group_unchecked,
     outline,
     remarks,
@@ -45,17 +45,21 @@ NO_LINKS = Links()
 
 
 def render(report: Report, limit: int = COMMENT_LIMIT, links: Links = NO_LINKS) -> str:
-    """Write the report. Every section is kept, and lists are cut until the whole fits the limit."""
-    page = _Page(report, links)
-    for length in _LIST_LENGTHS:
-        draft = page.write(length)
-        if len(draft.encode()) <= limit:
-            return draft
-    raise ValueError(f"Even without its lists, the report is longer than {limit} bytes.")
+    return _Page(report, links, {}).within(limit)
+
+
+def comment(report: Report, links: Links, commit: str, old_comment: str) -> str:
+    """Write the comment on a push, which says what is new since the one that it replaces."""
+    last = pushes.last_push(old_comment, commit)
+    now = pushes.this_push(report, commit, last)
+    state = "".join(f"\n{push.line()}" for push in (last, now) if push)
+    page = _Page(report, links, pushes.news(last, now) if last else {})
+    return page.within(COMMENT_LIMIT - len(state)) + state
 
 
 class _Page:
-    def __init__(self, report: Report, links: Links) -> None:
+    def __init__(self, report: Report, links: Links, news: Mapping[str, list[str]]) -> None:
+        self._news = news
         self._report = report
         self._links = links
         self._name = Names(report)
@@ -64,12 +68,21 @@ class _Page:
         self._origin = Origins(report)
         self._length = 0
 
-    def write(self, list_length: int) -> str:
+    def within(self, limit: int) -> str:
+        """Write the page. Every section is kept, and lists are cut until the whole fits."""
+        for length in _LIST_LENGTHS:
+            draft = self._write(length)
+            if len(draft.encode()) <= limit:
+                return draft
+        raise ValueError(f"Even without its lists, the report is longer than {limit} bytes.")
+
+    def _write(self, list_length: int) -> str:
         """Write the page with at most this many entries in each list."""
         self._length = list_length
         report, parts = self._report, self._outline
         blocks = [
             *self._verdict(),
+            self._since_the_last_push(),
             *self._findings("What failed", parts.failures),
             self._first_few(summary.skips(report), text, "more skip"),
             *self._data(),
@@ -99,14 +112,23 @@ class _Page:
         headline = data_summary.data_headline(report)
         if not headline:
             return
-        differences = data_summary.differences(report)
+        story = data_summary.Story(report, UNFOLDED)
         left_out = data_summary.left_out_columns(report)
         hints = data_summary.hints(report)
-        readers = data_summary.readers_sentence(report)
-        shown = [*differences[:UNFOLDED], *hints[:1], readers, *left_out[:1]]
-        yield f"**{text(headline)}.**\n{self._list(list(filter(None, shown)), text)}".rstrip()
-        rest = [*differences[UNFOLDED:], *left_out[1:], *hints[1:]]
+        lines = [*story.lines, *((0, remark) for remark in (*hints[:1], *left_out[:1]))]
+        items = [f"{'  ' * depth}- {text(line)}" for depth, line in lines[: self._length]]
+        if len(lines) > len(items):
+            items.append(f"- and {len(lines) - len(items):,} more")
+        yield "\n".join([f"**{text(headline)}.**", *items])
+        untold = {self._name(node_id): sentence for node_id, sentence in story.untold.items()}
+        rest = [*by_text(untold, 3), *left_out[1:], *hints[1:]]
         yield _folded(f"More about the data ({len(rest):,})", self._list(rest, text))
+
+    def _since_the_last_push(self) -> str:
+        lines = []
+        for mark, names in self._news.items():
+            lines.append(f"- {mark}: {some([code(name) for name in names], self._length or 1)}")
+        return "\n".join(["**Since the last push**", *lines]) if lines else ""
 
     def _after_the_merge(self) -> Iterator[str]:
         lines = deploy_lines(self._report)
@@ -132,7 +154,7 @@ class _Page:
         noun = "more finding"
         if all(group[0].severity == "error" for group in rest):
             noun = "more error"
-        yield _folded(count_findings(rest, noun), self._list(rest, self._finding))
+        yield _folded(count(len(rest), noun), self._list(rest, self._finding))
 
     def _removed_columns(self, folded: list[list[Finding]]) -> str:
         """Name the removed columns among the folded findings, since nobody may miss those."""
@@ -152,7 +174,7 @@ class _Page:
             "Removed or renamed": summary.removals(report),
             "Not checked": [group.sentence() for group in group_unchecked(report)],
         }
-        folded = [_folded(count_findings(warnings, "warning"), self._list(warnings, self._finding))]
+        folded = [_folded(count(len(warnings), "warning"), self._list(warnings, self._finding))]
         for title, items in lists.items():
             if len(items) > UNFOLDED:
                 folded.append(self._section(title, items, text))

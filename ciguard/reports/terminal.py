@@ -52,14 +52,15 @@ def _blocks(report: Report, width: int | None) -> Iterator[list[Text]]:
     for group in parts.failures:
         yield list(_finding(group, width, origin(group[0])))
     yield [row for skip in _cut(summary.skips(report)) for row in paragraph(skip, width)]
-    yield _data(report, width)
+    story = data_summary.Story(report, LONGEST_LIST)
+    yield _data(report, story, width)
     for group in parts.risks:
         yield list(_finding(group, width))
     # This is not wrapped, since it holds a command to copy.
     yield _section("After the merge", deploy_lines(report), None)
     for group in (*parts.other_errors, *parts.other_warnings):
         yield list(_finding(group, width))
-    for title, items in _lists(report).items():
+    for title, items in _lists(report, story).items():
         # A plan's lists are never cut, since they are what it is asked for.
         yield _section(title, items if report.command == "plan" else _cut(items), width)
     yield list(_notes(report, width))
@@ -69,12 +70,12 @@ def _blocks(report: Report, width: int | None) -> Iterator[list[Text]]:
         yield list(_error(report.error, width))
 
 
-def _lists(report: Report) -> dict[str, list[str]]:
+def _lists(report: Report, story: data_summary.Story) -> dict[str, list[str]]:
     readers = data_summary.exposures_reading_differences(report)
     exposures = [summary.exposure(other) for other in report.exposures if other not in readers]
     return {
         "Removed or renamed": summary.removals(report),
-        "Column changes": _column_changes(report),
+        "Column changes": _column_changes(report, story),
         "Other exposures downstream" if readers else "Exposures downstream": exposures,
         "Waived": _waivers(report),
         "Not checked": [group.sentence() for group in group_unchecked(report)],
@@ -95,10 +96,8 @@ def _finding(group: list[Finding], width: int | None, origin: str = "") -> Itera
     yield from paragraph(origin, width, "  ", "dim")
 
 
-def _data(report: Report, width: int | None) -> list[Text]:
-    items = _cut(data_summary.differences(report))
-    if readers := data_summary.readers_sentence(report):
-        items.append(readers)
+def _data(report: Report, story: data_summary.Story, width: int | None) -> list[Text]:
+    items = story.as_text()
     items += _cut(data_summary.left_out_columns(report))
     items += _cut(data_summary.hints(report))
     return _section("Data", items, width)
@@ -109,7 +108,8 @@ def _section(title: str, items: Sequence[str], width: int | None) -> list[Text]:
         return []
     rows = [line((title, "bold"))]
     for item in items:
-        rows.extend(paragraph(item, width, "  "))
+        text = item.lstrip(" ")
+        rows.extend(paragraph(text, width, " " * (2 + len(item) - len(text))))
     return rows
 
 
@@ -120,12 +120,12 @@ def _cut(items: list[str]) -> list[str]:
     return [*items[:LONGEST_LIST], f"and {hidden:,} more: --format json lists them all"]
 
 
-def _column_changes(report: Report) -> list[str]:
+def _column_changes(report: Report, story: data_summary.Story) -> list[str]:
     """List the changed columns of the nodes that the section on the data does not have."""
     name = Names(report)
     changes = summary.column_changes_by_node(report)
     for diff in report.diffs:
-        if diff.status != "identical":
+        if diff.status != "identical" and diff.node not in story.untold:
             changes.pop(diff.node, None)
     return by_text({name(node_id): text for node_id, text in changes.items()}, 3)
 

@@ -12,6 +12,7 @@ from ciguard.model.plan import Change
 from ciguard.model.project import Location, Node
 from ciguard.model.report import ColumnChange, Finding, Severity, Waiver
 from ciguard.model.settings import Settings
+from ciguard.rules.built_in.data import one_jump_for_each_edit
 from ciguard.rules.built_in.dataflow import sensitive_unmarked
 from ciguard.rules.built_in.orphans import (
     OrphanExplainer,
@@ -29,6 +30,7 @@ from ciguard.rules.inspection import neighbouring_nodes, touched_exposures
 from ciguard.rules.notices import mark_notices, waiver_notices
 from ciguard.rules.order import by_importance
 from ciguard.rules.scope import applies, judges, severity_of
+from ciguard.rules.suspects import with_likely_edit
 from ciguard.rules.waivers import Waivers, how_to_waive
 from ciguard.yaml.positions import Positions
 
@@ -64,6 +66,7 @@ def judge(change: Change, facts: Facts, settings: Settings) -> Verdict:
     triage.add_lint()
 
     verdict = triage.tidied()
+    verdict.findings = one_jump_for_each_edit(verdict.findings, change, facts)
     verdict.unchecked = _not_yet_listed(verdict.unchecked, facts.unchecked)
     verdict.notices += waiver_notices(context)
     verdict.notices += mark_notices(context)
@@ -227,6 +230,8 @@ class _Triage:
             old = self.context.base_node(node.id)
             how = how_to_waive(node, old, rule.name, f"a {failure.cure} is planned")
             failure = replace(failure, fix=f"{failure.fix} To waive it once that is planned: {how}")
+        if failure.rule == "test-failed":
+            failure = with_likely_edit(failure, self.context.change, self.context.facts)
         if failure.line is None:
             location = self._locate(failure, node)
             if location:
@@ -265,7 +270,7 @@ class _Triage:
     def _old_lint_counts(self, violation: LintViolation) -> bool:
         """An edit of one line must not make its author reformat the whole file."""
         if violation.formattable:
-            return self.context.settings.enforce == "all"
+            return self.context.settings.enforce == "all" and self._debt_counts(violation.node)
         return self._debt_counts(violation.node)
 
     def _applies(self, rule: Rule, path: str) -> bool:
@@ -297,6 +302,8 @@ class _Triage:
     def _debt_counts(self, node_id: str) -> bool:
         """Whether `enforce` makes the change answer for this node's old debt."""
         enforce, plan = self.context.settings.enforce, self.context.change.plan
+        if node_id in self.context.facts.proved_same:
+            return False
         if enforce == "all":
             return node_id in plan.nodes
         return enforce == "changed" and node_id in plan.edited

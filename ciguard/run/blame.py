@@ -218,7 +218,7 @@ def _test_failure(side: Side, test: Node, run: Run) -> Finding:
     else:
         found = _what_was_found(side.project, test, outcome.rows)
         message = f"{subject} fails the test {test.name}: {found}."
-        fix = f"Mend the data, or the test if it no longer holds. {_how_to_see_rows(test)}"
+        fix = f"Correct the SQL, or the test if it no longer holds. {_how_to_see_rows(test)}"
     severity: Severity = "warning" if outcome.status == "warn" else "error"
     return _test_finding(test, severity, message, fix, location)
 

@@ -59,7 +59,7 @@ def write_settings(writer: Writer, workspace: Workspace, found: Survey, receipts
     if found.project:
         census = take_census(found.project)
         writer.remarks.append(str(census))
-        if census.is_mostly_debt:
+        if census.has_much_debt:
             enforce = "new"
     else:
         writer.remarks.append(
@@ -70,8 +70,8 @@ def write_settings(writer: Writer, workspace: Workspace, found: Survey, receipts
         return
     if enforce == "new":
         writer.remarks.append(
-            f"Most models carry debt, so {SETTINGS_FILE} says `enforce: new`: a change answers "
-            "only for the debt that it adds."
+            f"Over a tenth of the models lack one of these, so {SETTINGS_FILE} says "
+            "`enforce: new`: a change answers only for the debt that it adds."
         )
     if found.production_target:
         writer.remarks.append(
@@ -132,8 +132,8 @@ class Census:
     in_debt: int
 
     @property
-    def is_mostly_debt(self) -> bool:
-        return self.in_debt * 2 > self.models
+    def has_much_debt(self) -> bool:
+        return self.in_debt * 10 > self.models
 
     def __str__(self) -> str:
         if not self.models:

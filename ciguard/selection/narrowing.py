@@ -1,33 +1,90 @@
-"""What model names, --exclude and --depth keep out of a plan."""
+"""What model names, --exclude and --depth keep out of a plan, and what --except names."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Set
+from contextlib import suppress
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import PurePosixPath
 
 from ciguard.model.errors import CiguardError
 from ciguard.model.gaps import Gap, Why
-from ciguard.model.plan import PlannedNode
+from ciguard.model.graph import Edges, reachable
+from ciguard.model.plan import Change, PlannedNode
 from ciguard.model.project import Node, Project
 
 _NAMEABLE = ("model", "seed", "snapshot", "function")
+_WITH_RELATIVES = re.compile(
+    r"(?:(?P<up>\d{0,4})\+)?(?P<name>.*?)(?:\+(?P<down>\d{0,4}))?", re.DOTALL
+)
 
 
 def named_nodes(project: Project, names: Iterable[str]) -> set[str]:
-    """Give the ids for names as people type them: `orders`, `orders.v2`, an id or a path."""
+    """Give the ids for names as people type them: `orders+`, `orders.v2`, an id or a path."""
     names = list(names)
     if not names:
         return set()
     enabled = _by_name(project.nodes.values(), project.directory)
     found = set()
     for name in names:
-        spelling = name.replace("\\", "/").removeprefix("./")
+        parts = _WITH_RELATIVES.fullmatch(name)
+        assert parts
+        spelling = parts["name"].replace("\\", "/").removeprefix("./")
         if spelling not in enabled:
             spelling = spelling.casefold()
         if spelling not in enabled:
-            raise _unknown(project, name)
-        found |= enabled[spelling]
+            raise _unknown(project, parts["name"])
+        ids = enabled[spelling]
+        found |= _relatives(ids, parts["up"], lambda each: project.nodes[each].parents)
+        found |= _relatives(ids, parts["down"], project.children.__getitem__)
+    return {node_id for node_id in found if project.nodes[node_id].kind in _NAMEABLE}
+
+
+def _relatives(ids: set[str], steps: str | None, edges: Edges) -> set[str]:
+    """`steps` is None without a `+`, and empty for one without a number."""
+    if steps == "":
+        return reachable(ids, edges)
+    found, level = set(ids), ids
+    for _ in range(int(steps or 0)):
+        level = {relative for node_id in level for relative in edges(node_id)} - found
+        found |= level
     return found
+
+
+def with_exceptions(
+    change: Change, selectors: Iterable[str], select: Callable[[list[str]], set[str]]
+) -> Change:
+    """Put into the plan what `--except` names. `select` gives the ids for dbt's selectors."""
+    nodes: set[str] = set()
+    columns: dict[str, set[str]] = defaultdict(set)
+    for selector in selectors:
+        try:
+            nodes |= _named_on_either_side(change, selector) or select([selector])
+        except CiguardError as no_selector:
+            model, _, column = selector.rpartition(".")
+            ids = _named_on_either_side(change, model)
+            if not ids:
+                raise CiguardError(
+                    no_selector.message,
+                    "Give --except a model, `model.column`, or a selector that `dbt ls --select` "
+                    "takes, such as orders+ or tag:finance.",
+                ) from None
+            for node_id in ids:
+                columns[node_id].add(column.lower())
+    plan = replace(change.plan, excepted=frozenset(nodes), excepted_columns=dict(columns))
+    return replace(change, plan=plan)
+
+
+def _named_on_either_side(change: Change, name: str) -> set[str]:
+    """The base's name counts only for a model that the change removes, disables or renames."""
+    with suppress(CiguardError):
+        return named_nodes(change.head, [name])
+    with suppress(CiguardError):
+        if change.base:
+            old_ids = named_nodes(change.base, [name])
+            return {change.plan.head_ids.get(old_id, old_id) for old_id in old_ids}
+    return set()
 
 
 def _by_name(nodes: Iterable[Node], directory: str) -> dict[str, set[str]]:

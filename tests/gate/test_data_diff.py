@@ -213,6 +213,37 @@ def test_a_refactor_may_document_a_model_but_not_disable_one(make_repo):
     ]
 
 
+def test_except_lets_only_what_it_names_differ(make_repo):
+    def pair(columns):
+        return table(PLAIN), table(f"select {columns} {FROM_RAW}")
+
+    models = {
+        "whole": pair("id, amount + 1 as amount"),
+        "below_whole": copy_of("whole"),
+        "one_column": pair("id, amount + 1 as amount, 1 as extra"),
+        "not_named": copy_of("one_column"),
+        "two_columns": pair("id + 1 as id, amount + 1 as amount"),
+        # Each column but the excepted one keeps its values, in other rows.
+        "swapped": (
+            table("select * from (values (1, 1, 0), (2, 2, 0)) as t (id, other, amount)"),
+            table("select * from (values (1, 2, 5), (2, 1, 5)) as t (id, other, amount)"),
+        ),
+        "tagged": (PLAIN, "{{ config(tags='meant') }}" + PLAIN + " limit 1"),
+        "gone": PLAIN,
+    }
+    repo = make_repo(project(models))
+    edit(repo, models)
+    (repo / "models/gone.sql").unlink()
+    meant = ["whole+", "one_column.AMOUNT", "one_column.extra", "two_columns.amount"]
+    meant += ["swapped.amount", "tag:meant", "gone"]
+    run = repo.json("check", "--expect-same", *(f"--except={each}" for each in meant))
+    failed = {finding["node"].rpartition(".")[2] for finding in run.findings("data-changed")}
+    assert failed == {"not_named", "two_columns", "swapped"}
+    origins = {diff["node"]: diff["origins"] for diff in run.json["diffs"]}
+    assert origins["model.shop.below_whole"] == ["model.shop.whole"]
+    assert "goes with --expect-same" in repo.ciguard("check", "--except", "whole").output
+
+
 def test_the_timeout_stops_the_base_and_fails_nothing(make_repo):
     endless = "select sum(hash(a.range + b.range)) as id from range(1000000) a, range(1000000) b"
     models = {"slow": (table(endless), table("select 1 as id")), "child": copy_of("slow")}

@@ -52,7 +52,7 @@ def test_a_project_in_debt_in_a_subfolder_with_files_of_its_own(make_repo):
     settings = parse_settings((repo / "dbt/ciguard.yml").read_bytes())
     assert (settings.adapter, settings.defer, settings.enforce) == ("postgres", None, "new")
     assert settings.receipts == "local" and not (repo / "dbt/.ciguard/receipts").exists()
-    assert "Most models carry debt" in run.output
+    assert "Over a tenth of the models" in run.output
     assert "`make ciguard-test`" in run.output
     assert "dialect = postgres" in repo.read("dbt/.sqlfluff")
     assert repo.read("dbt/Makefile") == f"{makefile}\r\n\r\ninclude ciguard.mk\r\n"

@@ -6,6 +6,7 @@ from ciguard.model.diff import ColumnDiff, Diff, IgnoredColumn, NullCounts, RowC
 from ciguard.model.report import (
     ColumnChange,
     Deploy,
+    Edit,
     ExposureReport,
     Finding,
     LeftBehind,
@@ -34,6 +35,7 @@ def model(name, *parents, result="pass", action="build", **others):
         "result": result,
         "parents": tuple(f"model.shop.{each}" for each in parents),
         "changed": changed,
+        "edits": (Edit("changed", name, f"models/{name}.sql"),) if changed else (),
         "affected": action == "build",
         "selector": f"fqn:shop.{name}",
         "seconds": 0.25 if result in ("pass", "fail") else None,

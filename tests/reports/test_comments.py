@@ -17,7 +17,7 @@ def waits():
 def post(github, waits):
     def post(body, directory=""):
         request = PullRequest(github.url, "acme/shop", 7, TOKEN, waits.append)
-        request.comment(marker(directory), body)
+        request.comment(marker(directory), lambda _old: body)
 
     return post
 

@@ -7,7 +7,6 @@ from ciguard.model.report import ExposureReport, Report, Unchecked
 from ciguard.reports.data_summary import (
     data_headline,
     diff_sentence,
-    differences,
     exposures_reading_differences,
     percent,
 )
@@ -77,17 +76,6 @@ def test_a_spared_model_counts_even_if_a_child_needed_it():
     report = compared("identical")
     needed = (model("raw", action="parent"), model("needed", "m0", "raw", action="parent"))
     assert data_headline(replace(report, nodes=report.nodes + needed)).endswith("in all 2 models")
-
-
-def test_the_differences_nearest_to_the_change_come_first():
-    nodes = (model("z"), model("near", "z"), model("far", "near"), model("y", changed=True))
-    diffs = [
-        Diff(node.id, "differs", None, RowCounts(9, 9 + added, added, 0))
-        for added, node in enumerate(nodes, 1)
-    ]
-    board = ExposureReport("exposure.shop.board", "board", "dashboard", None, ("model.shop.far",))
-    lines = differences(Report("check", nodes=nodes, diffs=tuple(diffs), exposures=(board,)))
-    assert [line.partition(":")[0] for line in lines] == ["z", "y", "near", "far"]
 
 
 @pytest.mark.parametrize("check", ["data", "build"])

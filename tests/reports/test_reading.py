@@ -66,7 +66,7 @@ def test_every_format_tells_of_the_data_the_spared_and_the_deploy(format):
     for words in (
         "Data differs in 1 of 3 models",
         "orders: 2 of 99 rows removed; `amount` changed in 41, sum +12%",
-        "Exposures that read what differs: board (dashboard)",
+        "sum +12%, read by board (dashboard)",
         "Left out, because it reads the clock: `orders.loaded`",
         "Spared 1 model, 1 test, whose affected parents came out identical.",
         "Comparing took 1.2s, with 2 more builds; 1.0 GiB billed",
@@ -77,11 +77,13 @@ def test_every_format_tells_of_the_data_the_spared_and_the_deploy(format):
 
 
 def test_the_comments_first_lines_are_about_the_data():
-    assert render(CHANGED, "markdown").splitlines()[:4] == [
+    assert render(CHANGED, "markdown").splitlines()[:5] == [
         "### ✅ ciguard: Passed",
         "",
         "**Data differs in 1 of 3 models.**",
-        "- orders: 2 of 99 rows removed; `amount` changed in 41, sum +12%",
+        "- You changed orders (models/orders.sql)",
+        "  - orders: 2 of 99 rows removed; `amount` changed in 41, sum +12%, read by board "
+        "(dashboard)",
     ]
 
 
@@ -161,10 +163,12 @@ def test_one_column_through_thirty_models_is_said_once():
         column_changes=tuple(ColumnChange(node.id, "tax", "added") for node in nodes),
     )
     shown = unfolded(report)
-    assert "m0, m1, m2 and 28 more: `tax` added; the rows are the same" in shown
+    assert (
+        "m0: `tax` added; the rows are the same\n    - m1, m2 and 28 more differ with it" in shown
+    )
     assert "The same in 30 more models: m1, m2" in shown
-    assert len(shown.splitlines()) <= 16
-    assert len(render(report, "text").splitlines()) <= 20
+    assert len(shown.splitlines()) <= 20
+    assert len(render(report, "text").splitlines()) <= 24
     assert len(json.loads(render(report, "sarif"))["runs"][0]["results"]) == 62
 
 

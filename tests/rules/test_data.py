@@ -6,8 +6,10 @@ from ciguard.columns.masking import sensitive_columns, without_sensitive_sums
 from ciguard.columns.tracing import trace
 from ciguard.model.diff import ColumnDiff, Diff, NullCounts, RowCounts
 from ciguard.model.gaps import Why
+from ciguard.model.report import Finding
 from ciguard.model.settings import Settings
-from ciguard.rules.built_in.data import data_changed
+from ciguard.rules.built_in.data import data_changed, proved_same
+from ciguard.selection.narrowing import named_nodes
 from tests.rules import sketch
 
 BASE = {"a.sql": "select 1 as id, 2 as pay", "b.sql": "select id, pay * 2 as cost from @a"}
@@ -52,6 +54,66 @@ def test_a_jump_has_a_threshold_and_can_be_waived():
     assert jumps(differing("a", 100, 80), rules={"data-jump": {"threshold": 0.1}})
     waiver = "models: [{name: a, meta: {ciguard: {skip: {data-jump: Old rows go.}}}}]"
     assert not jumps(differing("a", 100, 1), {**BASE, "a.yml": waiver})
+
+
+def test_one_edit_gives_one_jump():
+    base = {**BASE, "c.sql": "select * from @b", "d.sql": "select 1 as pay from @a"}
+
+    def jump(facts):
+        for name in "abcd":
+            facts.diffs[name] = differing(name, 100, 10, column(sum_change=-0.9))
+
+    found = sketch.verdict(base, {**EDIT, "d.sql": ("1", "2")}, jump).findings
+    assert [finding.message for finding in found if finding.rule == "data-jump"] == [
+        "a goes from 100 rows to 10 (-90%). The same edit also moves `pay`, b, c.",
+        "d goes from 100 rows to 10 (-90%). The same edit also moves `pay`.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("diffs", "suspect"),
+    [
+        ([differing("a", 9, 9, column("id")), differing("b", 9, 9, column("id"))], "a"),
+        ([differing("a", 9, 9, column("pay")), differing("b", 9, 9, column("id"))], "b"),
+        ([differing("a", 9, 9, column("id")), differing("b", 9, 12, column("id"))], "b"),
+        ([Diff("a", "identical", None, RowCounts(9, 9)), differing("b", 9, 9)], "b"),
+    ],
+)
+def test_a_failed_test_names_the_edit_that_most_likely_broke_it(diffs, suspect):
+    tested = "models: [{name: c, columns: [{name: id, tests: [unique]}]}]"
+    base = {**BASE, "c.sql": "select * from @b", "c.yml": tested}
+
+    def fail(facts):
+        facts.diffs.update({diff.node: diff for diff in diffs})
+        facts.results["unique_c_id"] = "fail"
+        facts.failures.append(Finding("test-failed", "error", "", "Look.", "c", test="unique_c_id"))
+
+    failure = sketch.verdict(base, {**EDIT, "b.sql": ("* 2", "* 3")}, fail).findings[0]
+    assert (
+        failure.fix == f"Most likely it fails because you changed {suspect} ({suspect}.sql). Look."
+    )
+
+
+def test_what_is_proved_the_same_answers_for_no_old_debt():
+    def compare(facts):
+        facts.diffs = {
+            "a": Diff("a", "identical", None, RowCounts(1, 1)),
+            "b": differing("b", 1, 1),
+        }
+        facts.proved_same = proved_same(change, facts)
+
+    change = sketch.change(*sketch.sides(BASE, {**EDIT, "b.sql": ("* 2", "* 3")}))
+    assert sketch.found(sketch.verdict_on(change), "model-undocumented") == ["a", "b"]
+    assert sketch.found(sketch.verdict_on(change, compare), "model-undocumented") == ["b"]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [("b+", "bcd"), ("+c", "abc"), ("1+C+1", "bcd"), ("a.sql+1", "ab"), ("d+", "d")],
+)
+def test_a_name_takes_dbts_plus(name, expected):
+    project = sketch.project({**BASE, "c.sql": "from @b", "d.sql": "from @c"})
+    assert named_nodes(project, [name]) == set(expected)
 
 
 def not_the_same(edits, diffs=(), unchecked=(), base=BASE):
