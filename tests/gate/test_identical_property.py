@@ -28,7 +28,8 @@ CHANCE = {
     "select * replace (random() as draw) from {}": {"draw"},
     "select * replace (ratio * random() as ratio) from {}": {"ratio"},
     "select * from {} where random() < 0.5": set(),
-    "select * replace (row_number() over (order by amount, random()) as id) from {}": {"id"},
+    "select * exclude (toss) replace (row_number() over (order by amount, toss) as id) "
+    "from (select *, random() as toss from {})": {"id"},
 }
 SHAPES = (
     *CHANCE,
