@@ -6,19 +6,20 @@ that lead come back one by one, and the rest in sums. A value that may not be sh
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from ciguard.diff.by_key import absences, joined_tables, key_values, rows_differ
 from ciguard.diff.disclosure import Disclosure
 from ciguard.diff.layout import ColumnLayout, SharedColumn
 from ciguard.diff.pair import Query, integers
+from ciguard.diff.values import chain
 from ciguard.diff.whole_rows import unmatched_rows
 from ciguard.model.diff import Diff
 
 LEADING_VALUES = 5
 # A sample has about this many of the differing rows, and as many of the others.
-SAMPLE_ROWS = 5000
+SAMPLE_ROWS = 2000
 # Where a value lies, seen from the lowest and the highest value that a differing row has.
 NULL, BEFORE, WITHIN, AFTER = range(4)
 
@@ -65,11 +66,11 @@ def count_buckets(
     measure: SharedColumn | None = None,
     is_sample: bool = False,
 ) -> list[list[Bucket]]:
-    """The buckets of each facet. Only rows with a key can be sampled, or have transitions."""
+    """The buckets of each facet. Only rows with a key can have transitions."""
     if diff.key:
         rows = _paired_rows(layout, diff, facets, measure, is_sample)
     else:
-        rows = _whole_rows(layout, facets, measure)
+        rows = _whole_rows(layout, diff, facets, measure, is_sample)
     first = "min(case when differing > 0 then label end) over (partition by facet)"
     last = "max(case when differing > 0 then label end) over (partition by facet)"
     is_group = _is_among([facet.purpose == "groups" for facet in facets])
@@ -157,30 +158,61 @@ def _paired_rows(
         entries.append(f"{text} as t{number}")
     sql = f"select {', '.join(entries)}\nfrom {joined_tables(layout)}"
     if is_sample:
-        parts = zip(*key_values(layout), strict=True)
-        lot = " + ".join(dialect.hash(f"coalesce({head}, {base})") for base, head in parts)
+        key = [f"coalesce({head}, {base})" for base, head in zip(*key_values(layout), strict=True)]
         others = diff.rows.head + (diff.rows.removed or 0) - diff.rows.differing
-        steps = [max(1, math.ceil(rows / SAMPLE_ROWS)) for rows in (diff.rows.differing, others)]
-        sql += f"\nwhere mod({lot}, case when {differs} then {steps[0]} else {steps[1]} end) = 0"
+        step = f"case when {differs} then {_step(diff.rows.differing)} else {_step(others)} end"
+        sql += f"\nwhere {_is_drawn(layout, key, step)}"
     return sql + dialect.fence
 
 
-def _whole_rows(layout: ColumnLayout, facets: Sequence[Facet], measure: SharedColumn | None) -> str:
+def _whole_rows(
+    layout: ColumnLayout,
+    diff: Diff,
+    facets: Sequence[Facet],
+    measure: SharedColumn | None,
+    is_sample: bool,
+) -> str:
     """The rows that do not cancel, and then all the rows of each side."""
     columns = tuple(facet.column for facet in facets)
     nothing = _term(layout, None, is_head=True)
-    entries = _weights("added", "removed", "0", "0", nothing, nothing)
+    compared, counted, on_sides = layout, layout, ("0", "0")
+    if is_sample:
+        compared, counted = _sampled(layout, diff.rows.differing), _sampled(layout, diff.rows.head)
+        # The second sample may lack most of these rows.
+        on_sides = "removed", "added"
+    entries = _weights("added", "removed", *on_sides, nothing, nothing)
     entries += [f"t{number}" for number in range(len(columns))]
     selects = [
-        f"select {', '.join(entries)}\nfrom ({unmatched_rows(layout, columns)}) as unmatched\n"
+        f"select {', '.join(entries)}\nfrom ({unmatched_rows(compared, columns)}) as unmatched\n"
         "where added + removed > 0"
     ]
     base = _weights("0", "0", "1", "0", _term(layout, measure, is_head=False), nothing)
     head = _weights("0", "0", "0", "1", nothing, _term(layout, measure, is_head=True))
-    for weights, table, is_head in ((base, layout.base, False), (head, layout.head, True)):
+    for weights, table, is_head in ((base, counted.base, False), (head, counted.head, True)):
         texts = [layout.dialect.readable(*column.on_side(is_head)) for column in columns]
         selects.append(f"select {', '.join([*weights, *texts])}\nfrom {table}")
     return "\nunion all\n".join(selects)
+
+
+def _sampled(layout: ColumnLayout, rows: int) -> ColumnLayout:
+    """Both sides, cut so that a sample of these rows is left. Like rows stay or go together."""
+    exact = [column for column in layout.columns if not column.values.head.holds_floats]
+    tables = {}
+    for alias, table, is_head in (("base", layout.base, False), ("head", layout.head, True)):
+        values = [column.values.normal(*column.on_side(is_head)) for column in exact]
+        is_drawn = _is_drawn(layout, values or ["0"], _step(rows))
+        tables[alias] = f"(select * from {table} where {is_drawn}) as {alias}"
+    return replace(layout, base=tables["base"], head=tables["head"])
+
+
+def _step(rows: int) -> str:
+    return str(max(1, math.ceil(rows / SAMPLE_ROWS)))
+
+
+def _is_drawn(layout: ColumnLayout, values: Sequence[str], step: str) -> str:
+    """A condition that holds for one row in `step`, and for the same rows in every run."""
+    hashes = [f"coalesce({layout.dialect.hash(value)}, 0)" for value in values]
+    return f"mod({chain('+', hashes)}, {step}) = 0"
 
 
 def _weights(*values: str) -> list[str]:

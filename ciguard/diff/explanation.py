@@ -6,7 +6,7 @@ column. All that is reported is counted in all rows.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ciguard.diff.buckets import (
@@ -31,6 +31,8 @@ _MOST_OF_OTHERS = 0.5
 _CHANCE = 0.001
 # Each column costs a pass over the rows.
 _MAX_CANDIDATES = 100
+# So few columns need no sample.
+_UNSAMPLED = 3
 # So many groups and transitions are given for a column, and transitions for so many columns.
 _FEW = 3
 
@@ -63,11 +65,10 @@ class _Suspect:
         ways = _log_ways(rows, differing) + _log_ways(all_rows - rows, all_differing - differing)
         return ways - _log_ways(all_rows, all_differing) + math.log(self.choices)
 
-    @property
-    def separates(self) -> bool:
+    def separates(self, most_of_others: float) -> bool:
         differing, rows = _totals(self.chosen)
         all_differing, all_rows = _totals(self.everything)
-        has_few_others = rows - differing <= _MOST_OF_OTHERS * (all_rows - all_differing)
+        has_few_others = rows - differing <= most_of_others * (all_rows - all_differing)
         return has_few_others and differing >= _LEAST_OF_DIFFERING * all_differing > 0
 
 
@@ -76,9 +77,10 @@ def survey(pair: Pair, diff: Diff, by: Sequence[str], fetched: Disclosure, query
     layout = lay_out(pair)
     changed = _changed_columns(layout, diff)
     facets = [Facet(column, "where") for column in _candidates(layout, diff, changed, by)]
-    if diff.key and len(facets) > 1 and max(diff.rows.base or 0, diff.rows.head) > 4 * SAMPLE_ROWS:
+    if len(facets) > _UNSAMPLED and max(diff.rows.base or 0, diff.rows.head) > 10 * SAMPLE_ROWS:
         sample = count_buckets(layout, diff, facets, Disclosure(), query, is_sample=True)
-        best = _best(list(zip(facets, sample, strict=True)), by)
+        # Without a key, a sample cannot tell the other rows from those that differ.
+        best = _best(list(zip(facets, sample, strict=True)), by, most_of_others=1)
         facets = [Facet(best.column, "where")] if best else []
 
     showable = [item for item in layout.columns if has_categories(item) and not item.is_sensitive]
@@ -149,17 +151,22 @@ def _candidates(
 
 def _measure(layout: ColumnLayout, diff: Diff) -> SharedColumn | None:
     """The column whose sum moved most. A sensitive one has no sum."""
-    moves: Mapping[str, float] = {item.name: abs(item.sum_change or 0) for item in diff.columns}
+    moves = {item.name: abs(item.sum_change or 0) for item in diff.columns}
     moved = [column for column in layout.columns if moves.get(column.name)]
     return max(moved, key=lambda column: moves[column.name], default=None)
 
 
-def _best(counted: Sequence[tuple[Facet, list[Bucket]]], by: Sequence[str]) -> _Suspect | None:
+def _best(
+    counted: Sequence[tuple[Facet, list[Bucket]]],
+    by: Sequence[str],
+    most_of_others: float = _MOST_OF_OTHERS,
+) -> _Suspect | None:
     candidates = [(facet.column, buckets) for facet, buckets in counted if facet.purpose == "where"]
     suspects = []
     for column, buckets in candidates:
         for suspect in _suspects(column, buckets):
-            if suspect.separates and suspect.log_chance < math.log(_CHANCE / len(candidates)):
+            is_unlikely = suspect.log_chance < math.log(_CHANCE / len(candidates))
+            if is_unlikely and suspect.separates(most_of_others):
                 suspects.append(suspect)
     if not suspects:
         return None

@@ -140,13 +140,17 @@ def test_a_sensitive_or_a_rare_value_never_shows(db):
     assert (rare.where.column, rare.where.values, rare.groups) == ("customer_id", None, ())
 
 
-def test_a_sample_chooses_the_column_of_a_large_table_and_all_rows_are_counted(db):
-    table = """select n as id, n % 7 as day, n % 50 as shop, {} as amount
-        from generate_series(1, 30000) as numbers (n)"""
-    pair = db.pair(table.format(1), table.format("case when n % 50 = 3 then 2 else 1 end"), key=KEY)
+@pytest.mark.parametrize("key", [KEY, None])
+def test_a_sample_chooses_the_column_of_a_large_table(db, monkeypatch, key):
+    monkeypatch.setattr("ciguard.diff.buckets.SAMPLE_ROWS", 100)
+    monkeypatch.setattr("ciguard.diff.explanation.SAMPLE_ROWS", 100)
+    pair = sides(db, 1500)
 
-    assert explain(db, pair, ["shop"]).where == Where("shop", ("3",), 1.0, 0.02)
-    assert len(db.statements) == 2
+    for rows, column in (("zone = 3", "zone"), ("method > 'm1'", "method")):
+        [(share,)] = db.run(f"select avg(case when {rows} then 1.0 else 0 end) from orders")
+        where = explain(db, pair(rows, key=key)).where
+        assert where == Where(column, None, 1.0, float(f"{share:.2g}"))
+        assert len(db.statements) == 2
 
 
 @pytest.mark.parametrize("key", [KEY, None])
@@ -220,3 +224,17 @@ def test_a_key_that_was_dealt_anew_is_one_changed_column(db, head, columns, sent
     assert (diff.status, diff.ignored) == ("differs", ())
     assert diff.key == (None if "dealt" in diff_sentence(diff) else KEY)
     assert columns is None or [column.name for column in diff.columns] == columns
+
+
+def test_columns_of_any_type_and_collation_are_tried_together(db):
+    db.run("create type mood as enum ('low', 'high')" if db.adapter == "duckdb" else "select 1")
+    own = {
+        "duckdb": "cast('low' as mood) as mood, 'a' collate nocase as a, 'b' collate noaccent as b",
+        "postgres": "cast('1' as json) as json, point(1, 2) as point, 'b' collate \"POSIX\" as b",
+    }
+    table = f"""select n as id, {own[db.adapter]}, array[n] as list, cast('x' as bytea) as bytes,
+        case when n > 20 then cast(n as float8) end as rate, {{}} as amount
+        from generate_series(1, 60) as numbers (n)"""
+    pair = db.pair(table.format(1), table.format("case when n > 20 then 1 else 2 end"), key=KEY)
+
+    assert diff_sentence(explain(db, pair)).endswith("all where `rate` is null")
