@@ -69,7 +69,7 @@ _ON_TABLES = {
 _ON_ROWS = {
     "insert": ("inserts into", "or replace ignore overwrite into table"),
     "replace": ("replaces rows of", "into table"),
-    "merge": ("merges into", "with schema evolution into only"),
+    "merge": ("merges into", "into only"),
     "update": ("updates", "only"),
     "delete": ("deletes from", "from only"),
 }
@@ -202,6 +202,7 @@ def _runs_what_it_explains(cursor: Cursor) -> bool:
 
 def _rows(word: str, cursor: Cursor) -> Effects:
     verb, optional = _ON_ROWS[word]
+    cursor.take("with", "schema", "evolution")
     cursor.skip(words(optional))
     if cursor.peek() == "function" and cursor.word(1):
         yield Objection(f"{verb} a table function")

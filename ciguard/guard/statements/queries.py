@@ -53,6 +53,8 @@ def inner_writes(statement: Cursor) -> Effects:
 
 def _write_at(cursor: Cursor) -> Effects:
     before, word = cursor.peek(-1), cursor.next()
+    if word == "insert":
+        cursor.take("with", "schema", "evolution")
     if cursor.peek() == "(":
         yield from _function(word.strip('"'), before, cursor)
     elif word == "nextval" and before == "." and cursor.dialect in ("snowflake", "oracle"):
