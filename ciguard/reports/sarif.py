@@ -71,5 +71,6 @@ def _result(finding: Finding, tracking_id: str, report: Report) -> dict[str, Any
 
 
 def _message(text: str) -> dict[str, str]:
-    # Even in SARIF's plain text, `[words](address)` is a link.
-    return {"text": printable(text).replace("](", "] (")}
+    # Even in SARIF's plain text, `[words](address)` is a link, and a single brace a placeholder's.
+    unlinked = printable(text).replace("](", "] (")
+    return {"text": unlinked.replace("{", "{{").replace("}", "}}")}

@@ -54,6 +54,12 @@ def test_sarif_is_valid(report, sarif_validator):
     assert run["invocations"][0]["executionSuccessful"] == (report is not STOPPED)
 
 
+def test_sarif_doubles_the_braces_of_a_message():
+    problem = finding(message="Write {{ ref('a') }}, not {0}.")
+    (run,) = json.loads(render(Report("check", findings=(problem,)), "sarif"))["runs"]
+    assert run["results"][0]["message"]["text"].format().startswith(problem.message)
+
+
 def test_sarif_has_the_place_as_a_uri_and_the_rules_title():
     problem = finding(path="models/café 1.yml")
     report = Report("check", findings=(problem,), rule_titles={"column-stale": "A title."})
