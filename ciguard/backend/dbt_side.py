@@ -292,7 +292,7 @@ class DbtSide:
 
         def adjust(dbt_node: Any) -> None:
             node = self.project.nodes[dbt_node.unique_id]
-            give_form(dbt_node, node, form, as_view=node.id in views)
+            give_form(dbt_node, node, form, self.project.adapter, as_view=node.id in views)
             leave_catalog(dbt_node, self._parsed.adapter)
             disarm(dbt_node, self.project.adapter, self._gateway.guard.run_all_hooks)
 

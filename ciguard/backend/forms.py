@@ -10,7 +10,7 @@ from ciguard.model.traits import traits_of
 from ciguard.redaction.pivots import Pivots
 
 
-def give_form(dbt_node: Any, node: Node, form: Form, as_view: bool) -> None:
+def give_form(dbt_node: Any, node: Node, form: Form, adapter: str, as_view: bool) -> None:
     """Change the copy of the node that dbt is about to build."""
     if form == "stored" and node.materialized == "view":
         dbt_node.config.materialized = "table"
@@ -27,6 +27,13 @@ def give_form(dbt_node: Any, node: Node, form: Form, as_view: bool) -> None:
         dbt_node.config.materialized = "view"
         dbt_node.config.post_hook = []
         dbt_node.config.persist_docs = {}
+        # Databricks refuses these on a view, which shows its reader no more than its parents do.
+        dbt_node.config._extra.pop("row_filter", None)
+        for column in dbt_node.columns.values():
+            column._extra.pop("column_mask", None)
+    is_view = dbt_node.config.get("materialized") == "view"
+    if is_view and form in ("columns", "unenforced") and traits_of(adapter).has_late_binding:
+        dbt_node.config._extra["bind"] = _is_recursive(node)
 
 
 class ColumnViews:
@@ -46,6 +53,8 @@ class ColumnViews:
         traits = traits_of(project.adapter)
         if not traits.views_can_pivot:
             chosen -= Pivots(project).own
+        if traits.has_late_binding:
+            chosen = {node_id for node_id in chosen if not _is_recursive(project.nodes[node_id])}
         if deepest := traits.deepest_views:
             earlier = {node_id for node_id, place in places.items() if place in self._places}
             chosen -= _too_deep(project, chosen, earlier, deepest)
@@ -55,6 +64,11 @@ class ColumnViews:
     def forget(self, ids: Collection[str], places: Mapping[str, Relation]) -> None:
         """Take note that these nodes are about to be built anew."""
         self._places.difference_update(places.get(node_id) for node_id in ids)
+
+
+def _is_recursive(node: Node) -> bool:
+    """Such a query cannot be that of a late-binding view."""
+    return "recursive" in node.code.lower()
 
 
 def _too_deep(project: Project, wanted: set[str], earlier: set[str], deepest: int) -> set[str]:

@@ -49,6 +49,8 @@ class Traits:
     deepest_views: int | None = None
     # Whether a view may hold a pivot that takes its columns from rows.
     views_can_pivot: bool = True
+    # Whether only a view `with no schema binding` can read every table, or another such view.
+    has_late_binding: bool = False
     # Whether what it refreshes by itself may be refused for a clock in a view that it reads.
     checks_views_for_clocks: bool = True
     bills_by_the_byte: bool = False
@@ -88,6 +90,8 @@ class Traits:
 
     # Given the driver's error and its message without dbt's noise.
     error_quotes: Callable[[BaseException, str], Quotes] = lambda error, message: "rows"
+    # Given the driver's error: the dotted name that it calls missing or hidden from the role.
+    unseen_name: Callable[[BaseException], str | None] = lambda error: None
     # The SQLSTATE for each of the driver's classes, where its errors carry none.
     sqlstates: Mapping[str, str] = field(default_factory=dict)
 

@@ -11,6 +11,7 @@ from ciguard.model.graph import inlined_parents
 from ciguard.model.project import Location, Node, Project
 from ciguard.model.report import Finding, Severity
 from ciguard.model.run import FailedStatement, Outcome, RefusedStatement, Run
+from ciguard.model.traits import traits_of
 from ciguard.redaction.explainer import reads_only_fixtures
 from ciguard.redaction.messages import LEFT_OUT, tidy
 from ciguard.redaction.source_text import counts_rows
@@ -185,6 +186,8 @@ def _does_not_build(
         gap.why for gap in run.incidents.unchecked
     }:
         fix += " If a skipped hook makes what is missing, run that hook on the target once."
+    if statement and traits_of(side.project.adapter).unseen_name(statement.error):
+        fix += " If it exists, grant the role `select` on it and `usage` on its schema."
     message = f"{node.name} does not build: {cause}"
     return Finding(
         "build-failed", "error", message, fix, node.id, path=location.path, line=location.line

@@ -13,7 +13,12 @@ from ciguard.run.failure_location import pointed_at_change
 from ciguard.run.old_failures import judge_failed_tests
 from ciguard.run.placement import kept_copy, place_for_head
 from ciguard.run.production import ASSUMED_CURRENT
-from ciguard.run.results import excuse_failures_without_rows, record, skip_data_tests
+from ciguard.run.results import (
+    excuse_failures_without_rows,
+    record,
+    skip_data_tests,
+    stop_at_unseen_source,
+)
 from ciguard.run.sampling import list_sample
 from ciguard.run.state import RunState
 
@@ -150,6 +155,7 @@ def _run(state: RunState, ids: Collection[str]) -> Run:
             entries = {node_id: fingerprints.get(node_id, "") for node_id in passed}
             # What holds this run's instant must not serve a later run.
             state.ledger.enter(entries | dict.fromkeys(run.pinned.intersection(passed), ""))
+    stop_at_unseen_source(state, run)
     return run
 
 

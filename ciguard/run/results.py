@@ -4,14 +4,15 @@ from collections.abc import Collection, Iterator, Mapping, Set
 
 from ciguard.backend.protocol import Side
 from ciguard.guard.statements import judge_sql
-from ciguard.model.errors import CiguardError
+from ciguard.model.errors import CiguardError, DeniedError
 from ciguard.model.facts import Facts
 from ciguard.model.gaps import Gap, Why
-from ciguard.model.graph import blockers, in_order, reachable
+from ciguard.model.graph import blockers, in_order, reachable, with_ancestors
 from ciguard.model.project import Node, Project
 from ciguard.model.report import Finding, Result
 from ciguard.model.run import Run
 from ciguard.model.sandbox import Sandbox
+from ciguard.model.traits import traits_of
 from ciguard.redaction.messages import tidy
 from ciguard.run import blame
 from ciguard.run.state import RunState
@@ -39,6 +40,27 @@ def record(facts: Facts, side: Side, run: Run) -> list[Finding]:
             facts.unchecked.append(Why.EMPTY_FILE.gap(node_id))
     facts.unchecked += _skipped_statements(side.project, run)
     return failures
+
+
+def stop_at_unseen_source(state: RunState, run: Run) -> None:
+    """A source that the change has not touched cannot have been misspelled by it."""
+    project = state.head.project
+    for node_id, failed in run.incidents.failed.items():
+        name = traits_of(project.adapter).unseen_name(failed.error)
+        if not name or state.facts.results.get(node_id) != "fail":
+            continue
+        for source in map(project.nodes.__getitem__, with_ancestors(project, [node_id])):
+            if source.kind != "source" or source.parents or state.is_changed(source.id):
+                continue
+            place = state.head.relation(source.id)
+            path = f"{place.database}.{place.schema}.{place.identifier}" if place else ""
+            if f"{path}.".lower().startswith(f"{name}.".lower()):
+                raise DeniedError(
+                    f"The source {source.name} does not exist at {path}, or the role of the "
+                    f"target `{project.target}` may not read it.",
+                    "Grant that role `select` on it, and `usage` on its schema and its database. "
+                    "If the table is gone, correct the source.",
+                )
 
 
 def why_not_built(

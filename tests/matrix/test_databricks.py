@@ -137,6 +137,24 @@ def test_a_metric_view_is_yaml_in_which_indentation_counts(tmp_path):
     assert (tested.status, verified.status, sent) == (0, 0, []), (tested, verified)
 
 
+def test_a_view_can_stand_in_for_a_table_with_a_row_filter_and_a_mask(tmp_path):
+    row_filter = "{'function': 'gov.rules.own_rows', 'columns': ['id']}"
+    files = project.FILES | {
+        "models/guarded.sql": f"{{{{ config(materialized='table', row_filter={row_filter}) }}}}\n"
+        + SELECT,
+        "models/guarded.yml": METRIC_VIEW_YAML.replace("sums\n", "guarded\n").replace(
+            "Its sum.", "Its sum., column_mask: {function: gov.rules.stars}"
+        ),
+    }
+    stage = Databricks("databricks", tmp_path).create(files)
+    stage.repo.append("models/guarded.sql", "where id > 0\n")
+
+    run, sent = stage.record("docs")
+
+    assert run.status == 0, run
+    assert any(re.search(r"create or replace view \S+guarded", sql) for sql in sent)
+
+
 def test_only_a_fault_in_the_sql_or_a_timeout_is_blamed_on_the_change(tmp_path):
     stage = Databricks("databricks", tmp_path).create(project.FILES)
     stage.repo.write("ciguard.yml", "timeout: 2 s\n")

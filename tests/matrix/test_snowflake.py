@@ -68,6 +68,27 @@ def test_a_compile_error_keeps_its_cause_and_its_fix(stage):
     assert "`group by`" in failure["fix"]
 
 
+def test_a_source_that_the_role_may_not_read_is_not_blamed_on_the_change(stage):
+    sources = "sources: [{name: shop, database: analytics, schema: raw, tables: [{name: hidden}]}]"
+    stage.repo.write("models/sources.yml", sources)
+    stage.repo.write("models/reader.sql", "select id from {{ source('shop', 'hidden') }}\n")
+    cause = (
+        "SQL compilation error:\nObject 'ANALYTICS.RAW.HIDDEN' does not exist or not authorized."
+    )
+    errors = {"analytics.raw.hidden": (2003, "42S02", cause)}
+
+    stage.server.script(errors=errors)
+    added = stage.json("check")
+    stage.repo.commit()
+    stage.repo.append("models/reader.sql", "where id > 0\n")
+    untouched = stage.json("check", "--base", "HEAD")
+
+    assert "grant the role `select`" in added.findings("build-failed")[0]["fix"], added
+    assert untouched.status == 2, untouched
+    assert "shop.hidden does not exist" in untouched.json["error"]["message"]
+    assert "Grant that role `select`" in untouched.json["error"]["fix"]
+
+
 def grants(*rows):
     selects = [
         f"""select '{privilege}' as "privilege", '{kind}' as "granted_on", '{name}' as "name" """

@@ -111,6 +111,20 @@ def test_the_gate_sends_no_write_elsewhere_and_plan_and_verify_need_no_connectio
         assert (verified.status, sent) == (0, []), verified
 
 
+def test_the_views_that_stand_in_on_redshift_can_read_external_tables(stage):
+    if stage.adapter != "redshift":
+        pytest.skip("Only Redshift has late-binding views.")
+    counting = "with recursive n (id) as (select 1) select n.id from n, {{ ref('orders') }}"
+    stage.repo.write("models/counted.sql", f"{{{{ config(materialized='table') }}}}\n{counting}")
+    stage.repo.append(project.ORDERS, "where id > 0\n")
+
+    run, sent = stage.record("ciguard", "docs")
+
+    views = [sql for sql in sent if "create view" in sql]
+    assert any('."orders' in sql.partition(" as (")[0] for sql in views), run
+    assert [sql for sql in views if "with no schema binding" not in sql or "recursive" in sql] == []
+
+
 def test_only_a_fault_in_the_sql_is_blamed_on_the_change(stage):
     stage.repo.append(STG_ORDERS, "where id > 41\n")
 

@@ -11,6 +11,7 @@ TRAITS = Traits(
     diff_dialect="ciguard.warehouses.redshift.dialect:RedshiftDialect",
     name_bytes=127,
     single_floats=("float4", "real"),
+    has_late_binding=True,
     drops_cascade=True,
     disarm=lambda materialized, settings: remove_keys(settings, "auto_refresh"),
     # Postgres's other functions run only on the leader node.

@@ -1,8 +1,9 @@
 """Snowflake, where a login may ask a person, and a read may change what it reads."""
 
+import re
 from typing import Any
 
-from ciguard.model.driver_errors import sqlstate
+from ciguard.model.driver_errors import server_message, sqlstate
 from ciguard.model.traits import Quotes, Traits, spelled_as
 
 # A number is read in the same way whatever the session's input formats are.
@@ -22,6 +23,7 @@ _CLOCKS = {
 }
 # Syntax, names and types, and a missing schema. The compiler's other errors may quote a value.
 _STATES_OF_THE_TEXT = ("42", "02000")
+_UNSEEN = re.compile(r"002003 [^']*'(.+)' does not exist or not authorized")
 
 
 def _error_quotes(error: BaseException, message: str) -> Quotes:
@@ -30,6 +32,11 @@ def _error_quotes(error: BaseException, message: str) -> Quotes:
     if is_compilers and sqlstate(error).startswith(_STATES_OF_THE_TEXT):
         return "statement"
     return "rows"
+
+
+def _unseen_name(error: BaseException) -> str | None:
+    unseen = _UNSEEN.match(server_message(error))
+    return unseen[1].replace('"', "") if unseen else None
 
 
 def _disarm(materialized: str | None, settings: dict[str, Any]) -> None:
@@ -62,4 +69,5 @@ TRAITS = Traits(
     error_quotes=_error_quotes,
     schema_grant="Have an administrator run: "
     "grant create schema on database {database} to role {role};",
+    unseen_name=_unseen_name,
 )
