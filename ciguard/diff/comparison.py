@@ -51,6 +51,8 @@ def count_rows(node: str, table: Table, query: Query) -> Diff:
 def compare(pair: Pair, query: Query, with_totals: bool = True) -> Comparison:
     """Compare the two sides, or raise `NotComparableError` where that would prove nothing."""
     layout = lay_out(pair)
+    query = _within_length(layout, query)
+    _refuse_long_values(layout, query)
     base, head = _take_census(layout, query)
     if not base.rows and not head.rows:
         raise NotComparableError(Why.NO_ROWS.gap())
@@ -92,6 +94,26 @@ def compare(pair: Pair, query: Query, with_totals: bool = True) -> Comparison:
     is_retyped = any(column.values.is_retyped for column in layout.columns)
     is_exact = tally.is_exact and not tally.differs and not is_retyped
     return Comparison(pair, diff, is_exact, is_reordered)
+
+
+def _within_length(layout: ColumnLayout, query: Query) -> Query:
+    limit = layout.dialect.max_characters
+
+    def send(sql: str) -> Sequence[Sequence[Any]]:
+        if limit and len(sql) > limit:
+            raise NotComparableError(Why.TOO_WIDE.gap(count=f"{len(layout.columns):,}"))
+        return query(sql)
+
+    return send
+
+
+def _refuse_long_values(layout: ColumnLayout, query: Query) -> None:
+    for column in layout.columns:
+        for table, is_head in ((layout.base, False), (layout.head, True)):
+            if is_too_long := layout.dialect.is_too_long(*column.on_side(is_head)):
+                ((count,),) = query(f"select count(*) as n0 from {table} where {is_too_long}")
+                if count:
+                    raise NotComparableError(Why.VALUE_TOO_LONG.gap(column=column.name))
 
 
 def _take_census(layout: ColumnLayout, query: Query) -> tuple[_Census, _Census]:

@@ -25,6 +25,8 @@ class Dialect(ABC):
     instant_type = "timestamptz"
     # The most entries that a select list is given.
     max_entries = 8000
+    # The most characters that a statement may have, where that is limited.
+    max_characters: int | None = None
     # At the end of a subquery, it has that computed before the query around it.
     fence = ""
 
@@ -44,6 +46,10 @@ class Dialect(ABC):
     def readable(self, value: str, kind: ColumnType) -> str:
         """The value as text for people."""
         return self.text(value, kind)
+
+    def is_too_long(self, value: str, kind: ColumnType) -> str | None:
+        """Whether `text` would fail for the value's length, if it can for this type."""
+        return None
 
     def common_decimal(self, base: ColumnType, head: ColumnType) -> str | None:
         """A type that holds every value of two exact types, if the warehouse always has one."""

@@ -172,6 +172,16 @@ class Why(Enum):
     NO_ROWS = "data", "it has no rows on either side"
     NO_SHARED_COLUMN = "data", "it has no column in common with the base"
     ALL_IGNORED = "data", "all of the columns that both sides have are left out"
+    TOO_WIDE = (
+        "data",
+        "a query that compares its {count} columns is longer than the warehouse allows; "
+        "leave some out with `diff.ignore` in its meta",
+    )
+    VALUE_TOO_LONG = (
+        "data",
+        "[{column}|a column] has a value that is too long for the warehouse to turn into text; "
+        "leave it out with `diff.ignore` in its meta",
+    )
     ROWS_MOVED = "data", "its rows changed while they were being compared"
 
     # Why a comparison proves nothing.
@@ -197,6 +207,10 @@ class Why(Enum):
     EDIT_IS_FOR_TARGET = (
         "data",
         "the edit lies in a branch on `target`, and only {target} is compared",
+    )
+    MASKED = (
+        "data",
+        "what can be seen of it is the same, but a mask or a row filter on {name} may hide more",
     )
     HISTORY_LEFT = "data", "it moves to a new table, which starts without its history"
     SAME_BATCHES = "data", "its last batches are the same on both sides, but no others were built"

@@ -15,6 +15,10 @@ Kind = Literal["model", "seed", "snapshot", "source", "test", "unit_test", "func
 SEMANTIC_LANGUAGES = {"metric_view": "yaml", "semantic_view": "ddl"}
 TEST_KINDS = ("test", "unit_test")
 _PLAIN_MATERIALIZATIONS = ("view", "table", "incremental", "materialized_view", "external")
+_SETS_A_MASK = re.compile(
+    r"\b((masking|row\s+access|rls)\s+policy|set\s+(mask|row\s+filter)|force\s+row\s+level)\b",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -204,6 +208,17 @@ class Node:
     def keeps_rows(self) -> bool:
         """Whether a run adds to the table that the last run left, instead of replacing it."""
         return self.kind == "snapshot" or self.materialized == "incremental"
+
+    @property
+    def is_masked(self) -> bool:
+        """Whether a policy may hide some of its rows or values from the role that reads it."""
+        if self.config.get("row_filter") or self.config.get("row_access_policy"):
+            return True
+        for column in self.columns:
+            # The package dbt_snow_mask takes its policies from `meta`.
+            if column.extra.get("column_mask") or column.meta.get("masking_policy"):
+                return True
+        return any(_SETS_A_MASK.search(hook["sql"]) for hook in self.config.get("post-hook", ()))
 
     @property
     def is_microbatch(self) -> bool:

@@ -12,7 +12,7 @@ from ciguard.model.diff import Diff
 from ciguard.model.errors import RenderError
 from ciguard.model.facts import Likeness
 from ciguard.model.gaps import Gap, Why
-from ciguard.model.graph import inlined_parents
+from ciguard.model.graph import inlined_parents, with_ancestors
 from ciguard.model.project import Node
 from ciguard.run import blame
 from ciguard.run.both_sides import build_both_sides, mixed_ages
@@ -115,6 +115,10 @@ def _doubt_about_sameness(state: RunState, side: Side, node: Node) -> Gap | None
             return Why.EDIT_IS_INCREMENTAL.gap()
         if edits_target_branch(head, base, part, old):
             return Why.EDIT_IS_FOR_TARGET.gap(target=head.target)
+    for project, node_id in ((head, node.id), (base, state.plan.base_ids[node.id])):
+        for ancestor_id in sorted(with_ancestors(project, [node_id])):
+            if project.nodes[ancestor_id].is_masked:
+                return Why.MASKED.gap(name=project.nodes[ancestor_id].name)
     if is_protected(node) and Relations(state.change).predecessor(node) is None:
         return Why.HISTORY_LEFT.gap()
     if node.is_microbatch:

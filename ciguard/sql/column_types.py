@@ -42,6 +42,10 @@ class ColumnType:
     def holds_floats(self) -> bool:
         return self.family == "float" or any(kind.holds_floats for _, kind in self.members)
 
+    @property
+    def holds_variants(self) -> bool:
+        return self.name == "variant" or any(kind.holds_variants for _, kind in self.members)
+
 
 @cache
 def read_type(text: str, dialect: str) -> ColumnType:

@@ -1,11 +1,13 @@
 """What a comparison says of two tables."""
 
+import duckdb
 import pytest
 
 from ciguard.diff.comparison import can_compare, compare, count_rows
-from ciguard.diff.pair import NotComparableError
+from ciguard.diff.pair import NotComparableError, Pair, Table
 from ciguard.model.diff import ColumnDiff, IgnoredColumn, NullCounts, RowCounts
-from tests.diff.databases import rows
+from ciguard.model.facts import BuiltColumn
+from tests.diff.databases import Database, rows
 
 KEYS = pytest.mark.parametrize("key", [("id",), None], ids=["by key", "whole rows"])
 ORDERS = "select n as id, n * 10 as amount, 'open' as status from generate_series(1, 20) as s (n)"
@@ -358,6 +360,34 @@ def test_a_new_node_has_only_its_row_count(db):
     diff = count_rows("model.shop.orders", db.table("orders", ORDERS), db.query)
 
     assert (diff.status, diff.rows) == ("new", RowCounts(None, 20))
+
+
+@KEYS
+def test_a_date_in_a_variant_is_not_the_string_that_spells_it(key):
+    db = Database("duckdb", duckdb.connect())
+    forms = {"bare": "{}::variant", "deep": "[[{}]]::variant", "listed": "[{}::variant]"}
+
+    def select(day):
+        entries = [f"{form.format(day)} as {name}" for name, form in forms.items()]
+        return f"select 1 as id, (interval 1 day)::variant as span, {', '.join(entries)}"
+
+    date, string = select("(date '2020-01-01')"), select("'2020-01-01'")
+
+    assert [column.name for column in db.diff(date, string, key=key).columns] == list(forms)
+    assert db.compare(date, date, key=key).is_exact
+
+
+@KEYS
+def test_a_table_too_wide_for_bigquery_is_listed_with_that_cause(key):
+    floats = [BuiltColumn(f"feature_value_30d_{n}", "float64") for n in range(1100)]
+    table = Table("features", (BuiltColumn("id", "int64"), *floats))
+
+    def query(sql):
+        assert len(sql) < 1024 * 1024
+        return [(0, 1, 0, 0), (1, 1, 0, 0)]
+
+    with pytest.raises(NotComparableError, match="1,101 columns is longer than the warehouse"):
+        compare(Pair("features", "bigquery", table, table, key=key), query)
 
 
 def test_only_known_warehouses_are_compared():

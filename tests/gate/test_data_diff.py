@@ -67,6 +67,9 @@ MODELS = {
     "never_filled": (table(f"{PLAIN} where id < 0"), table(f"{PLAIN} where id < -1")),
     "appending": (INCREMENTAL, INCREMENTAL.replace("id >", "id - 1 >")),
     "by_target": (IN_PRODUCTION, IN_PRODUCTION.replace("> 1", "> 2")),
+    "row_filtered": refactored("{{ config(row_access_policy='own_rows on (id)') }}" + PLAIN),
+    "masked": table(PLAIN),
+    "reading_masked": refactored("select id from {{ ref('masked') }}"),
     "mended": (table(f"select no_such_column {FROM_RAW}"), table(PLAIN)),
     "added": ("", PLAIN),
 }
@@ -75,6 +78,7 @@ ENTRIES = (
     with_test("same_child"),
     with_test("ignoring", config={"meta": {"ciguard": {"diff": {"ignore": ["amount"]}}}}),
     {"name": "opted_out", "config": {"meta": {"ciguard": {"diff": False}}}},
+    {"name": "masked", "columns": [{"name": "amount", "column_mask": {"function": "stars"}}]},
 )
 
 
@@ -136,6 +140,8 @@ def test_what_cannot_be_called_identical_is_listed(checked):
         "never_filled": "rows",
         "appending": "incremental runs",
         "by_target": "only dev is compared",
+        "row_filtered": "a mask or a row filter on row_filtered",
+        "reading_masked": "a mask or a row filter on masked",
         "mended": "the base's build of mended failed",
         "unreadable": "the comparison failed",
     }
@@ -157,7 +163,7 @@ def test_only_what_follows_an_exactly_identical_result_is_spared(checked):
         "below_clock",
     }
     # A child that differs needs it, so it is built as any unchanged parent is.
-    assert checked.names("parent") == {"raw", "needed"}
+    assert checked.names("parent") == {"raw", "needed", "masked"}
 
 
 SMALL = {name: MODELS[name] for name in ("same", "same_child", "filtered", "filtered_max")}

@@ -34,6 +34,8 @@ REQUIREMENTS = {
     "cloud": [*CIGUARD, "dbt-core==1.11.*", "dbt-redshift", "dbt-snowflake"],
     "databricks": [*CIGUARD, "dbt-core==1.11.*", "dbt-databricks"],
     "spark": [*CIGUARD, "dbt-core==1.11.*", "dbt-spark[session]", "pyspark<4"],
+    "spark-4": ["pyspark==4.3.*"],
+    "zetasql": ["zetasql==0.1.5"],
     "emulator": ["crucible-emulator[server]==0.1.0a2"],
     # fakesnow imports a module that version 5 of the connector no longer has.
     "fakesnow": ["fakesnow[server]==0.12.1", "snowflake-connector-python<5"],

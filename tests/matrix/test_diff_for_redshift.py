@@ -8,6 +8,7 @@ from ciguard.diff.disclosure import Disclosure
 from ciguard.diff.examples import differences_sql, example_rows
 from ciguard.diff.explanation import explained, survey
 from ciguard.diff.failing_rows import NewRows, new_rows
+from ciguard.diff.pair import NotComparableError
 from ciguard.model.diff import RowCounts
 from tests.diff.databases import Database
 from tests.matrix import data_changes
@@ -18,6 +19,9 @@ create function sha2(text, integer) returns text
     return encode(sha256(convert_to($1, 'utf8')), 'hex');
 create function fnv_hash(anyelement) returns bigint
     language sql as 'select hashtextextended(cast($1 as text), 0)';
+create domain super as text;
+create function json_size(super) returns integer return octet_length($1);
+create function json_serialize(super) returns text return $1;
 """
 KEYS = pytest.mark.parametrize("key", [("id",), None], ids=["by key", "whole rows"])
 
@@ -69,3 +73,12 @@ def test_noise_and_wider_types_are_no_difference(db, key):
 
     assert compare(pair, db.query).diff.status == "reshaped"
     assert new_rows("redshift", pair.base, pair.head, db.query) == NewRows(12, 12, 0)
+
+
+def test_a_super_value_longer_than_a_varchar_is_listed_with_that_cause(db):
+    def event(length):
+        return f"select 1 as id, cast(repeat('x', {length}) as super) as payload"
+
+    assert db.diff(event(65535), event(65534)).status == "differs"
+    with pytest.raises(NotComparableError, match="payload has a value that is too long"):
+        db.diff(event(1), event(65536))

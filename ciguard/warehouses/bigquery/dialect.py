@@ -11,6 +11,8 @@ class BigQueryDialect(Dialect):
     double_type = "float64"
     text_type = "string"
     instant_type = "timestamp"
+    # BigQuery allows 1,024K, of which dbt's comment takes some.
+    max_characters = 1_040_000
 
     def quote(self, name: str) -> str:
         escaped = name.replace("\\", "\\\\").replace("`", "\\`").replace("\n", "\\n")

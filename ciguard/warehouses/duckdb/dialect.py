@@ -10,6 +10,10 @@ class DuckDBDialect(Dialect):
 
     def text(self, value: str, kind: ColumnType) -> str:
         text = self.readable(value, kind)
+        if kind.holds_variants:
+            # Only its encoding tells a date inside it from a string. Some types have none.
+            encoded = f"try(variant_to_parquet_variant(cast({value} as variant)))"
+            text = f"{text} || coalesce(cast({encoded} as varchar), '')"
         # Before DuckDB 1.3, the cast does not quote the strings in a list. JSON alone would not
         # do either, since it rounds wide decimals.
         if kind.is_nested or kind.name in ("", "union", "variant"):

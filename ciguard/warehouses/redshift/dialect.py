@@ -3,6 +3,7 @@
 from ciguard.diff.dialect import Dialect
 from ciguard.sql.column_types import ColumnType
 
+_VARCHAR_BYTES = 65535
 # These types have no cast to text, or one that loses values.
 _TO_TEXT = {
     "super": "json_serialize",
@@ -16,7 +17,7 @@ _TO_TEXT = {
 
 class RedshiftDialect(Dialect):
     name = "redshift"
-    text_type = "varchar(65535)"
+    text_type = f"varchar({_VARCHAR_BYTES})"
     max_entries = 1600
 
     def text(self, value: str, kind: ColumnType) -> str:
@@ -25,6 +26,9 @@ class RedshiftDialect(Dialect):
         if kind.name in _TO_TEXT:
             return f"case when {value} is not null then {_TO_TEXT[kind.name]}({value}) end"
         return super().text(value, kind)
+
+    def is_too_long(self, value: str, kind: ColumnType) -> str | None:
+        return f"json_size({value}) > {_VARCHAR_BYTES}" if kind.name == "super" else None
 
     def verbatim(self, text: str) -> str:
         # Redshift's equality ignores blanks at the end, and may ignore case.

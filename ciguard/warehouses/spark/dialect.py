@@ -20,11 +20,21 @@ class SparkDialect(Dialect):
         return "`" + name.replace("`", "``") + "`"
 
     def text(self, value: str, kind: ColumnType) -> str:
+        text = self.readable(value, kind)
+        if not kind.holds_variants:
+            return text
+        # JSON does not tell a date from a string.
+        variant = f"to_variant_object({value})" if kind.is_nested else value
+        return f"concat({text}, schema_of_variant({variant}))"
+
+    def readable(self, value: str, kind: ColumnType) -> str:
         # A cast does not quote the strings in a nested value. A nested type has no name.
         if kind.name in ("", "variant"):
             return f"to_json({value}, {_JSON_OPTIONS})"
         if kind.name == "binary":
             return f"hex({value})"
+        if kind.name in ("geography", "geometry"):
+            return f"concat(st_srid({value}), ';', hex(st_asbinary({value})))"
         return super().text(value, kind)
 
     def verbatim(self, text: str) -> str:
