@@ -90,9 +90,14 @@ def test_a_python_model_on_duckdb_writes_no_file_through_a_relation(make_repo, t
         "to_parquet": "duckdb.sql('select 1').to_parquet(file_name=file)",
         "by_module": "duckdb.write_csv(rows, file)",
         "by_query": "rows.query('v', f\"copy v to '{file}'\")",
+        "by_module_sql": "duckdb.sql(f\"create table t (i int); copy t to '{file}'\")",
+        "by_module_execute": "duckdb.execute(query=f\"copy (select 1) to '{file}'\")",
         "in_thread": "ThreadPoolExecutor().submit(rows.write_csv, file).result()",
     }
     reads = {"reading": "other = rows; rows.query('v', 'from v join other using (id)').fetchall()"}
+    reads["in_memory"] = (
+        "one = duckdb.sql('select 1'); duckdb.execute('create table m as from one')"
+    )
     files = {"models/source.sql": table()}
     for name, line in (writes | reads).items():
         files[f"models/{name}.py"] = (
@@ -106,7 +111,7 @@ def test_a_python_model_on_duckdb_writes_no_file_through_a_relation(make_repo, t
     said = {each["node"].split(".")[2]: each["message"] for each in run.findings("unsafe-write")}
     assert said.keys() == writes.keys(), run
     assert all("writes a file. ciguard refused it." in message for message in said.values())
-    assert results(run)["reading"] == "pass", run
+    assert results(run)["reading"] == results(run)["in_memory"] == "pass", run
 
 
 def test_a_query_that_is_stopped_while_compiling_shows_the_whole_cause(make_repo, postgres):

@@ -197,6 +197,10 @@ SUBMIT_PYTHON_JOB = Patch(_ADAPTER, "submit_python_job", "A Python model can be 
 RUN_PYTHON_JOB = Patch(_DUCKDB, "submit_python_job", "A Python model's session is read-only.")
 LOAD_PLUGIN_SOURCE = Patch(_DUCKDB, "load_source", "A plugin loads only into the sandbox.")
 RELATION_QUERY = Patch(_RELATION, "query", "The guard sees a relation's own statements.")
+DEFAULT_CONNECTION = tuple(
+    Patch("duckdb", function, "A Python model writes no file through the module's connection.")
+    for function in ("execute", "executemany", "sql", "query", "from_query")
+)
 FILE_WRITES = (
     *(
         Patch(_RELATION, method, "A Python model writes no file.")

@@ -17,7 +17,7 @@ import duckdb
 from ciguard.dbt.core import patches
 from ciguard.guard.interception import Interception
 from ciguard.guard.statements import Objection, judge_sql
-from ciguard.guard.statements.commands import has_effects
+from ciguard.guard.statements.commands import effects_of_text, has_effects
 from ciguard.guard.statements.pieces import TRANSACTION_CONTROL
 from ciguard.model.driver_errors import causes
 from ciguard.sql.tokens import split, words
@@ -61,7 +61,19 @@ def confined_python_models(interception: Interception, enforcer: DuckDBEnforcer)
 
         return method
 
+    def kept_in_memory(send: Any) -> Any:
+        def function(query: Any, *arguments: Any, **keywords: Any) -> Any:
+            # The tables of the module's own connection are in memory, and may be written.
+            for effect in effects_of_text(getattr(query, "query", query), "duckdb"):
+                if isinstance(effect, Objection) and effect.certain:
+                    raise _RelationWriteError(effect.what)
+            return _call_from(sys._getframe(1), partial(send, query, *arguments, **keywords))
+
+        return function
+
     with ExitStack() as patched:
+        for patch in patches.DEFAULT_CONNECTION:
+            patched.enter_context(patch.wrapped(kept_in_memory))
         patched.enter_context(patches.RUN_PYTHON_JOB.around(submit_python_job))
         patched.enter_context(patches.RELATION_QUERY.wrapped(judged))
         for patch in patches.FILE_WRITES:
