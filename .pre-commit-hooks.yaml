@@ -1,9 +1,9 @@
-# These run the ciguard on your PATH, beside your dbt. Each judges the whole change, so it takes no
-# file names, and it also runs for a commit that only deletes files.
+# These run the ciguard on your PATH, or else the one that ran `ciguard init` in the clone. Each judges
+# the whole change, so it takes no file names, and it also runs for a commit that only deletes files.
 - id: ciguard-verify
   name: ciguard verify
   description: Refuse a commit whose affected models have not passed `ciguard test`.
-  entry: ciguard verify --staged
+  entry: sh -c 'exec "$(command -v ciguard || git config ciguard.program || echo ciguard)" "$@"' ciguard verify --staged
   language: system
   always_run: true
   pass_filenames: false
@@ -12,7 +12,7 @@
 - id: ciguard-lint
   name: ciguard lint
   description: Lint the changed SQL with sqlfluff.
-  entry: ciguard lint
+  entry: sh -c 'exec "$(command -v ciguard || git config ciguard.program || echo ciguard)" "$@"' ciguard lint
   language: system
   always_run: true
   pass_filenames: false
@@ -21,7 +21,7 @@
 - id: ciguard-format
   name: ciguard format
   description: Tidy the layout and keyword case of the changed SQL.
-  entry: ciguard format
+  entry: sh -c 'exec "$(command -v ciguard || git config ciguard.program || echo ciguard)" "$@"' ciguard format
   language: system
   always_run: true
   pass_filenames: false

@@ -28,6 +28,7 @@ def run(
         settings.write_sqlfluff_settings(writer, workspace.project_dir, found.adapter)
     make.write_targets(writer, workspace.project_dir)
     hooks.write_hook(writer, workspace.directory)
+    hooks.note_program(workspace.repository)
     if provider is None:
         provider = guess_provider(workspace)
     write_job(writer, workspace, found.adapter, command, provider)

@@ -2,14 +2,28 @@
 
 import json
 import shlex
+import shutil
+import sys
 import textwrap
+from pathlib import Path
 from typing import Any
 
 import yaml
 
 from ciguard.scaffold.writer import Writer
+from ciguard.workspace.git import Repository
 
 CONFIG_FILE = ".pre-commit-config.yaml"
+# An editor's PATH may lack ciguard, so `init` notes its place in the settings of the clone.
+_PROGRAM_KEY = "ciguard.program"
+_PROGRAM = (
+    f"""sh -c 'exec "$(command -v ciguard || git config {_PROGRAM_KEY} || echo ciguard)" "$@"'"""
+)
+
+
+def note_program(repository: Repository) -> None:
+    program = shutil.which(sys.argv[0]) or Path(sys.executable).with_name("ciguard")
+    repository.run("config", "--local", _PROGRAM_KEY, Path(program).absolute().as_posix())
 
 
 def write_hook(writer: Writer, directory: str) -> None:
@@ -23,12 +37,14 @@ def write_hook(writer: Writer, directory: str) -> None:
     if text is None:
         item = textwrap.indent(hook_settings(directory).rstrip(), " " * 5)
         writer.next_steps.append(f"Add this under `repos:` in {CONFIG_FILE}:\n{item}")
-    writer.next_steps.append("Turn the hook on in each clone: `pre-commit install`.")
+    writer.next_steps.append(
+        "Turn the hook on in each clone: `ciguard init` and `pre-commit install`."
+    )
 
 
 def hook_settings(directory: str) -> str:
     """Return an item for `repos:`. The hook is local, so it runs the ciguard beside dbt."""
-    entry = "ciguard verify --staged"
+    entry = f"{_PROGRAM} ciguard verify --staged"
     if directory:
         entry = json.dumps(f"{entry} --project-dir={shlex.quote(directory)}", ensure_ascii=False)
     return (

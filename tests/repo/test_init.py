@@ -1,3 +1,9 @@
+import os
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
 import yaml
 
 from ciguard.workspace.settings_file import parse_settings
@@ -78,9 +84,24 @@ def test_before_the_packages_are_installed(repo):
     assert repo.run("make", "plan", "DBT=echo dbt", "CIGUARD=true").stderr == "dbt deps\n"
 
 
+def test_the_hook_finds_ciguard_for_an_editor_whose_path_lacks_it(repo):
+    assert repo.ciguard("init").status == 0
+    repo.commit()
+    repo.git("branch", "--force", "main")
+    assert repo.run("pre-commit", "install").status == 0
+    repo.write("README.md", "A shop.\n")
+    repo.git("add", "--all")
+    path = os.pathsep.join([str(Path(shutil.which("git")).parent), os.defpath])
+
+    commit = repo.run("git", "commit", "--message", "Describe", env={"PATH": path})
+
+    assert commit.status == 0 and "Passed" in commit.output, commit
+    assert repo.run("git", "grep", "--fixed-strings", sys.prefix).status == 1
+
+
 def test_the_published_hooks_are_valid_and_judge_the_whole_change(repo):
     manifest = ROOT / ".pre-commit-hooks.yaml"
     assert repo.run("pre-commit", "validate-manifest", manifest).status == 0
     hooks = yaml.safe_load(manifest.read_bytes())
-    assert [hook["entry"].split()[1] for hook in hooks] == ["verify", "lint", "format"]
+    assert [shlex.split(hook["entry"])[4] for hook in hooks] == ["verify", "lint", "format"]
     assert all(hook["always_run"] and not hook["pass_filenames"] for hook in hooks)

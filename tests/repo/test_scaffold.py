@@ -65,7 +65,9 @@ OTHER = "- repo: meta\n  hooks: [{id: identity}]\n"
 )
 def test_the_hook_is_added_to_the_end_once(existing):
     text = f"{existing}\n{hooks.addition(existing, '')}"
-    assert yaml.safe_load(text)["repos"][-1]["hooks"][0]["entry"] == "ciguard verify --staged"
+    assert yaml.safe_load(text)["repos"][-1]["hooks"][0]["entry"].endswith(
+        " ciguard verify --staged"
+    )
     assert hooks.addition(text, "") == ""
 
 
