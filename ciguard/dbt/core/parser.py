@@ -163,6 +163,8 @@ class Parser:
             raise parse_failure(
                 result.exception, checkout.tree, checkout.project_dir, secrets, logged
             )
+        # Another project's manifest may change at any time, as the clock does.
+        self.reads.clock |= bool(result.result.external_node_unique_ids)
         return Parsed(checkout, profile, result.result, self._adapter(result.result))
 
     def restore(self, checkout: Checkout, stored: StoredParse) -> Parsed:

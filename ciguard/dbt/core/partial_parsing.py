@@ -57,7 +57,9 @@ def safe_partial_parsing(reads: VariableReads, cache: ParseCache | None) -> Iter
 
     def write(dbts_write: Any, loader: Any) -> None:
         # Where the clock was read outside any file, no part of the parse is known to last.
-        if cache and loader.saved_manifest is None and None not in clock_files:
+        # Nor is one with the models of other projects, whose files are not here.
+        lasts = None not in clock_files and not loader.manifest.external_node_unique_ids
+        if cache and loader.saved_manifest is None and lasts:
             content = _serialized(loader, dbts_write, clock_files)
             cache.keep(_sealed(loader, content, reads.by_project))
 

@@ -21,7 +21,8 @@ class VariableReads:
     by_project: set[str] = field(default_factory=set)
     # These are read by profiles.yml and packages.yml, the two files that may read secrets.
     by_profile: set[str] = field(default_factory=set)
-    # Whether a parse has read the clock, so that nothing made from it may be kept.
+    # Whether a parse has read the clock or another project's manifest, so that nothing made from
+    # it may be kept.
     clock: bool = False
 
 

@@ -13,9 +13,11 @@ class Layout:
         project_dir = project_dir.resolve()
         self.directory = self._relative(project_dir)
         self.builtin = builtin
-        self.projects: dict[str, Any] = {
-            str(name): project for name, project in config.load_dependencies().items()
-        }
+        self.projects: dict[str, Any] = {}
+        for name, project in config.load_dependencies().items():
+            # dbt-loom lists the other projects here too, although none of their files is read.
+            if hasattr(project, "project_root"):
+                self.projects[str(name)] = project
         self._own = {config.project_name: self.directory} | self._local(config, project_dir)
         installed = Path(config.packages_install_path)
         # An absolute path would make the two sides, and two machines, differ.
