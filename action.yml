@@ -16,6 +16,10 @@ inputs:
       What to install in an environment of the action's own: a name such as `bigquery`, or pip
       requirements such as `dbt-postgres dbt-core==1.9.*`. Leave it empty to use your own dbt-core.
       A team on dbt 2 must set it.
+  dbt2:
+    description: >-
+      A pip requirement for dbt 2, such as `dbt==2.0.*`. It is installed in an environment of its
+      own, and parses the project too. Leave it empty if dbt 2 is on PATH, or you do not use it.
   python:
     description: The Python that has your dbt. By default, the one beside the `dbt` on PATH.
   project-dir:
@@ -85,6 +89,7 @@ runs:
       run: exec python3 "$GITHUB_ACTION_PATH/action/install.py"
       env:
         INPUT_ADAPTER: ${{ inputs.adapter }}
+        INPUT_DBT2: ${{ inputs.dbt2 }}
         INPUT_PYTHON: ${{ inputs.python }}
 
     - name: Find the project and the base

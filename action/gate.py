@@ -24,6 +24,8 @@ def main() -> None:
     run = job.Run.load()
     assert run is not None
     os.environ.setdefault("DO_NOT_TRACK", "1")
+    for dbt_2 in job.folder().glob("dbt2/*/dbt*"):
+        os.environ["PATH"] = f"{dbt_2.parent}{os.pathsep}{os.environ['PATH']}"
     if sys.argv[1:] == ["clean"]:
         run_ciguard("clean", *run.where)
     elif install_packages(run):

@@ -41,6 +41,8 @@ def main() -> None:
         # With the pin, pip would rather fail than change the user's dbt.
         requirements = [f"dbt-core=={dbt_version(python, folder)}"]
     install(python, [str(CHECKOUT), *requirements], folder)
+    if dbt_2 := job.get_input("dbt2"):
+        install(new_environment(folder / "dbt2"), dbt_2.split(), folder)
     job.set_outputs({"python": python, "folder": folder})
 
 
@@ -136,7 +138,7 @@ def install(python: str, requirements: list[str], folder: Path) -> None:
         )
     if result.returncode:
         raise InstallError(
-            "pip could not install ciguard: its reason is in the log. "
+            "pip could not install ciguard or dbt: its reason is in the log. "
             "ciguard needs Python 3.10 or later, and pip 22.3 or later. Python 3.14 needs an "
             "adapter that works with dbt 1.12; choose an older Python with actions/setup-python."
         )

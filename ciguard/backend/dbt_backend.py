@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from pathlib import Path
 from typing import Any
 
+from ciguard.backend.dbt_2_parse import parse_with_dbt_2
 from ciguard.backend.dbt_side import DbtSide
 from ciguard.backend.parses import Parses
 from ciguard.backend.protocol import Documentation, Files, Side
@@ -170,13 +171,17 @@ class DbtBackend:
             return None
         return self._parses.variables(*projects)
 
+    def parse_with_dbt_2(self) -> Facts:
+        has_base = not self._workspace.options.all and not self._parses.base_problem
+        return parse_with_dbt_2(self._workspace, self._runner, self._parser, has_base)
+
     def caveats(self) -> Caveats:
         placeholders = tuple(sorted(set(self._parser.placeholders)))
         about_dbt = []
         if untested := untested_notice():
             about_dbt.append(untested)
         if dbt_2.is_required_by(self._workspace.project_dir):
-            about_dbt.append("The project requires dbt 2, but was checked with dbt-core 1.x.")
+            about_dbt.append("The project requires dbt 2, but ciguard runs it with dbt-core 1.x.")
         for selector in sorted(self._idle_selectors):
             about_dbt.append(
                 f"The selector `{selector}` in ciguard.yml matches no node that this run enables."

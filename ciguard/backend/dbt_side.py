@@ -261,8 +261,10 @@ class DbtSide:
         try:
             manifest = self._prepare(names, form, hook_ids)
             guard.take_incidents()
+            run.incidents = guard.incidents
+            listener = Listener(run, self.project, names, progress)
             with self._gateway.noticing_outages():
-                result = self._invoke(command, manifest, Listener(run, names, progress))
+                result = self._invoke(command, manifest, listener)
         except (KeyboardInterrupt, OutageError):
             run.forget_failures()
             raise

@@ -6,6 +6,7 @@ What is here besides `open_backend` reads the user's set-up and no project, so i
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
+from ciguard.backend.dbt_2_parse import dbt_2_version
 from ciguard.dbt.cache import CachedResult
 from ciguard.dbt.core.installation import (
     installed_adapters,
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "CachedResult",
+    "dbt_2_version",
     "find_profile",
     "installed_adapters",
     "installed_version",

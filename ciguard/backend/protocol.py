@@ -215,6 +215,9 @@ class Backend(Protocol):
         None means that a parse has read the clock, so no result of the run may be kept.
         """
 
+    def parse_with_dbt_2(self) -> Facts:
+        """The head's new errors in the eyes of a dbt 2 on PATH. They are no part of a receipt."""
+
     def caveats(self) -> Caveats:
         """What the parses so far had to do without."""
 

@@ -39,6 +39,7 @@ def _check(workspace: Workspace, progress: Progress) -> Report:
                 run_old_tests(state)
         else:
             gate.facts.add(gate.lint(locate_parents=False))
+        gate.facts.add(backend.parse_with_dbt_2())
         gate.expect_same()
         production = unused_production(workspace, backend.profile)
         gate.facts.notices += defer_would_save(change, to_build, gate.facts, production)

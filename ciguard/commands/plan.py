@@ -23,6 +23,7 @@ def run(workspace: Workspace, progress: Progress) -> Output:
     with open_backend(workspace, progress, offline=True) as backend:
         change = find_change(backend, workspace)
         facts = _parents(backend, workspace, change)
+        facts.add(backend.parse_with_dbt_2())
         if Relations(change).leave_anything():
             facts.production_places.update(backend.production_names())
         report = plan_report("plan", workspace, change, facts, backend.caveats())

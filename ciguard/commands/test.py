@@ -53,6 +53,7 @@ def run(workspace: Workspace, progress: Progress) -> Output:
         gate.facts.notices[:0] = formatted.notices
         linted = gate.lint()
         linted.lint = after_formatting(linted.lint, edited)
+        linted.add(backend.parse_with_dbt_2())
         gate.facts.add(linted)
         verified = _verify(gate, linted)
         variables = backend.variables(gate.change.head, gate.change.base)

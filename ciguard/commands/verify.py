@@ -32,6 +32,7 @@ def _verify(workspace: Workspace, progress: Progress, cache: ReportCache) -> Rep
         gate.require(receipts)
         # Lint is no part of a receipt, since a reformat needs no new run.
         gate.facts.add(gate.lint())
+        gate.facts.add(backend.parse_with_dbt_2())
         report = gate.report("verify")
         variables = backend.variables(change.head, change.base)
     if variables is not None:

@@ -123,11 +123,7 @@ class Guard:
 
     def _unsafe_write(self, objection: Objection, caller: Caller) -> RefusedStatement:
         """Return the record of a refused write, with the package and the macro that sent it."""
-        third_party_package = None
-        if caller.macros:
-            innermost_package, _ = caller.macros[0]
-            if innermost_package in self._third_party:
-                third_party_package = innermost_package
+        sender = caller.macros[0][0] if caller.macros else None
         outermost_own_macro = None
         for package, name in caller.macros:
             if package not in self._third_party:
@@ -135,7 +131,8 @@ class Guard:
         return RefusedStatement(
             "unsafe-write",
             objection.what,
-            package=third_party_package,
+            package=sender if sender in self._third_party else None,
+            sender=sender,
             macro=outermost_own_macro,
             is_late=objection.is_late,
             target=objection.target,

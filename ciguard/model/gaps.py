@@ -56,11 +56,20 @@ class Why(Enum):
     SETTING_AFFECTED = "hook", "[{change}; ]its use in `{name}` selects nothing"
     ANALYSIS = "analysis", "the analysis {name} {state}, and dbt never runs one"
     CATALOGS_CHANGED = "catalog", "{name} changed, and was only parsed"
+    NO_DBT_2 = "parse", "the project requires dbt 2, which has not parsed it, since {cause}"
+    DBT_2_REFUSES_BASE = (
+        "parse",
+        "dbt 2 refuses main too, with {count} that may hide new ones. `dbt parse` lists them",
+    )
     ONLY_A_PARENT = "rules", "it is built only because another node needs it"
 
     # What was not built or tested.
     EMPTY_FILE = "build", "its file is empty"
     PACKAGE_WRITES = "build", "the package {package} sends a statement that [{what}|was refused]"
+    PACKAGE_TEST = (
+        "tests",
+        "the package {package} needs tables of its own for it, which ciguard does not provide",
+    )
     FAILS_WITHOUT_ROWS = (
         "build",
         "it depends on rows, and --empty reads none[. Without them, {error}]",

@@ -24,6 +24,8 @@ class RefusedStatement:
     fix: str | None = None
     # The third-party package whose code it was.
     package: str | None = None
+    # The package of the innermost macro that is not dbt's, whoever owns it.
+    sender: str | None = None
     # The outermost macro of the user's own on the way to it.
     macro: str | None = None
     # True when it was sent after all, and a part of it could not be undone.
@@ -81,6 +83,8 @@ class Run:
     has_cascaded: bool = False
     # The nodes that hold this run's instant, so that no later run may reuse their relations.
     pinned: set[str] = field(default_factory=set)
+    # The packages' tests that cannot run in a sandbox. dbt has skipped what comes after them.
+    set_aside: set[str] = field(default_factory=set)
 
     def passed(self, node_id: str) -> bool:
         return node_id in self.outcomes and self.outcomes[node_id].result == "pass"

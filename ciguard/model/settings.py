@@ -76,8 +76,10 @@ class Settings:
     deployed: str | None = None
     # dbt's selectors for what every run leaves out.
     exclude: tuple[str, ...] = ()
-    # Build a third party's models that read `graph` whenever the graph changes.
+    # Build a package's models that read `graph` whenever the graph changes.
     graph_readers: bool = False
+    # A dbt 2 on PATH parses the project too.
+    dbt2: bool = True
     receipts: Literal["committed", "local"] = "committed"
     # Whether `test` formats.
     format: bool = True

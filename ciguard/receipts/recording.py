@@ -96,10 +96,10 @@ class _Issuer:
         return all(map(self._has_passed, [node.id, *self._planned_tests(node)]))
 
     def _has_passed(self, node_id: str) -> bool:
-        """No run can do better for a test that a microbatch model's window keeps from passing."""
+        """No run can do better for a test that needs older batches, or a package's own tables."""
         result = self._facts.results.get(node_id)
         return result in _PASSED or any(
-            gap.why is Why.BATCHES_MAY_EXPLAIN for gap in self._gaps[node_id]
+            gap.why in (Why.BATCHES_MAY_EXPLAIN, Why.PACKAGE_TEST) for gap in self._gaps[node_id]
         )
 
     def receipt(self, node: Node) -> Receipt:

@@ -53,7 +53,7 @@ def plan_report(
                     exposure.id, exposure.name, exposure.type, exposure.owner, exposure.parents
                 )
             )
-    gaps = (*_plans_gaps(plan, facts), *_edited_catalogs(workspace), *facts.unchecked)
+    gaps = (*_plans_gaps(plan, facts), *_unseen_edits(workspace), *facts.unchecked)
     return replace(
         workspace.blank_report(command),
         target=change.head.target,
@@ -70,7 +70,7 @@ def with_plans_verdict(report: Report, change: Change, facts: Facts, settings: S
     deploy = after_the_merge(change, facts)
     has_contracts = change.base and any(map(enforces_contract, change.base.nodes.values()))
     # The rules take longer to import than most plans take to make.
-    if not (has_contracts or deploy.left_behind or deploy.histories):
+    if not (facts.failures or has_contracts or deploy.left_behind or deploy.histories):
         return report
     from ciguard.rules.catalog import RULES
     from ciguard.rules.judge import judge_plan
@@ -172,11 +172,12 @@ def _plans_gaps(plan: Plan, facts: Facts) -> Iterator[Gap]:
             yield gap
 
 
-def _edited_catalogs(workspace: Workspace) -> Iterator[Gap]:
-    """dbt's manifest has no trace of the catalogs, so no comparison of two shows their edit."""
-    file = posixpath.join(workspace.directory, "catalogs.yml")
-    if not workspace.options.all and file in workspace.changes.paths:
-        yield Why.CATALOGS_CHANGED.gap(name=file)
+def _unseen_edits(workspace: Workspace) -> Iterator[Gap]:
+    """dbt's manifest has no trace of the catalogs, and both sides get the head's dbt-loom."""
+    for name, check in (("catalogs.yml", "catalog"), ("dbt_loom.config.yml", "build")):
+        file = posixpath.join(workspace.directory, name)
+        if not workspace.options.all and file in workspace.changes.paths:
+            yield Why.CATALOGS_CHANGED.gap(name=file).at(None, check)
 
 
 def _require_results(report: Report, facts: Facts) -> None:

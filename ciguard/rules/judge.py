@@ -78,6 +78,8 @@ def judge(change: Change, facts: Facts, settings: Settings) -> Verdict:
 def judge_plan(change: Change, facts: Facts, settings: Settings) -> Verdict:
     """Applies the rules that need no warehouse."""
     triage = _Triage(Context(change, facts, settings))
+    for failure in facts.failures:
+        triage.add_failure(failure)
     triage.apply_to_change(RULES["contract-break"])
     triage.apply_to_change(RULES["relation-moved"])
     return triage.tidied()

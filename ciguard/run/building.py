@@ -161,11 +161,14 @@ def _run(state: RunState, ids: Collection[str]) -> Run:
 
 def _no_longer_blocked(state: RunState, run: Run) -> list[str]:
     """What dbt skipped in this run, and would not skip now that some tests are excused."""
-    if all(state.facts.results[test_id] == "fail" for test_id in run.failed_tests):
+    if all(
+        state.facts.results[test_id] == "fail" for test_id in (*run.failed_tests, *run.set_aside)
+    ):
         return []
     skipped = []
     for node_id, outcome in run.outcomes.items():
-        if outcome.result == "skipped" and not state.nodes[node_id].is_empty:
+        cannot_run = state.nodes[node_id].is_empty or node_id in run.set_aside
+        if outcome.result == "skipped" and not cannot_run:
             skipped.append(node_id)
     blocked = state.blockers(without=set(skipped))
     return [node_id for node_id in skipped if node_id not in blocked]

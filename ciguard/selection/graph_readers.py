@@ -1,4 +1,4 @@
-"""The nodes of third-party packages that describe the project by reading `graph`.
+"""The nodes of packages that describe the project by reading `graph`.
 
 Any edit changes their input, even a comment. They are worth a build for that only if the verdict
 depends on them.
@@ -22,14 +22,16 @@ def idle_graph_readers(analyzer: Analyzer) -> frozenset[str]:
     project = analyzer.project
     readers = set()
     for node in project.nodes.values():
-        if not node.owned and analyzer.skimmed(node).taken_from("graph"):
+        if node.package != project.name and analyzer.skimmed(node).taken_from("graph"):
             readers.add(node.id)
     if not readers:
         return frozenset()
     warnings_fail = _tests_fail_on_warnings(project)
+    # A copy of such a package may lie in the repository, and so count as the user's.
+    describing = {project.nodes[node_id].package for node_id in readers}
     deciding = []
     for node in project.nodes.values():
-        if _bears_on_verdict(node, warnings_fail):
+        if _bears_on_verdict(node, describing, warnings_fail):
             deciding.append(node.id)
     return frozenset(readers - with_ancestors(project, deciding))
 
@@ -61,9 +63,9 @@ def not_built(project: Project, ids: Collection[str]) -> Iterator[Gap]:
     yield Why.GRAPH_READERS.gap(count=nodes, names=packages)
 
 
-def _bears_on_verdict(node: Node, warnings_fail: bool) -> bool:
+def _bears_on_verdict(node: Node, describing: Set[str], warnings_fail: bool) -> bool:
     if not node.is_test:
-        return node.owned
+        return node.owned and node.package not in describing
     return warnings_fail or str(node.config.get("severity", "error")).lower() != "warn"
 
 

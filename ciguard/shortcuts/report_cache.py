@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from ciguard.backend.entry import CachedResult, find_profile
+from ciguard.backend.entry import CachedResult, dbt_2_version, find_profile
 from ciguard.lint import sqlfmt
 from ciguard.model.report import Report
 from ciguard.redaction.secrets import scrub_report
@@ -72,6 +72,7 @@ class ReportCache:
         return (
             workspace.base,
             workspace.settings,
+            dbt_2_version(workspace, self._profile),
             (options.models, options.exclude, options.depth),
             changed,
             file_states(*inputs, *changed_files),

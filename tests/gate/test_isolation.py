@@ -5,7 +5,7 @@ import hashlib
 import duckdb
 
 from tests.gate.projects import UNSAFE_HAZARDS, chain, duck, results, unchecked
-from tests.support import FIXTURES
+from tests.support import FIXTURES, tiny_project
 
 POSTGRES_CATALOG = """
     select 'schema', nspname::text, nspacl::text from pg_namespace where nspname !~ '^pg_'
@@ -125,6 +125,41 @@ def test_a_third_partys_write_is_not_the_changes_fault(make_repo):
     assert run.findings("unsafe-write") == run.findings("build-failed") == []
     assert "the package audit" in unchecked(run, "build")["orders"]
     assert results(run)["orders"] == "skipped"
+
+
+def test_a_packages_test_that_needs_tables_of_its_own_is_only_listed(make_repo):
+    def generic(name, sql):
+        query = f"{{% if execute %}}{{% do run_query({sql}) %}}{{% endif %}}"
+        return f"{{% test {name}(model) %}}{query} select 1 where false{{% endtest %}}\n"
+
+    lookup = "adapter.get_relation(target.database, 'watch', 'history')"
+    files = {
+        "packages.yml": "packages: [{local: watch}]\n",
+        "watch/dbt_project.yml": "name: watch\n",
+        "watch/models/history.sql": "{{ config(materialized='incremental') }}\n"
+        "select {{ graph.nodes | length if execute else 0 }} as nodes",
+        "watch/macros/tests.sql": generic("scratch", "'create table main.scratch (id int)'")
+        + generic("anomaly", f"'select * from ' ~ {lookup}")
+        + generic("mistyped", "'select nope'"),
+        "macros/own.sql": generic("own", "'create table main.own (id int)'"),
+        "models/first.sql": "select 1 as id\n",
+        "models/second.sql": "select id from {{ ref('first') }}\n",
+        "models/first.yml": "models: [{name: first, data_tests: [watch.scratch, watch.anomaly]}]",
+        "ciguard.yml": "enforce: new\n",
+    }
+    repo = make_repo(tiny_project(files))
+    repo.link_packages()
+    repo.write("models/first.sql", "select 2 as id\n")
+    run = repo.json("test")
+    assert (run.findings(), run.names("build")) == ([], {"first", "second"}), run
+    assert results(run)["second"] == "pass" and " fail " not in run.stderr
+    assert len(unchecked(run, "tests")) == 2
+    verified = repo.json("verify")
+    assert verified.status == 0 and unchecked(verified, "tests") == unchecked(run, "tests")
+
+    repo.edit("models/first.yml", "watch.scratch", "own, watch.mistyped, watch.scratch")
+    rules = sorted(finding["rule"] for finding in repo.json("check").findings())
+    assert rules == ["test-failed", "unsafe-write"]
 
 
 def test_a_failing_start_hook_is_a_finding(make_repo):

@@ -21,6 +21,9 @@ REQUIREMENTS = {
     "dbt-1.11": [*CIGUARD, "dbt-core==1.11.*", "dbt-duckdb", "dbt-postgres"],
     "dbt-1.12": CIGUARD,
     "dbt-1.13": CIGUARD,
+    # Later releases download their program from outside PyPI.
+    "dbt-2": ["dbt-core==2.0.0a4"],
+    "loom": [*CIGUARD, "dbt-core==1.11.*", "dbt-duckdb", "dbt-loom==0.9.6"],
     "duckdb-1.3": [*CIGUARD, "dbt-core==1.11.*", "dbt-duckdb", "duckdb==1.3.*"],
     "bigquery": [*CIGUARD, "dbt-core==1.11.*", "dbt-bigquery"],
     "bigquery-1.6": [

@@ -11,10 +11,10 @@ import pytest
 
 from ciguard.dbt.core.installation import supported_dbt
 from tests.matrix import project
-from tests.matrix.environments import ROOT, programs
+from tests.matrix.environments import REQUIREMENTS, ROOT, programs
 from tests.reports.runner import Job
 from tests.support import Repo, tiny_project
-from tests.support.dbt_2 import record_distribution, write_program
+from tests.support.dbt_2 import install_offline, offline_script, record_distribution
 
 DOCUMENTED = """\
 models:
@@ -59,11 +59,11 @@ def test_a_project_cannot_switch_on_dbt_state_which_would_skip_builds(stage, tmp
 
 @pytest.fixture
 def team(tmp_path):
-    """A project that requires dbt 2, on a machine whose only `dbt` is a stand-in for that."""
+    """A project that requires dbt 2, on a machine whose only `dbt` is that."""
     files = tiny_project({"models/orders.sql": "select 1 as id\n", "models/orders.yml": DOCUMENTED})
-    files["dbt_project.yml"] += "require-dbt-version: '>=2.0.0'\n"
+    files["dbt_project.yml"] += "require-dbt-version: '>=2.0.0-alpha.1'\n"
     repo = Repo.create(tmp_path / "repo", files, branch=None)
-    tools = write_program(tmp_path / "bin").parent
+    tools = install_offline(tmp_path / "bin").parent
     for name in ("git", "make", "pre-commit"):
         (tools / name).symlink_to(shutil.which(name, path=repo.env["PATH"]))
     repo.env["PATH"] = os.pathsep.join([str(tools), os.defpath])
@@ -92,7 +92,7 @@ def test_make_and_the_hook_run_a_ciguard_that_has_an_environment_of_its_own(team
     install += ["--with", "dbt-duckdb", "--with", supported_dbt(sys.version_info[:2])]
     installed = team.run(*install, "--overrides", overrides, env=folders)
     assert installed.status == 0, installed
-    assert team.run("dbt", "--version").output == "dbt-fusion 2.0.0"
+    assert team.run("dbt", "--version").output == "dbt-core 2.0.0-alpha.4"
     assert team.run("ciguard", "init", "--ci", "verify").status == 0
     team.commit()
     assert team.run("pre-commit", "install").status == 0
@@ -101,11 +101,12 @@ def test_make_and_the_hook_run_a_ciguard_that_has_an_environment_of_its_own(team
     team.write("models/orders.sql", "select 2 as id\n")
     assert "not-run" in commit(team).output
     tested = team.run("make", "test")
-    assert tested.status == 0 and "requires dbt 2" in tested.output, tested
+    assert tested.status == 0 and "with dbt 2" in tested.output, tested
     assert commit(team).status == 0
 
 
-def test_the_action_runs_beside_dbt_2_once_it_is_told_the_adapter(team, tmp_path):
+def test_the_action_installs_dbt_2_beside_its_own_dbt_core(team, tmp_path):
+    (tmp_path / "bin/dbt").unlink()
     team.write("packages.yml", "packages: [{local: tools}]\n")
     team.write("tools/dbt_project.yml", "name: tools\n")
     before = team.commit()
@@ -120,13 +121,19 @@ def test_the_action_runs_beside_dbt_2_once_it_is_told_the_adapter(team, tmp_path
         "GITHUB_REPOSITORY": "acme/shop",
         "GITHUB_SERVER_URL": "https://github.example",
     }
-    (tmp_path / "bin/python3").write_text(f'#!/bin/sh\nexec "{sys.executable}" "$@"\n')
+    # Only the first step runs this Python, which then takes the network from the new dbt 2.
+    (tmp_path / "offline").write_text(offline_script("$0.real"))
+    (tmp_path / "bin/python3").write_text(
+        f'#!/bin/sh -e\n"{sys.executable}" "$@"\ncd "$RUNNER_TEMP"/ciguard-*/dbt2/bin\n'
+        f'mv dbt dbt.real\ninstall "{tmp_path}/offline" dbt\n'
+    )
     (tmp_path / "bin/python3").chmod(0o755)
     inputs = {"adapter": "duckdb", "comment": "false", "project-dir": "."}
+    inputs["dbt2"] = REQUIREMENTS["dbt-2"][0]
 
     job = Job(team, team.env | runner, tmp_path / "cache", inputs).run(install=True)
 
     assert (job.failed, job.outputs["status"], job.outputs["affected"]) == (False, "pass", "1"), (
         job.log
     )
-    assert "requires dbt 2" in job.summary
+    assert "Parsing the project with dbt 2" in job.log and job.outputs["unchecked"] == "0"

@@ -114,7 +114,7 @@ def test_only_a_requirement_of_dbt_2_is_set_aside(repo, required, status):
     repo.append("dbt_project.yml", f"require-dbt-version: {required}\n")
     run = repo.json("plan")
     assert run.status == status, run
-    assert ("requires dbt 2" in run.output) == (status == 0)
+    assert [gap["check"] for gap in run.json["unchecked"]] == (["parse"] if status == 0 else [])
 
 
 def test_a_newer_dbt_without_a_patch_s_target_stops_before_it_parses(repo, tmp_path):

@@ -1,23 +1,31 @@
 """Follows dbt's events, which also tell what had passed when a run is interrupted."""
 
+import re
 import threading
 from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from ciguard.model.errors import CiguardError
+from ciguard.model.gaps import Why
 from ciguard.model.progress import Progress
+from ciguard.model.project import Node, Project
 from ciguard.model.run import Incidents, Outcome, Run
 
 _ERROR_EVENTS = ("CatchableExceptionOnRun", "GenericExceptionOnRun", "InternalErrorOnRun")
 _UNIT_TEST_COLUMN = "actual_or_expected"
+# This is what a template writes once `adapter.get_relation` has found nothing.
+_NO_RELATION_FOUND = re.compile(r"(?i:from|join)\s+None\b")
 
 
 class Listener:
     """Records each node's outcome in the run as soon as dbt reports it."""
 
-    def __init__(self, run: Run, names: Mapping[str, str], progress: Progress) -> None:
+    def __init__(
+        self, run: Run, project: Project, names: Mapping[str, str], progress: Progress
+    ) -> None:
         self._run = run
+        self._project = project
         self._names = names
         self._progress = progress
         self._errors: dict[str, str] = {}
@@ -53,9 +61,30 @@ class Listener:
         outcome = Outcome(
             result.status, message, result.num_failures, result.execution_time, comparison
         )
+        node, incidents = self._project.nodes[node_id], self._run.incidents
+        is_broken_test = node.kind == "test" and outcome.status == "error"
+        if is_broken_test and (package := _package_in_need(self._project, node, incidents)):
+            outcome = Outcome("skipped")
+            self._run.set_aside.add(node_id)
+            incidents.unchecked.append(Why.PACKAGE_TEST.gap(node_id, package=package))
         self._run.outcomes[node_id] = outcome
-        is_test = node_id.startswith(("test.", "unit_test."))
-        self._progress.finished(self._names[node_id], outcome.result, outcome.seconds, is_test)
+        self._progress.finished(node.name, outcome.result, outcome.seconds, node.is_test)
+
+
+def _package_in_need(project: Project, test: Node, incidents: Incidents) -> str | None:
+    """The package whose test could not write its scratch tables, or did not find its history."""
+    packages = {test.package}
+    for macro in map(project.macros.__getitem__, project.macros.keys() & test.macros):
+        if macro.name.startswith("test_") and project.packages[macro.package].origin != "dbt":
+            packages.add(macro.package)
+    refused, failed = incidents.refused.get(test.id), incidents.failed.get(test.id)
+    if refused and refused.rule == "unsafe-write" and not refused.is_late:
+        packages.add(refused.sender or test.package)
+    elif failed and _NO_RELATION_FOUND.search(failed.sql):
+        packages &= {node.package for node in project.nodes.values() if node.keeps_rows}
+    else:
+        return None
+    return min(packages - {project.name}, default=None)
 
 
 def account_for_all(

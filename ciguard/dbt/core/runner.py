@@ -108,7 +108,7 @@ class Runner:
         callbacks = [listener] if listener else []
         if self.options.verbose:
             callbacks.append(self._echo)
-        with working_in(folder or self.folder), environment(self._flags()):
+        with working_in(folder or self.folder), environment(self.flags()):
             result = dbtRunner(manifest=manifest, callbacks=callbacks).invoke(arguments)
         if isinstance(result.exception, KeyboardInterrupt):
             raise result.exception
@@ -119,7 +119,7 @@ class Runner:
         if self.options.verbose and text.strip():
             self.progress.say(text)
 
-    def _flags(self) -> dict[str, str | None]:
+    def flags(self) -> dict[str, str | None]:
         """Give the variables to set while dbt runs. Those to remove have the value None."""
         flags: dict[str, str | None] = dict.fromkeys(_CLEARED_FLAGS.split())
         flags.update(_FIXED_FLAGS)

@@ -9,6 +9,8 @@ def parse_error() -> None:
 
     Nothing else can be checked until it does. The finding has dbt's message, with the file and
     the line. A base that does not parse is no error: everything then counts as new.
+
+    A dbt 2 on `PATH` parses the project too. Its new errors count, and the rest is still checked.
     """
 
 
