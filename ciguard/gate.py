@@ -9,8 +9,10 @@ from ciguard.columns.masking import without_sensitive_sums
 from ciguard.columns.tracing import trace, traced_nodes
 from ciguard.columns.unnamed import without_values
 from ciguard.deploy.relations import Relations
+from ciguard.deploy.weakening import untried_weakenings
 from ciguard.lint import changed_files
 from ciguard.model.facts import Facts
+from ciguard.model.gaps import Why
 from ciguard.model.plan import Change
 from ciguard.model.progress import Progress
 from ciguard.model.reasons import Because
@@ -22,11 +24,14 @@ from ciguard.redaction.pivots import Pivots
 from ciguard.reports.assembly import make_report
 from ciguard.rules.built_in.data import data_changed, proved_same
 from ciguard.rules.built_in.sql_text import lint_rule
+from ciguard.rules.catalog import RULES
 from ciguard.rules.inspection import to_inspect_if_spared
 from ciguard.rules.scope import applies
 from ciguard.run.base import read_base_columns
 from ciguard.run.columns import inspect, read_columns, read_parents_columns
+from ciguard.run.end_hooks import has_end_hook_to_parse
 from ciguard.run.explaining import explain
+from ciguard.run.expressions import untried_expressions
 from ciguard.run.intended import compare_other_columns
 from ciguard.run.opening import open_run
 from ciguard.run.reader import open_reader
@@ -79,7 +84,26 @@ class Gate:
         self.facts.notices += receipts.notices()
 
     def require(self, receipts: WorkspaceReceipts) -> None:
+        """Refuse what has no receipt, and list what no receipt records."""
         self.facts.failures += missing_receipts(self.workspace, receipts)
+        for found in untried_expressions(self.change, self.facts):
+            self.facts.unchecked.append(Why.EXPRESSIONS_NOT_RECORDED.gap(name=found.title))
+
+    def look_at_jobs(self) -> Facts:
+        """Whether production's jobs still parse and choose nodes. No receipt has these facts."""
+        facts = self.backend.parse_for_production(self.change)
+        for finding in self.backend.emptied_selectors(self.change):
+            rule, path = RULES[finding.rule], finding.path or ""
+            if applies(rule, self.workspace.settings, self.change.head, path):
+                facts.failures.append(finding)
+        return facts
+
+    def has_more_to_try(self) -> bool:
+        """Whether the warehouse is needed even if no node is to be built."""
+        change, facts = self.change, self.facts
+        if untried_expressions(change, facts) or has_end_hook_to_parse(change):
+            return True
+        return bool(untried_weakenings(change, facts, self.workspace.settings))
 
     def lint(self, state: RunState | None = None, locate_parents: bool = True) -> Facts:
         """A template that queries sees what the run has built, or else its parents where they are.

@@ -10,6 +10,7 @@ from typing import Any
 from ciguard.backend.dbt_2_parse import parse_with_dbt_2
 from ciguard.backend.dbt_side import DbtSide
 from ciguard.backend.parses import Parses
+from ciguard.backend.production_jobs import emptied_selectors, parse_for_production
 from ciguard.backend.protocol import Documentation, Files, Side
 from ciguard.backend.schemas import Schemas
 from ciguard.backend.site_content import read_documentation
@@ -26,8 +27,10 @@ from ciguard.dbt.core.table_catalogs import catalogs_registered
 from ciguard.model.errors import CiguardError, ParseError, UnreadableError
 from ciguard.model.facts import Caveats, Facts
 from ciguard.model.gaps import Why
+from ciguard.model.plan import Change
 from ciguard.model.progress import Progress
 from ciguard.model.project import Project, Relation
+from ciguard.model.report import Finding
 from ciguard.redaction.messages import tidy
 from ciguard.warehouses.gateway import Gateway, open_warehouse
 from ciguard.warehouses.protocol import Warehouse
@@ -188,6 +191,12 @@ class DbtBackend:
             )
         stand_in = self._parser.profile.stand_in
         return Caveats(self._parses.base_problem, stand_in, placeholders, tuple(about_dbt))
+
+    def parse_for_production(self, change: Change) -> Facts:
+        return parse_for_production(self._workspace, self._parser, self._parses, change)
+
+    def emptied_selectors(self, change: Change) -> list[Finding]:
+        return list(emptied_selectors(self._workspace, self._runner, self._parses, change))
 
     def production_names(self) -> Mapping[str, Relation]:
         return self._parses.production_names()

@@ -1,5 +1,6 @@
 """The Side that dbt runs: each command gets a manifest with only the chosen nodes, moved."""
 
+import copy
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
@@ -16,7 +17,13 @@ from ciguard.dbt.core.disarming import disarm, disarmed_parts
 from ciguard.dbt.core.events import Listener, account_for_all
 from ciguard.dbt.core.invocation import started_at
 from ciguard.dbt.core.parser import Parsed
-from ciguard.dbt.core.runner import Runner, compile_node, template_renderer, working_in
+from ciguard.dbt.core.runner import (
+    Runner,
+    compile_node,
+    render_end_hook,
+    template_renderer,
+    working_in,
+)
 from ciguard.dbt.core.sampling import in_window, sample_argument, window_pattern
 from ciguard.dbt.core.subqueries import NO_ROWS, subqueries_named
 from ciguard.dbt.core.table_catalogs import leave_catalog, outside_catalog
@@ -119,6 +126,16 @@ class DbtSide:
 
     def has_end_hooks(self) -> bool:
         return bool(self._project_hooks("on-run-end"))
+
+    def render_end_hook(self, package: str, code: str) -> str:
+        manifest = self._parsed.manifest
+        hooks = map(manifest.nodes.get, self._project_hooks("on-run-end"))
+        hook = copy.deepcopy(next(hook for hook in hooks if hook.package_name == package))
+        hook.raw_code = code
+        try:
+            return render_end_hook(self._parsed.config, manifest, hook)
+        except Exception as error:
+            raise RenderError(str(error)) from error
 
     def left_undone(self, node_id: str) -> list[Gap]:
         dbt_node = subset.find_node(self._parsed.manifest, node_id)

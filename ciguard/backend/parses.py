@@ -157,6 +157,22 @@ class Parses:
             self._head_places[target] = _places(self._parse_for(self._parser.head, target))
         return self._head_places[target]
 
+    def failure_on(self, target: str, checkout: Checkout) -> ParseError | None:
+        """Why a side does not parse for another target. Raises CiguardError if nothing tells."""
+        self._runner.progress.phase(f"Parsing for {target}")
+        try:
+            parsed = self._parser.parse_anyhow(checkout, target)
+            # This finds the cycles.
+            _ = parsed.project
+        except ParseError as error:
+            return error
+        except MissingVariableError as error:
+            self._cached_variables.add(error.name)
+            raise
+        if not (checkout.is_base or parsed.profile.stand_in):
+            self._head_places[target] = _places(parsed)
+        return None
+
     def production_names(self) -> Mapping[str, Relation]:
         """Where production has the base's nodes. It is empty where that cannot be told."""
         if self._workspace.options.state:

@@ -10,9 +10,11 @@ from ciguard.backend.schemas import Schemas
 from ciguard.model.errors import RenderError
 from ciguard.model.facts import Caveats, Columns, CompiledModel, Facts
 from ciguard.model.gaps import Gap
+from ciguard.model.plan import Change
 from ciguard.model.profile import Profile
 from ciguard.model.progress import Progress
 from ciguard.model.project import Project, Relation
+from ciguard.model.report import Finding
 from ciguard.model.run import Run
 from ciguard.redaction.explainer import Explainer
 from ciguard.warehouses.protocol import Warehouse
@@ -97,6 +99,9 @@ class Side(Protocol):
         """Have its next run, of either kind, begin with `on-run-start`."""
 
     def has_end_hooks(self) -> bool: ...
+
+    def render_end_hook(self, package: str, code: str) -> str:
+        """With `execute` false, so that it sends nothing. Raises RenderError."""
 
     def left_undone(self, node_id: str) -> list[Gap]:
         """What a build leaves out of the node, because it would reach outside the sandbox."""
@@ -220,6 +225,12 @@ class Backend(Protocol):
 
     def caveats(self) -> Caveats:
         """What the parses so far had to do without."""
+
+    def parse_for_production(self, change: Change) -> Facts:
+        """What keeps the head from parsing for production's target. It needs no connection."""
+
+    def emptied_selectors(self, change: Change) -> list[Finding]:
+        """One for each selector of selectors.yml that has stopped choosing nodes."""
 
     def production_names(self) -> Mapping[str, Relation]:
         """Where production has the base's nodes, as far as is known without a connection."""

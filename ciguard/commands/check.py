@@ -18,10 +18,11 @@ def run(workspace: Workspace, progress: Progress) -> Output:
 
 def _check(workspace: Workspace, progress: Progress) -> Report:
     # An idle change is answered in less time than these modules take to import.
-    from ciguard.deploy.weakening import untried_weakenings
     from ciguard.gate import Gate, find_change
     from ciguard.rules.inspection import nodes_to_inspect
     from ciguard.run.building import build
+    from ciguard.run.end_hooks import parse_end_hooks
+    from ciguard.run.expressions import try_expressions
     from ciguard.run.rehearsal import rehearse
     from ciguard.run.retesting import run_old_tests
     from ciguard.selection.parents import defer_would_save
@@ -29,12 +30,15 @@ def _check(workspace: Workspace, progress: Progress) -> Report:
     with open_backend(workspace, progress) as backend:
         change = find_change(backend, workspace)
         gate = Gate(workspace, progress, backend, change)
+        gate.facts.add(gate.look_at_jobs())
         to_build, to_inspect = change.plan.to_build, nodes_to_inspect(change, workspace.settings)
-        if to_build or to_inspect or untried_weakenings(change, gate.facts, workspace.settings):
+        if to_build or to_inspect or gate.has_more_to_try():
             with gate.on_warehouse() as state:
                 build(state, to_build)
                 gate.facts.add(gate.lint(state))
                 gate.describe(state, to_build, to_inspect)
+                try_expressions(state)
+                parse_end_hooks(state)
                 rehearse(state, to_build)
                 run_old_tests(state)
         else:

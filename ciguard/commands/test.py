@@ -9,7 +9,6 @@ from ciguard.columns.unnamed import without_values
 from ciguard.commands import Output
 from ciguard.commands.preparation import unused_production
 from ciguard.commands.sql_files import format_nodes
-from ciguard.deploy.weakening import untried_weakenings
 from ciguard.gate import Gate, find_change
 from ciguard.lint.changed_files import after_formatting, nodes_to_format
 from ciguard.model.errors import CiguardError
@@ -27,6 +26,8 @@ from ciguard.rules.catalog import ALWAYS, RULES
 from ciguard.rules.judge import judge
 from ciguard.rules.scope import applies
 from ciguard.run.building import build
+from ciguard.run.end_hooks import parse_end_hooks
+from ciguard.run.expressions import try_expressions
 from ciguard.run.rehearsal import rehearse, unrehearsed
 from ciguard.run.retesting import run_old_tests
 from ciguard.run.state import RunState
@@ -46,6 +47,9 @@ def run(workspace: Workspace, progress: Progress) -> Output:
             backend.head(afresh=True)
             cache = ReportCache(workspace)
             gate = Gate(workspace, progress, backend, find_change(backend, workspace))
+        # This comes first, since nothing earns a receipt while production does not parse.
+        jobs = gate.look_at_jobs()
+        gate.facts.add(jobs)
         due = run_what_is_due(gate)
         production = unused_production(workspace, backend.profile)
         gate.facts.notices += defer_would_save(gate.change, due, gate.facts, production)
@@ -55,6 +59,7 @@ def run(workspace: Workspace, progress: Progress) -> Output:
         linted.lint = after_formatting(linted.lint, edited)
         linted.add(backend.parse_with_dbt_2())
         gate.facts.add(linted)
+        linted.add(jobs)
         verified = _verify(gate, linted)
         variables = backend.variables(gate.change.head, gate.change.base)
         report = gate.report("test")
@@ -110,12 +115,14 @@ def run_what_is_due(gate: Gate) -> set[str]:
     due = coverage.due
     to_build = due & coverage.needs.built
     gate.replay(receipts, due)
-    if due or untried_weakenings(gate.change, gate.facts, workspace.settings):
+    if due or gate.has_more_to_try():
         # Empty tables must not replace the ones that the analyst queries.
         with gate.on_warehouse(keep=not workspace.options.empty) as state:
             _build(gate, state, receipts, to_build)
             _describe(gate, state, receipts, to_build, due - to_build)
             try:
+                try_expressions(state)
+                parse_end_hooks(state)
                 rehearse(state, to_build)
                 run_old_tests(state)
             finally:

@@ -30,6 +30,7 @@ def _verify(workspace: Workspace, progress: Progress, cache: ReportCache) -> Rep
         gate = Gate(workspace, progress, backend, change)
         gate.replay(receipts)
         gate.require(receipts)
+        gate.facts.add(gate.look_at_jobs())
         # Lint is no part of a receipt, since a reformat needs no new run.
         gate.facts.add(gate.lint())
         gate.facts.add(backend.parse_with_dbt_2())

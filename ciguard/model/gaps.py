@@ -52,6 +52,12 @@ class Why(Enum):
         "target",
         "it names {names}, which this change removes or renames, in code that {target} skips",
     )
+    PRODUCTION_NEEDS_VARIABLE = (
+        "target",
+        "the project was not parsed for {target}, where it needs the variable {name}",
+    )
+    PRODUCTION_UNPARSED = "target", "the project could not be parsed for {target}[: {error}]"
+    PRODUCTION_NEVER_PARSED = "target", "the project does not parse for {target}, nor does main"
     SETTING_CHANGED = "hook", "`{name}` of {package} changed, and selects nothing"
     SETTING_AFFECTED = "hook", "[{change}; ]its use in `{name}` selects nothing"
     ANALYSIS = "analysis", "the analysis {name} {state}, and dbt never runs one"
@@ -70,6 +76,12 @@ class Why(Enum):
         "tests",
         "the package {package} needs tables of its own for it, which ciguard does not provide",
     )
+    READS_WITHOUT_REF = (
+        "build",
+        "it reads {name} without `ref()`, and so does not find it here, on main either",
+    )
+    BELOW_READ_WITHOUT_REF = "build", "it needs {name}, which reads a model without `ref()`"
+    EXPRESSIONS_NOT_TRIED = "expressions", "{name} was not checked in full[, as {error}]"
     FAILS_WITHOUT_ROWS = (
         "build",
         "it depends on rows, and --empty reads none[. Without them, {error}]",
@@ -296,6 +308,10 @@ class Why(Enum):
         "data",
         "no recorded run has compared it with this base. `ciguard diff` does",
     )
+    EXPRESSIONS_NOT_RECORDED = (
+        "expressions",
+        "{name} needs a warehouse, so only `ciguard test` and `ciguard check` try it",
+    )
     DEPLOY_OF_OTHER_BASE = "deploy", "it was tested against another base"
     DEPLOY_NOT_RECORDED = (
         "deploy",
@@ -315,6 +331,10 @@ class Why(Enum):
     def gap(self, node: str | None = None, **details: object) -> "Gap":
         texts = tuple((name, str(value)) for name, value in sorted(details.items()))
         return Gap(self, node, self.check, texts)
+
+
+# No run can build these nodes, so each earns its receipt with the gap in it.
+UNBUILDABLE = (Why.READS_WITHOUT_REF, Why.BELOW_READ_WITHOUT_REF)
 
 
 @dataclass(frozen=True)

@@ -283,6 +283,19 @@ class SemanticModel:
 
 
 @dataclass(frozen=True)
+class Expressions:
+    """The SQL about a node that only other jobs run: a semantic model, or a source's freshness."""
+
+    id: str
+    # Such as "the semantic model orders".
+    title: str
+    path: str
+    node: str
+    # In each, `{{ this }}` stands for the node.
+    queries: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Project:
     name: str
     # The folder of dbt_project.yml; empty when it is the repository's root.
@@ -295,6 +308,7 @@ class Project:
     disabled: Mapping[str, Node] = field(default_factory=dict)
     exposures: tuple[Exposure, ...] = ()
     semantic_models: tuple[SemanticModel, ...] = ()
+    expressions: Mapping[str, Expressions] = field(default_factory=dict)
     # The text of each property file of the user's own code, by path.
     yaml_files: Mapping[str, str] = field(default_factory=dict)
     # The code of each of the user's own analyses, by id.

@@ -54,6 +54,8 @@ class Traits:
     # Whether what it refreshes by itself may be refused for a clock in a view that it reads.
     checks_views_for_clocks: bool = True
     bills_by_the_byte: bool = False
+    # Whether its Warehouse can parse statements without running them.
+    checks_syntax: bool = False
 
     # What lets a role create schemas. It may name the target's `database`, `user` and `role`.
     schema_grant: str = "Let the target's role create schemas in {database}."

@@ -7,7 +7,7 @@ from dataclasses import replace
 from ciguard.columns.unnamed import is_unnamed, without_values
 from ciguard.deploy.needs import NodeDeploy
 from ciguard.model.facts import Columns, Facts, Lineage
-from ciguard.model.gaps import KEPT_DETAILS, Gap, Why
+from ciguard.model.gaps import KEPT_DETAILS, UNBUILDABLE, Gap, Why
 from ciguard.model.project import Node
 from ciguard.receipts.coverage import Needs
 from ciguard.receipts.receipt import Receipt, Remark, Shape
@@ -98,6 +98,8 @@ class _Issuer:
     def _has_passed(self, node_id: str) -> bool:
         """No run can do better for a test that needs older batches, or a package's own tables."""
         result = self._facts.results.get(node_id)
+        if any(gap.why in UNBUILDABLE for gap in self._gaps[node_id]):
+            return True
         return result in _PASSED or any(
             gap.why in (Why.BATCHES_MAY_EXPLAIN, Why.PACKAGE_TEST) for gap in self._gaps[node_id]
         )

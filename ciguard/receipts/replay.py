@@ -5,7 +5,7 @@ from collections.abc import Iterator, Set
 from ciguard.deploy.needs import Break, Harm, NodeDeploy, break_finding
 from ciguard.deploy.relations import STORED_QUERIES, is_protected
 from ciguard.model.facts import Facts
-from ciguard.model.gaps import Gap, Why
+from ciguard.model.gaps import UNBUILDABLE, Gap, Why
 from ciguard.model.project import Node, Project
 from ciguard.model.report import Cure, Finding
 from ciguard.model.settings import compares_data
@@ -33,7 +33,8 @@ def replay(coverage: Coverage, due: Set[str] = frozenset()) -> Facts:
             _replay_output(node_id, receipt, facts)
         if node_id not in needs.built:
             continue
-        facts.results[node_id] = "recorded"
+        is_unbuilt = any(gap.node == node_id and gap.why in UNBUILDABLE for gap in receipt.gaps)
+        facts.results[node_id] = "skipped" if is_unbuilt else "recorded"
         if node.is_test:
             facts.failures += _test_warnings(head, node, receipt)
             facts.unchecked += [gap for gap in receipt.gaps if gap.node == node_id]

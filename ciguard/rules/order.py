@@ -30,6 +30,8 @@ _TOPICS = {
     "contract-break": Topic.PRODUCTION,
     "relation-moved": Topic.PRODUCTION,
     "test-weakened": Topic.PRODUCTION,
+    "expression-failed": Topic.PRODUCTION,
+    "selector-emptied": Topic.PRODUCTION,
 }
 # These lead their topics, since other findings follow from them: a renamed model that has left
 # its entry behind also has no description, no test and no listed column.

@@ -15,7 +15,7 @@ from ciguard.model.project import Node, same_as_view
 from ciguard.model.run import Run
 from ciguard.run import blame
 from ciguard.run.placement import place_for_stage
-from ciguard.run.state import RunState
+from ciguard.run.state import RunState, Stage
 
 # Views of the base give its columns at once, so they get this long even after `diff.timeout`.
 _SECONDS_FOR_COLUMNS = 60
@@ -62,6 +62,16 @@ def build_base_rows(state: RunState, base_ids: Mapping[str, str]) -> dict[str, G
         elif base.form == "stored":
             problems[node_id] = Why.WAS_EPHEMERAL.gap()
     return problems
+
+
+def build_base_aside(state: RunState, base_id: str) -> tuple[Side, Run]:
+    """Build the base's node and what it needs, as views where those will do, in a new area."""
+    base = state.base
+    stage = Stage(base.side.fork(state.scratch, "aside"), "columns", copies=dict(base.copies))
+    ids = list(place_for_stage(state, stage, [base_id], state.unspared))
+    if stage.side.project.nodes[base_id].has_rows:
+        ids.append(base_id)
+    return stage.side, stage.build(ids)
 
 
 def read_base_columns(state: RunState) -> None:

@@ -10,7 +10,7 @@ from ciguard.model.gaps import Why
 from ciguard.model.graph import inlined_parents
 from ciguard.model.project import Location, Node, Project
 from ciguard.model.report import Finding, Severity
-from ciguard.model.run import FailedStatement, Outcome, RefusedStatement, Run
+from ciguard.model.run import FailedStatement, Incidents, Outcome, RefusedStatement, Run
 from ciguard.model.traits import traits_of
 from ciguard.redaction.explainer import reads_only_fixtures
 from ciguard.redaction.messages import LEFT_OUT, tidy
@@ -74,6 +74,17 @@ def hook_failure(side: Side, message: str, run: Run) -> Finding:
         line = line_naming("'on-run-start'", content)
     message = f"A hook of the project failed: {cause}"
     fix = "Run that statement in the console, or run again with --verbose to see it as it was sent."
+    return Finding("build-failed", "error", message, fix, path=path, line=line)
+
+
+def end_hook_failure(side: Side, error: str) -> Finding:
+    """The finding for an `on-run-end` hook that does not render or parse."""
+    path = str(PurePosixPath(side.project.directory, "dbt_project.yml"))
+    content = (side.files.root / path).read_text(encoding="utf-8")
+    cause = side.explainer.outside_nodes(error, Incidents())
+    line = line_naming(cause, content) or line_naming("'on-run-end'", content)
+    message = f"An on-run-end hook would fail every run: {cause}"
+    fix = "Correct the hook, or the macro that it calls."
     return Finding("build-failed", "error", message, fix, path=path, line=line)
 
 

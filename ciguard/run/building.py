@@ -20,6 +20,7 @@ from ciguard.run.results import (
     stop_at_unseen_source,
 )
 from ciguard.run.sampling import list_sample
+from ciguard.run.siblings import excuse_sibling_readers, list_below_sibling_readers
 from ciguard.run.state import RunState
 
 
@@ -65,6 +66,7 @@ def build(state: RunState, ids: Collection[str], passed_before: Collection[str] 
             # The data comes first, so that a test's run on the base cannot change its verdict.
             compare_built(state)
             judge_failed_tests(state, run)
+            excuse_sibling_readers(state, run)
             due = _no_longer_blocked(state, run)
         list_unbuilt(state)
         compare_built(state)
@@ -72,6 +74,7 @@ def build(state: RunState, ids: Collection[str], passed_before: Collection[str] 
     _run_unit_tests(state, unit_tests)
     excuse_failures_without_rows(state, ids)
     list_sample(state)
+    list_below_sibling_readers(state)
     _note_production(state)
 
 

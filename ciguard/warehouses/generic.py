@@ -102,6 +102,9 @@ class GenericWarehouse:
             empty = f"select * from (\n{sql}\n) as ciguard_columns where 1 = 0 limit 0"
             return self._described(self.adapter.get_column_schema_from_query(empty))
 
+    def syntax_error(self, sql: str) -> str | None:
+        return None
+
     def claim(self, sandbox: Sandbox) -> None:
         with self.gateway.connected():
             require_interception(self.adapter)

@@ -59,6 +59,9 @@ class Warehouse(Protocol):
     def query_columns(self, sql: str) -> Columns:
         """Return the columns that a query would give. It raises the adapter's own errors."""
 
+    def syntax_error(self, sql: str) -> str | None:
+        """Say why statements do not parse, without running any. See the trait `checks_syntax`."""
+
     def claim(self, sandbox: Sandbox) -> None:
         """Let this run write to a sandbox, and let `in_use` see that from other machines."""
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
@@ -145,6 +145,18 @@ class Parser:
             self._use_placeholders(checkout, error.name)
         return self.parse(checkout, target, cached)
 
+    def parse_anyhow(self, checkout: Checkout, target: str) -> Parsed:
+        """Parse for another target, with a stand-in where the profile's own does not render."""
+        profile = self.users_profile.for_target(target)
+        self.reads.by_profile |= named_in(str(profile.output))
+        is_complete = profile.output and not placeholders_for(str(profile.output))
+        if is_complete and profile.adapter == self.profile.adapter:
+            with suppress(ProfileError):
+                return self._parse(checkout, profile, self._cache_for(checkout, profile))
+        profile = replace(profile, adapters={})
+        profile = write_stand_in(profile, self.profile.adapter, self._folder("other_profile"))
+        return self._parse(checkout, profile, self._cache_for(checkout, profile))
+
     def _parse(self, checkout: Checkout, profile: Profile, cache: ParseCache | None) -> Parsed:
         logged: list[str] = []
 
@@ -222,14 +234,20 @@ class Parser:
 
 def select(runner: Runner, parsed: Parsed, selector: str) -> set[str]:
     """Give the ids that one of dbt's selectors stands for."""
-    command = ["ls", "--select", selector, "--output", "json", "--output-keys", "unique_id"]
+    chosen, cause = choose(runner, parsed, "--select", selector)
+    # Under the flag `warn_error`, dbt raises where a selector matches nothing.
+    if cause and not _MATCHES_NOTHING.search(cause):
+        raise unusable_selector(selector, cause)
+    return chosen
+
+
+def choose(runner: Runner, parsed: Parsed, *options: str) -> tuple[set[str], str]:
+    """Give the ids that `dbt ls` lists with these options, and its error if it has one."""
+    command = ["ls", *options, "--output", "json", "--output-keys", "unique_id"]
     directory = parsed.checkout.project_dir
     result = runner.invoke(command, directory, parsed.profile, manifest=parsed.manifest)
-    cause = str(result.exception or "").strip()
-    # Under the flag `warn_error`, dbt raises where a selector matches nothing.
-    if result.exception and not _MATCHES_NOTHING.search(cause):
-        raise unusable_selector(selector, cause)
-    return {json.loads(line)["unique_id"] for line in result.result or ()}
+    chosen = {json.loads(line)["unique_id"] for line in result.result or ()}
+    return chosen, str(result.exception or "").strip()
 
 
 def unusable_selector(selector: str, cause: str) -> CiguardError:

@@ -157,6 +157,19 @@ def template_renderer(config: Any, manifest: Any, node: Any) -> Callable[[str], 
     return render
 
 
+def render_end_hook(config: Any, manifest: Any, hook: Any) -> str:
+    """Give a hook's SQL as a parse renders it: `execute` is false, and the adapter does nothing."""
+    from dbt.context.context_config import ContextConfig
+    from dbt.context.providers import generate_parser_model_context
+    from dbt.hooks import get_hook_dict
+
+    settings = ContextConfig(config, hook.fqn, hook.resource_type, hook.package_name)
+    context = generate_parser_model_context(hook, config, manifest, settings)
+    context.update(schemas=[hook.schema], database_schemas=[(hook.database, hook.schema)])
+    template = _jinja().get_environment(hook).from_string(hook.raw_code, globals=context)
+    return str(get_hook_dict(template.render(context).strip())["sql"])
+
+
 def _jinja() -> Any:
     from dbt.clients import jinja
 

@@ -1,6 +1,7 @@
 """Turns dbt's parsed Manifest into a Project."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,7 @@ from ciguard.model.digest import digest, plain_data
 from ciguard.model.graph import reachable
 from ciguard.model.project import (
     Exposure,
+    Expressions,
     FileHash,
     Kind,
     Macro,
@@ -59,6 +61,8 @@ def to_project(
     texts = [node.code for node in nodes.values()]
     texts += [macro.code for macro in macros.values()]
     texts.append(repr(packages))
+    semantic_models = tuple(_semantic_models(manifest, layout))
+    expressions = (*_measures(semantic_models, nodes), *_freshness(manifest, nodes))
     return Project(
         name=str(config.project_name),
         directory=layout.directory,
@@ -68,7 +72,8 @@ def to_project(
         nodes=nodes,
         disabled=disabled,
         exposures=tuple(_exposures(manifest, nodes, layout)),
-        semantic_models=tuple(_semantic_models(manifest, layout)),
+        semantic_models=semantic_models,
+        expressions={found.id: found for found in expressions},
         yaml_files=_yaml_files(entries, layout),
         analyses=_analyses(manifest, layout),
         macros=macros,
@@ -255,11 +260,47 @@ def _exposures(manifest: Any, nodes: Mapping[str, Node], layout: Layout) -> Iter
 def _semantic_models(manifest: Any, layout: Layout) -> Iterator[SemanticModel]:
     for model_id, model in sorted(manifest.semantic_models.items()):
         parts = (*model.entities, *model.dimensions, *model.measures)
+        expressions = [str(part.expr or part.name) for part in parts]
+        # From dbt 1.12 on, a simple metric takes the place of a measure.
+        for metric in manifest.metrics.values():
+            measure = getattr(metric.type_params, "metric_aggregation_params", None)
+            if measure and measure.semantic_model == model.name:
+                expressions.append(str(metric.type_params.expr or measure.expr or metric.name))
         if model.depends_on.nodes:
             yield SemanticModel(
                 id=model_id,
                 name=model.name,
                 path=layout.path(model.package_name, model.original_file_path),
                 model=model.depends_on.nodes[0],
-                expressions=tuple(str(part.expr or part.name) for part in parts),
+                expressions=tuple(expressions),
             )
+
+
+def _measures(models: Iterable[SemanticModel], nodes: Mapping[str, Node]) -> Iterator[Expressions]:
+    for model in models:
+        queries = []
+        for expression in dict.fromkeys(model.expressions):
+            # MetricFlow qualifies a bare name, which may therefore be a keyword such as `order`.
+            is_name = re.fullmatch(r"(?!(?:true|false|null)$)[a-z_]\w*", expression, re.IGNORECASE)
+            column = f"measured.{expression}" if is_name else expression
+            queries.append(f"select {column}\nas measure from {{{{ this }}}} measured")
+        if model.model in nodes:
+            title = f"the semantic model {model.name}"
+            yield Expressions(model.id, title, model.path, model.model, tuple(queries))
+
+
+def _freshness(manifest: Any, nodes: Mapping[str, Node]) -> Iterator[Expressions]:
+    """Without a field or a query, dbt asks the warehouse when the table was last changed."""
+    for source_id, source in sorted(manifest.sources.items()):
+        node = nodes.get(source_id)
+        if node is None or not node.has_freshness:
+            continue
+        query = "select * from {{ this }}"
+        if getattr(source, "loaded_at_query", None):
+            query = source.loaded_at_query
+        elif source.loaded_at_field:
+            query = f"select max({source.loaded_at_field}) as loaded_at from {{{{ this }}}}"
+            if source.freshness.filter:
+                query += f" where {source.freshness.filter}"
+        title = f"the freshness of the source {node.name}"
+        yield Expressions(source_id, title, node.path, source_id, (query,))

@@ -11,6 +11,7 @@ def parse_error() -> None:
     the line. A base that does not parse is no error: everything then counts as new.
 
     A dbt 2 on `PATH` parses the project too. Its new errors count, and the rest is still checked.
+    The project must also parse for production's target, unless the base does not either.
     """
 
 
@@ -46,6 +47,25 @@ def test_failed() -> None:
 
     Only tests that changed or that read an affected node run. What dbt calls a warning stays a
     warning.
+    """
+
+
+@built_in("expression-failed", always=True, waivable=False)
+def expression_failed() -> None:
+    """A semantic model or a source's freshness names a column or a table that is not there.
+
+    `dbt build` runs neither, so ciguard tries their SQL in a query of no rows when the change adds
+    or edits one, or the node under it. A fault that the base has too is listed as not checked.
+    Late data is never a finding.
+    """
+
+
+@built_in("selector-emptied", "warning", waivable=False)
+def selector_emptied() -> None:
+    """A selector in `selectors.yml` chose nodes, and now chooses none.
+
+    A job that uses it would do nothing, and pass. Mostly a tag or a folder was renamed. A selector
+    that compares with a `state` is not judged.
     """
 
 

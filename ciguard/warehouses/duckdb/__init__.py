@@ -43,6 +43,7 @@ TRAITS = Traits(
     gateway="ciguard.warehouses.duckdb.gateway:DuckDBGateway",
     warehouse="ciguard.warehouses.duckdb.warehouse:DuckDB",
     diff_dialect="ciguard.warehouses.duckdb.dialect:DuckDBDialect",
+    checks_syntax=True,
     # The target's database may be an attached one.
     defaults_to_target_database=False,
     single_floats=("float", "float4", "real"),

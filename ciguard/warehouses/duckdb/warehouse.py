@@ -35,6 +35,18 @@ class DuckDB(GenericWarehouse):
             rows = self.gateway.rows(f"describe select * from (\n{sql}\n)")
         return _columns_of(rows)
 
+    def syntax_error(self, sql: str) -> str | None:
+        import duckdb
+
+        # DuckDB carries out some pragmas while it parses, so it gets an empty database.
+        with duckdb.connect(config={"enable_external_access": False}) as empty:
+            try:
+                empty.extract_statements(sql)
+            except duckdb.Error as error:
+                if isinstance(error, duckdb.ParserException):
+                    return str(error).partition("\n")[0]
+        return None
+
 
 def _columns_of(rows: list[tuple[Any, ...]]) -> Columns:
     """Return the columns for rows that each start with a name and a type."""

@@ -51,6 +51,7 @@ TRAITS = Traits(
     diff_dialect="ciguard.warehouses.postgres.dialect:PostgresDialect",
     fold=str.lower,
     name_bytes=63,
+    checks_syntax=True,
     single_floats=("float4", "real"),
     checks_views_for_clocks=False,
     drops_cascade=True,

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Collection
+from contextlib import closing
 
 from ciguard.model.driver_errors import sqlstate
 from ciguard.model.facts import BuiltColumn, Columns
@@ -21,6 +22,7 @@ _VIEWS_ON_OTHER_SCHEMAS = """
     join pg_namespace read_schema on read_schema.oid = read_class.relnamespace
     where view_schema.nspname in ({schemas}) and read_schema.nspname not in ({schemas})
 """
+_SYNTAX_ERROR = "42601"
 _LOCK_TIMEOUT = "3s"
 _LOCK_NOT_AVAILABLE = "55P03"
 
@@ -86,6 +88,18 @@ class Postgres(SharedServer):
                 bindings=[name],
             )
             return tuple(BuiltColumn(name, kind) for name, kind in cursor.fetchall())
+
+    def syntax_error(self, sql: str) -> str | None:
+        """Postgres parses a whole text before it runs any of it, and stops at the first error."""
+        with self.gateway.housekeeping("parse a hook"):
+            connection = self.adapter.connections.get_thread_connection()
+            with closing(self.gateway.open_beside(connection)) as handle:
+                try:
+                    handle.cursor().execute(f"select 1 / 0;\n{sql}")
+                except handle.DatabaseError as error:
+                    if sqlstate(error) == _SYNTAX_ERROR:
+                        return str(error.diag.message_primary)
+        return None
 
     def claim(self, sandbox: Sandbox) -> None:
         """Claim a sandbox, and keep an idle connection in its name while this process lives."""

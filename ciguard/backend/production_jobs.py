@@ -1,0 +1,81 @@
+"""What production's jobs would meet before they build anything: their parse and their selectors."""
+
+import posixpath
+from collections.abc import Iterator
+
+from ciguard.backend.parses import Parses
+from ciguard.dbt.core.parse_errors import MissingVariableError
+from ciguard.dbt.core.parser import Parsed, Parser, choose
+from ciguard.dbt.core.runner import Runner
+from ciguard.jinja.error_lines import line_naming
+from ciguard.model.errors import CiguardError
+from ciguard.model.facts import Facts
+from ciguard.model.gaps import Why
+from ciguard.model.plan import Change
+from ciguard.model.report import Finding
+from ciguard.model.wording import listing
+from ciguard.selection.structure import is_restructured, may_parse_otherwise
+from ciguard.workspace.workspace import Workspace
+
+
+def parse_for_production(
+    workspace: Workspace, parser: Parser, parses: Parses, change: Change
+) -> Facts:
+    target = parser.users_profile.production_target(workspace.settings.defer)
+    if target in (None, parser.profile.target) or not may_parse_otherwise(change):
+        return Facts()
+    assert target
+    try:
+        failure = parses.failure_on(target, parser.head)
+        if failure is None:
+            return Facts()
+        is_old = change.base and parses.failure_on(target, parser.base)
+    except MissingVariableError as error:
+        return Facts(unchecked=[Why.PRODUCTION_NEEDS_VARIABLE.gap(target=target, name=error.name)])
+    except CiguardError as error:
+        return Facts(unchecked=[Why.PRODUCTION_UNPARSED.gap(target=target, error=error.message)])
+    if is_old:
+        return Facts(unchecked=[Why.PRODUCTION_NEVER_PARSED.gap(target=target)])
+    location = failure.location
+    finding = Finding(
+        "parse-error",
+        "error",
+        f"The project does not parse for the target `{target}`, so nothing would run there: "
+        f"{failure.message}",
+        f"Look for what depends on `target`. `dbt parse --target {target}` shows the error.",
+        path=location.path if location else None,
+        line=location.line if location else None,
+    )
+    return Facts(failures=[finding])
+
+
+def emptied_selectors(
+    workspace: Workspace, runner: Runner, parses: Parses, change: Change
+) -> Iterator[Finding]:
+    """Yield a finding for each selector that chooses nodes on the base, and none on the head."""
+    path = posixpath.join(workspace.directory, "selectors.yml")
+    head = parses.head()
+    if change.base is None or not head.config.selectors:
+        return
+    if path not in workspace.changes.paths and not is_restructured(change):
+        return
+    for name in head.config.selectors:
+        if _chosen(runner, head, name) or not (before := _chosen(runner, parses.base, name)):
+            continue
+        nodes = [change.base.nodes[node_id] for node_id in before & change.base.nodes.keys()]
+        names = [node.name for node in nodes if not node.is_test] or [node.name for node in nodes]
+        yield Finding(
+            "selector-emptied",
+            "warning",
+            f"The selector `{name}` chose {listing(names or before)}, and now chooses nothing. "
+            "A job that uses it would do no work.",
+            "Give it the new tag, name or folder, or delete it together with its job.",
+            path=path,
+            line=line_naming(f"'{name}'", (head.checkout.tree.root / path).read_text("utf-8")),
+        )
+
+
+def _chosen(runner: Runner, parsed: Parsed, name: str) -> set[str]:
+    """One that dbt cannot apply, as where it compares with a `state`, chooses nothing."""
+    chosen, _ = choose(runner, parsed, "--selector", name, "--indirect-selection", "eager")
+    return chosen

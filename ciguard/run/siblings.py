@@ -1,0 +1,62 @@
+"""Excuses a model that reads another without `ref`, and so finds it on neither side."""
+
+import re
+
+from ciguard.model.gaps import Why
+from ciguard.model.graph import reachable
+from ciguard.model.project import Node, Project
+from ciguard.model.run import Run
+from ciguard.run.base import build_base_aside
+from ciguard.run.state import RunState
+
+_MISSING = re.compile(r"does not exist|not found|cannot be found|must be qualified", re.IGNORECASE)
+
+
+def excuse_sibling_readers(state: RunState, run: Run) -> None:
+    """In production it finds the table that an earlier run has left, which a sandbox lacks."""
+    facts, base = state.facts, state.change.base
+    for failure in [each for each in facts.failures if each.rule == "build-failed"]:
+        if base is None or failure.node not in run.outcomes.keys() & state.plan.base_ids.keys():
+            continue
+        assert failure.node
+        sibling = _missing_sibling(state.change.head, failure.node, run)
+        # Where the change moves the sibling, production will miss it too.
+        if sibling is None or sibling.relation != _relation(base, sibling.id):
+            continue
+        base_id = state.plan.base_ids[failure.node]
+        on_base = _missing_sibling(base, base_id, build_base_aside(state, base_id)[1])
+        if on_base and on_base.id == sibling.id:
+            facts.failures.remove(failure)
+            facts.results[failure.node] = "skipped"
+            facts.unchecked.append(Why.READS_WITHOUT_REF.gap(failure.node, name=sibling.name))
+
+
+def list_below_sibling_readers(state: RunState) -> None:
+    facts, children = state.facts, state.change.head.children
+    for gap in [gap for gap in facts.unchecked if gap.why is Why.READS_WITHOUT_REF]:
+        reader = state.nodes[gap.node or ""]
+        for node_id in sorted(reachable(children[reader.id], children.__getitem__)):
+            if facts.results.get(node_id) == "skipped":
+                check = "tests" if state.nodes[node_id].is_test else "build"
+                below = Why.BELOW_READ_WITHOUT_REF.gap(name=reader.name)
+                facts.unchecked.append(below.at(node_id, check))
+
+
+def _relation(project: Project, node_id: str) -> object:
+    return project.nodes[node_id].relation if node_id in project.nodes else None
+
+
+def _missing_sibling(project: Project, node_id: str, run: Run) -> Node | None:
+    """The node, other than a parent, whose table the warehouse says that it does not have."""
+    message = run.outcomes[node_id].message if node_id in run.outcomes else ""
+    words = set()
+    for line in filter(_MISSING.search, message.lower().splitlines()):
+        words.update(re.findall(r"\w+", line))
+    if "column" in words:
+        return None
+    related = {node_id, *project.nodes[node_id].parents}
+    for node in project.nodes.values():
+        is_named = node.relation and node.relation.identifier.lower() in words
+        if is_named and node.has_rows and node.id not in related:
+            return node
+    return None
