@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from ciguard.columns.sensitivity import Flow
+from ciguard.model.diff import MAY_BE_SENSITIVE
 from ciguard.model.facts import Facts, Lineage
 from ciguard.model.plan import Change
 from ciguard.model.settings import Settings
@@ -22,7 +23,9 @@ def without_sensitive_sums(change: Change, facts: Facts, settings: Settings) -> 
         sensitive = flows.sensitive_columns(node_id)
         columns = []
         for column in diff.columns:
-            hidden = replace(column, sum_change=None, largest_change=None)
+            is_number = column.sum_change is not None or column.why_no_sum
+            reason = MAY_BE_SENSITIVE if is_number else None
+            hidden = replace(column, sum_change=None, largest_change=None, why_no_sum=reason)
             columns.append(hidden if column.name in sensitive else column)
         learned.diffs[node_id] = replace(diff, columns=tuple(columns))
     return learned

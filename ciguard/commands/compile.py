@@ -11,7 +11,7 @@ from ciguard.model.errors import CiguardError, RefusedError, RenderError
 from ciguard.model.progress import Progress
 from ciguard.model.project import Node, Project
 from ciguard.model.sandbox import Sandbox
-from ciguard.model.wording import listing
+from ciguard.model.wording import cut_tails, listing
 from ciguard.run.reader import Reader, open_reader
 from ciguard.selection.narrowing import named_nodes
 from ciguard.workspace.workspace import Workspace
@@ -90,7 +90,7 @@ def _compile(reader: Reader, project: Project, node: Node) -> str:
         if is_built and not Sandbox.of_schema(relation.schema):
             elsewhere.append(parent.name)
     if elsewhere:
-        note = f"This reads {listing(elsewhere)} outside your sandbox."
+        note = f"This reads {cut_tails(listing(elsewhere))} outside your sandbox."
         return f"-- {note} `ciguard test` builds what you changed there.\n{sql}"
     return sql
 

@@ -16,7 +16,7 @@ from ciguard.diff.layout import ColumnLayout, SharedColumn, lay_out
 from ciguard.diff.pair import Comparison, NotComparableError, Pair, Query, Table, Tally, integers
 from ciguard.diff.values import floats_close
 from ciguard.diff.whole_rows import tally_whole_rows
-from ciguard.model.diff import ColumnDiff, Diff, DiffStatus, NullCounts, RowCounts
+from ciguard.model.diff import MAY_BE_SENSITIVE, ColumnDiff, Diff, DiffStatus, NullCounts, RowCounts
 from ciguard.model.gaps import Why
 from ciguard.model.traits import traits_of
 
@@ -177,16 +177,15 @@ def _column_diffs(
     layout: ColumnLayout, tally: Tally, rows: int, query: Query
 ) -> tuple[ColumnDiff, ...]:
     differing = [column for column in layout.columns if column.name in tally.columns]
-    summed = set()
-    for column in differing:
-        is_key = column.is_key or _IDENTIFIER.search(column.name)
-        is_measure = column.values.are_numbers and not is_key
-        if is_measure and not column.is_sensitive and rows >= MIN_ROWS:
-            summed.add(column.name)
+    numbers = [column for column in differing if column.values.are_numbers]
+    why_no_sum = {column.name: _why_no_sum(column, rows) for column in numbers}
+    summed = {name for name, reason in why_no_sum.items() if reason is None}
     totals = column_totals(layout, differing, summed, query)
     floats = []
     for column in differing:
         nulls, sum_change = totals[column.name]
+        if column.name in summed and sum_change is None:
+            why_no_sum[column.name] = "it was zero before, or is not a finite number"
         may_be_noise = nulls.base == nulls.head and abs(sum_change or 0) <= TINY
         if column.values.are_floats and may_be_noise and not column.is_sensitive:
             floats.append(column)
@@ -195,8 +194,19 @@ def _column_diffs(
     if floats and (is_keyed or (floats == differing and tally.added == tally.removed)):
         largest = tiny_changes(layout, floats, is_keyed, query)
     return tuple(
-        ColumnDiff(name, tally.columns[name], *totals[name], largest.get(name)) for name in totals
+        ColumnDiff(name, tally.columns[name], *total, largest.get(name), why_no_sum.get(name))
+        for name, total in totals.items()
     )
+
+
+def _why_no_sum(column: SharedColumn, rows: int) -> str | None:
+    if column.is_sensitive:
+        return MAY_BE_SENSITIVE
+    if column.is_key or _IDENTIFIER.search(column.name):
+        return "the column is a key"
+    if rows < MIN_ROWS:
+        return f"under {MIN_ROWS} rows it could give a value away"
+    return None
 
 
 def column_totals(

@@ -9,6 +9,7 @@ from typing import Literal
 DiffStatus = Literal["identical", "reshaped", "differs", "new"]
 # The first three are ranges of dates.
 ExtentKind = Literal["oldest", "newest", "between", "values", "null", "not null"]
+MAY_BE_SENSITIVE = "the column may be sensitive"
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class ColumnDiff:
     sum_change: float | None = None
     # The largest relative change of a float, to one significant digit, if it is tiny.
     largest_change: float | None = None
+    # Of a column of numbers, this completes "its sum is left out, because ...".
+    why_no_sum: str | None = None
 
 
 @dataclass(frozen=True)

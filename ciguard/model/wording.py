@@ -1,9 +1,13 @@
 """Numbers and lists, as people read them."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 TIB = 2**40
 _MAX_NAMES = 3
+# In the tail of a long list, an invisible character stands before each item, and another ends it.
+_ITEM, _END = "\u2063", "\u2064"
+TAIL = re.compile(f"{_ITEM}, [^{_END}]*{_END}")
 
 
 def count(number: int, noun: str) -> str:
@@ -14,17 +18,29 @@ def count(number: int, noun: str) -> str:
 
 
 def some(items: Sequence[str], limit: int) -> str:
-    """List the first few items and count the others, as in `a, b and 3 more`."""
+    """List the items, so that a reader sees the first few, as in `a, b and 3 more`.
+
+    The others stay in the text as its tail, which a page can open and `cut_tails` counts.
+    """
     if len(items) <= limit + 1:
         return ", ".join(items)
-    return f"{', '.join(items[:limit])} and {len(items) - limit:,} more"
+    tail = [f"{_ITEM}, {without_marks(item)}" for item in items[limit:]]
+    return ", ".join(items[:limit]) + "".join(tail) + _END
+
+
+def cut_tails(text: str) -> str:
+    return TAIL.sub(lambda tail: f" and {tail[0].count(_ITEM):,} more", text)
+
+
+def without_marks(text: str) -> str:
+    return text.replace(_ITEM, "").replace(_END, "")
 
 
 def listing(names: Iterable[str]) -> str:
     """Join names in sorted order, as `a`, `a and b`, or `a, b, c and 4 more`."""
     ordered = sorted(set(names))
     if len(ordered) > _MAX_NAMES + 1:
-        ordered = [*ordered[:_MAX_NAMES], f"{len(ordered) - _MAX_NAMES} more"]
+        return some(ordered, _MAX_NAMES)
     return joined(ordered)
 
 

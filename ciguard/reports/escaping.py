@@ -5,6 +5,8 @@ import hashlib
 import json
 import re
 
+from ciguard.model.wording import cut_tails
+
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 # This matches control characters but tab and newline, line separators, marks that reorder text,
 # and what neither UTF-8 nor XML can hold.
@@ -23,8 +25,8 @@ _QUOTED = re.compile(r"`([^`]+)`(?!`)")
 
 
 def printable(text: str) -> str:
-    """Remove dbt's colours from the text, and spell out its control characters."""
-    text = _COLOUR.sub("", text).replace("\r\n", "\n")
+    """Remove dbt's colours and the tails of long lists, and spell out control characters."""
+    text = _COLOUR.sub("", cut_tails(text)).replace("\r\n", "\n")
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
@@ -46,7 +48,15 @@ def for_log(text: str) -> str:
 
 def to_json(value: object) -> str:
     """Return JSON that is safe to print in a CI log. The values in it are unchanged."""
-    return _COMMAND_MARK.sub(r"#\\u0023", json.dumps(value, indent=2)) + "\n"
+    return _COMMAND_MARK.sub(r"#\\u0023", json.dumps(_without_tails(value), indent=2)) + "\n"
+
+
+def _without_tails(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _without_tails(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_without_tails(item) for item in value]
+    return cut_tails(value) if isinstance(value, str) else value
 
 
 def source_hash(text: str) -> str:

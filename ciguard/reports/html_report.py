@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from ciguard.model.diff import ColumnDiff, Diff
 from ciguard.model.report import Finding, Report
-from ciguard.model.wording import count, some
+from ciguard.model.wording import TAIL, count, cut_tails, some, without_marks
 from ciguard.reports import data_summary, summary
 from ciguard.reports.data_summary import percent
 from ciguard.reports.deploy_summary import deploy_lines
@@ -39,19 +39,21 @@ from ciguard.reports.vertices import (
     vertices,
 )
 
-_SCRIPTS = ("layout.js", "picture.js", "report.js")
+_GRAPH_SCRIPTS = ("layout.js", "picture.js", "explorer.js")
+_CODE = Markup("<code>{}</code>")
+_COMMAND = Markup('<code>{0}</code><button class="copy" aria-label="Copy {0}">Copy</button>')
+_FOLD = Markup('<button class="link unfold">{}</button><span tabindex="-1" hidden>{}</span>')
 # One row in a million still gets a bar that can be seen.
 _THINNEST_BAR = 1.5
 
 
 def render(report: Report) -> str:
     graph = vertices(report)
-    script = "\n".join(map(_asset, _SCRIPTS))
+    scripts = ("report.js", *_GRAPH_SCRIPTS) if graph else ("report.js",)
+    script = "\n".join(map(_asset, scripts))
     style = _asset("report.css")
     policy = f"default-src 'none'; script-src {source_hash(script)}; style-src {source_hash(style)}"
     parts = outline(report)
-    data_headline = data_summary.data_headline(report)
-    deploy = deploy_lines(report)
     counts: Counter[Badge] = Counter()
     for vertex in graph:
         counts.update(vertex.states)
@@ -63,13 +65,15 @@ def render(report: Report) -> str:
         name=Names(report),
         overall=_overall(report),
         outline=parts,
-        pointer=_pointer(parts, has_lead=bool(data_headline or deploy)),
+        errors=_errors_by_rule(parts),
+        anchors={finding: f"finding-{number}" for number, finding in enumerate(report.findings)},
+        changed=[vertex.node for vertex in graph if vertex.node.changed],
         skips=summary.skips(report),
-        data_headline=data_headline,
+        data_headline=data_summary.data_headline(report),
         origin=Origins(report),
         unchecked=group_unchecked(report),
         column_changes=column_change_lines(report, 10),
-        deploy=deploy,
+        deploy=deploy_lines(report),
         diff_states=DIFF_STATES,
         graph=graph,
         by_id={vertex.node.id: vertex for vertex in graph},
@@ -84,25 +88,13 @@ def render(report: Report) -> str:
     return for_log(html) + "\n"
 
 
-def _pointer(parts: Outline, has_lead: bool) -> tuple[str, Finding] | None:
-    """Return the most pressing finding and its section, if the page does not begin with it."""
-    if parts.failures:
-        return None
-    sections = {
-        "risks": parts.risks,
-        "errors": parts.other_errors,
-        "warnings": parts.other_warnings,
-    }
-    findings = []
-    for section, groups in sections.items():
-        findings += [(section, group[0]) for group in groups]
-    if not findings:
-        return None
-    errors = [(section, finding) for section, finding in findings if finding.severity == "error"]
-    section, first = (errors or findings)[0]
-    if first is findings[0][1] and section != "warnings" and not has_lead:
-        return None
-    return section, first
+def _errors_by_rule(parts: Outline) -> dict[str, list[Finding]]:
+    """Return the first finding of each paragraph that is an error."""
+    by_rule: dict[str, list[Finding]] = {}
+    for first, *_ in (*parts.failures, *parts.risks, *parts.other_errors):
+        if first.severity == "error":
+            by_rule.setdefault(first.rule, []).append(first)
+    return by_rule
 
 
 def _opening_focus(graph: list[Vertex]) -> set[int]:
@@ -137,6 +129,7 @@ def _environment() -> Environment:
         remarks=remarks,
         column_change=summary.column_change,
         exposure=summary.exposure,
+        size_of_change=size_of_change,
         row_shares=row_shares,
         column_shares=column_shares,
         number="{:,}".format,
@@ -145,11 +138,21 @@ def _environment() -> Environment:
 
 
 def _prose(text: str) -> Markup:
-    """Escape the text, and mark up as code what stood between backticks."""
+    """Escape the text, mark up its code, and put the tail of each long list behind a button."""
+    page = Markup()
+    start = 0
+    for tail in TAIL.finditer(text):
+        page += _with_code(text[start : tail.start()])
+        page += _FOLD.format(cut_tails(tail[0]).strip(), _with_code(without_marks(tail[0])))
+        start = tail.end()
+    return page + _with_code(text[start:])
+
+
+def _with_code(text: str) -> Markup:
     parts = re.split(r"`([^`\n]+)`", printable(text))
-    # The split leaves what was quoted at the odd positions.
     for index in range(1, len(parts), 2):
-        parts[index] = Markup("<code>{}</code>").format(parts[index])
+        is_command = parts[index].startswith(("dbt ", "ciguard ", "make "))
+        parts[index] = (_COMMAND if is_command else _CODE).format(parts[index])
     return Markup().join(parts)
 
 
@@ -165,6 +168,7 @@ class Share:
     part: int | None
     whole: int
     notes: tuple[str, ...] = ()
+    why_no_sum: str | None = None
 
     @property
     def width(self) -> float:
@@ -186,6 +190,25 @@ class Share:
         return f"{value:.0f}%"
 
 
+def size_of_change(diff: Diff) -> tuple[str, str]:
+    """Return the figure that best tells how far the data moved, and what it is of."""
+    rows = diff.rows
+    moves = []
+    if rows.base and rows.base != rows.head:
+        moves.append((float(f"{rows.head / rows.base - 1:.2g}"), "in the number of rows"))
+    for column in diff.columns:
+        if column.sum_change:
+            moves.append((column.sum_change, f"in the sum of `{column.name}`"))
+    if moves:
+        change, subject = max(moves, key=lambda move: abs(move[0]))
+        return percent(change), subject
+    if not rows.differing:
+        return "", ""
+    # Both sides have as many rows or the base has none, so each removed row has an added one.
+    share = Share("", (rows.changed or 0) + (rows.added or 0), rows.head)
+    return share.percentage, "of the rows differ"
+
+
 def row_shares(diff: Diff) -> list[Share]:
     rows = diff.rows
     shares = [
@@ -204,10 +227,14 @@ def column_shares(diff: Diff) -> list[Share]:
         notes = []
         if column.sum_change:
             notes.append(f"sum {percent(column.sum_change)}")
+        elif column.sum_change == 0 and not diff.is_resized_without_key:
+            notes.append("same sum")
         if column.nulls.base != column.nulls.head:
             notes.append(f"nulls {column.nulls.base:,} → {column.nulls.head:,}")
-        if notes or not diff.is_resized_without_key:
-            shares.append(Share(column.name, column.changed, whole, tuple(notes)))
+        if notes or column.why_no_sum or not diff.is_resized_without_key:
+            shares.append(
+                Share(column.name, column.changed, whole, tuple(notes), column.why_no_sum)
+            )
     return shares
 
 

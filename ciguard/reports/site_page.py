@@ -6,6 +6,7 @@ import mimetypes
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -23,6 +24,9 @@ _SCRIPT = re.compile(r"<script\b[^>]*>(.*?)</script>", re.DOTALL)
 # The icon's address is a placeholder that dbt's build never fills in.
 _LINK = re.compile(r'<link rel="(?:shortcut icon|canonical)"[^>]*>')
 _START = "<head>"
+# dbt's page is at least 960 pixels wide, and forbids zooming.
+_NO_ZOOM = "minimum-scale=1,maximum-scale=1,"
+_FOR_PHONES = files("ciguard.reports") / "templates" / "site.html"
 _IMAGE = re.compile(r"(!\[[^\]]*\]\()([^)\s]+)")
 
 
@@ -69,6 +73,7 @@ def render(page: str, manifest: Mapping[str, Any], catalog: Mapping[str, Any]) -
             "This version of dbt has a documentation page that ciguard does not know.",
             "Use dbt 1.6 to 1.12, or `dbt docs generate --static`.",
         )
+    page = page.replace(_NO_ZOOM, "") + _FOR_PHONES.read_text(encoding="utf-8")
     scripts = " ".join(map(source_hash, _SCRIPT.findall(page)))
     policy = (
         f"default-src 'none'; script-src {scripts} 'unsafe-eval'; "

@@ -1,7 +1,9 @@
 """The last verdicts of `verify`, so that a commit straight after `test` does not wait for dbt."""
 
+import json
 import re
 from collections.abc import Iterable
+from dataclasses import asdict
 from pathlib import Path
 
 from ciguard.backend.entry import CachedResult, dbt_2_version, find_profile
@@ -49,7 +51,7 @@ class ReportCache:
             return
         if self._sources == self._read_sources():
             # A cache is a file on disk, so it may hold no secret either.
-            content = json_report.render(scrub_report(report, self._workspace.secrets))
+            content = json.dumps(asdict(scrub_report(report, self._workspace.secrets)))
             self._entry().write(content.encode(), variables)
 
     def _entry(self) -> CachedResult:

@@ -45,6 +45,7 @@ def test_the_sum_of_another_tables_key_is_left_out(db):
     diff = db.diff(base, base.replace(", n as", ", 2 * n as"), key=("id",))
 
     assert [column.sum_change for column in diff.columns] == [None, 1.0]
+    assert [column.why_no_sum for column in diff.columns] == ["the column is a key", None]
 
 
 def test_without_a_key_the_columns_that_differ_are_still_found(db):
@@ -289,6 +290,8 @@ def test_the_change_of_a_sum(db, base, head, count, options, expected):
     diff = db.diff(select.format(base), select.format(head), **{"key": ("id",), **options})
 
     assert [column.sum_change for column in diff.columns] == [expected]
+    lacks_sum = expected is None and base != "'1'"
+    assert bool(diff.columns[0].why_no_sum) == lacks_sum
 
 
 @pytest.mark.parametrize(

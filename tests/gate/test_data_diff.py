@@ -125,7 +125,8 @@ def test_what_changed_is_compared_and_then_the_children_of_what_differs(checked)
     assert filtered["key"] == ["id"]
     assert filtered["rows"] == {"base": 12, "head": 10, "added": 0, "removed": 2, "changed": 10}
     amount = {"name": "amount", "changed": 10, "nulls": {"base": 0, "head": 0}}
-    assert filtered["columns"] == [{**amount, "sum_change": 0.92, "largest_change": None}]
+    sums = {"sum_change": 0.92, "largest_change": None, "why_no_sum": None}
+    assert filtered["columns"] == [{**amount, **sums}]
     assert [column["name"] for column in diffs(checked)["by_chance"]["ignored"]] == ["amount"]
     assert "`row_number`, so a tie" in diffs(checked)["numbered"]["hints"][-1]
     assert diffs(checked)["added"]["rows"]["head"] == 12

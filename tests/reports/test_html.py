@@ -1,12 +1,14 @@
 import itertools
+import re
 from dataclasses import replace
 
 import pytest
 
 from ciguard.model.diff import ColumnDiff, IgnoredColumn
-from ciguard.model.report import Report, RunError
+from ciguard.model.report import Report, RunError, Unchecked
+from ciguard.model.wording import listing
 from ciguard.reports import render
-from ciguard.reports.html_report import Share
+from ciguard.reports.html_report import Share, size_of_change
 from ciguard.reports.vertices import by_urgency, in_focus, vertices
 from tests.reports import samples
 from tests.reports.html_samples import NO_NULLS, compared, diff, tangled
@@ -102,20 +104,155 @@ def test_it_opens_on_the_failure_and_a_click_explains_another_node(show):
         assert words in details
 
 
+def with_errors(report, rules, models):
+    findings = [
+        samples.finding(name, rule=rule, message=f"{name} breaks {rule} in way {number}. " * 9)
+        for rule in rules
+        for number, name in enumerate(models)
+    ]
+    return replace(report, findings=tuple(findings))
+
+
+@on_both
 @pytest.mark.parametrize(
-    ("screen", "report", "location"),
+    "report",
     [
-        (PHONE, samples.typical(), "models/customers.sql:7"),
-        (DESKTOP, samples.typical(), "models/customers.sql:7"),
-        (PHONE, compared(), "models/stg_orders.yml:9"),
-        (PHONE, replace(compared(), findings=(samples.finding(),)), "models/orders.yml:14"),
+        samples.typical(),
+        with_errors(compared(), ("test-failed", "contract-break", "lint"), ["orders"]),
+        with_errors(
+            compared(),
+            ("test-failed", "column-removed", "contract-break", "column-stale", "lint"),
+            ["orders", "revenue", "customers", "events", "refunds", "segments"],
+        ),
     ],
+    ids=["typical", "few", "many"],
 )
-def test_the_first_screen_has_the_verdict_and_the_first_finding(show, screen, report, location):
+def test_the_first_screen_has_what_changed_and_every_error(show, screen, report):
     page = show(report, screen)
     assert lies_within(page.locator("h1"), screen)
-    assert lies_within(page.get_by_text(location).first, screen)
+    assert lies_within(page.locator("#changed").get_by_text("stg_orders").first, screen)
+    assert lies_within(page.locator("#error-index"), screen)
+    errors = [finding for finding in report.findings if finding.severity == "error"]
+    assert page.locator("#error-index a").count() == len(errors)
+    assert all(finding.rule in page.inner_text("#error-index") for finding in errors)
     assert page.evaluate("document.documentElement.scrollWidth") == screen["width"]
+
+
+@on_both
+def test_an_error_leads_to_its_folded_paragraph_and_back(show, screen):
+    page = show(with_errors(compared(), ["lint"], [f"m{n}" for n in range(9)]), screen)
+    page.click("#error-index .unfold")
+    page.press("#error-index a:has-text('m8')", "Enter")
+    assert "m8 breaks lint" in page.inner_text(".finding:focus")
+    assert lies_within(page.locator(".finding:focus h4"), screen)
+    page.go_back()
+    page.wait_for_function("() => scrollY === 0")
+
+
+def test_each_row_says_why_its_node_was_built(show):
+    page = show(samples.typical())
+    reasons = dict(zip(listed(page), page.locator("#list em").all_inner_texts(), strict=True))
+    assert reasons["stg_orders"] == "its SQL changed"
+    assert reasons["orders"] == "downstream of stg_orders"
+    assert reasons["stg_customers"] == "needed by customers"
+
+
+@pytest.mark.parametrize("nodes", [compared().nodes, ()], ids=["graph", "none"])
+def test_the_keyboard_copies_the_command(show, nodes):
+    command = f"dbt build --select '<b>\"&' m{len(nodes)}"
+    deploy = replace(compared().deploy, command=command)
+    page = show(Report("check", nodes=nodes, deploy=deploy))
+    for _ in range(9):
+        if page.locator("#deploy .copy:focus").count() == 0:
+            page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    assert page.inner_text(":focus") == "Copied"
+    page.set_content("<textarea></textarea>")
+    page.press("textarea", "ControlOrMeta+v")
+    assert page.input_value("textarea") == command
+
+
+@on_both
+def test_the_focus_follows_a_jump_and_back_undoes_each_step(show, screen):
+    page = show(compared(), screen)
+    first = page.inner_text("#details h2")
+    link = page.locator("#data button:text-is('revenue')")
+    link.focus()
+    top = page.evaluate("scrollY")
+    page.keyboard.press("Enter")
+    assert page.inner_text("#details:focus h2") == "revenue"
+    page.press("#details button.badge", "Enter")
+    assert page.inner_text("#details:focus h2") == "orders"
+    page.click(".filter.new")
+    page.click("#expand")
+    for view in ("#explorer:not(.expanded)", ".filter.new[aria-pressed=false]"):
+        page.go_back()
+        page.wait_for_selector(view)
+    for name in ("revenue", first):
+        page.go_back()
+        page.wait_for_selector(f"#details h2:text-is('{name}')")
+    assert page.inner_text(":focus") == "revenue"
+    page.wait_for_function("top => scrollY === top", arg=top)
+    page.go_forward()
+    page.wait_for_selector("#details h2:text-is('revenue')")
+
+
+def test_the_largest_figure_is_the_size_of_the_change_and_a_missing_sum_says_why(show):
+    columns = (
+        ColumnDiff("amount", 99, NO_NULLS, -0.054),
+        ColumnDiff("salary", 99, NO_NULLS, why_no_sum="the column may be sensitive"),
+        ColumnDiff("rank", 99, NO_NULLS, 0.0),
+    )
+    moved = diff("orders", "differs", (99, 99, 0, 0, 99), columns=columns)
+    page = show(replace(compared(), diffs=(moved,)))
+    largest = page.eval_on_selector_all(
+        "#data *",
+        """all => {
+          const size = (it) => parseFloat(getComputedStyle(it).fontSize);
+          return all.sort((a, b) => size(b) - size(a))[0].textContent;
+        }""",
+    )
+    assert largest == "-5.4%"
+    for words in ("no sum, because the column may be sensitive", "same sum"):
+        assert words in page.inner_text("#data")
+
+
+@pytest.mark.parametrize(
+    ("rows", "size"),
+    [
+        ((100, 50, 0, 50, 0), ("-50%", "in the number of rows")),
+        ((100, 100, 0, 0, 7), ("7%", "of the rows differ")),
+        ((100, 100, 9, 9, None), ("9%", "of the rows differ")),
+        ((0, 5, 5, 0, 0), ("100%", "of the rows differ")),
+        ((None, 5), ("", "")),
+    ],
+)
+def test_without_a_sum_the_rows_give_the_size(rows, size):
+    assert size_of_change(diff("orders", "differs", rows)) == size
+
+
+def test_each_shortened_list_opens(show):
+    names = [f"m{n:02}" for n in range(41)]
+    report = Report(
+        "check",
+        nodes=(
+            model("top", result="fail"),
+            *(model(name, "top", result="skipped", skipped_for="model.shop.top") for name in names),
+        ),
+        diffs=tuple(diff(name, "identical") for name in names),
+        unchecked=tuple(Unchecked(f"model.shop.u{name}", "data", "no rows") for name in names),
+        notices=(f"It edits {listing(f'`<i>{name}`' for name in names)}.",),
+    )
+    for format in ("text", "markdown", "json"):
+        assert "m02` and 38 more." in render(report, format)
+    page = show(report)
+    assert "m02and 38 more." in page.inner_text(".notice")
+    while page.locator(".unfold:visible").count():
+        page.locator(".unfold:visible").first.press("Enter")
+    assert not re.search(r"and \d+ more", page.inner_text("body"))
+    for part in ("#skips", "#data .identical", "#data .uncompared", ".notice"):
+        assert all(name in page.inner_text(part) for name in names)
+    assert page.inner_text(".notice").endswith("<i>m39, <i>m40.")
 
 
 def test_failures_come_first_then_data_then_the_deploy_then_the_rest(show):

@@ -44,6 +44,22 @@ def expect_a_working_site(open_page, path):
     assert page.locator("img[src=x]").count() == 0
 
 
+def expect_it_to_fit_a_phone(open_page, path):
+    page = open_page(path, "#!/overview", screen={"width": 390, "height": 664})
+    page.reload()
+    page.click("#menu-switch")
+    for name in ("models", "orders"):
+        page.locator(".app-menu").get_by_text(name, exact=True).locator(
+            "visible=true"
+        ).first.click()
+    page.get_by_text("smallint").first.wait_for()
+    for part in ("#search", ".app-content h1", ".nav-tabs >> nth=0", "column-details .panel"):
+        frame = page.locator(part).bounding_box()
+        assert 0 <= frame["x"] < frame["x"] + frame["width"] <= 390
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert "maximum-scale" not in page.get_attribute("meta[name=viewport]", "content")
+
+
 def test_the_site_opens_from_disk_with_productions_catalog(make_repo, open_page, tmp_path):
     repo = built_project(make_repo)
     repo.dbt("run", "--target", "prod")
@@ -63,6 +79,7 @@ def test_the_site_opens_from_disk_with_productions_catalog(make_repo, open_page,
     assert str(repo.root) not in text
     assert '"mine"' not in text
     expect_a_working_site(open_page, tmp_path / "site" / "index.html")
+    expect_it_to_fit_a_phone(open_page, tmp_path / "site" / "index.html")
 
 
 def test_an_unreadable_defer_gives_way_to_the_target(make_repo):

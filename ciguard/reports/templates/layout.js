@@ -1,5 +1,3 @@
-"use strict";
-
 // A layered layout, from left to right. An edge bends only in the gaps between layers, and crosses
 // a layer in a lane that no box shares, so it never passes behind a box.
 

@@ -4,7 +4,6 @@ const LONGEST_LABEL = 32;
 const READABLE_SCALE = 0.75;
 // A press that moves further than this is a drag, and selects nothing.
 const CLICK_SLACK = 4;
-const byId = (id) => document.getElementById(id);
 const canvas = byId("canvas");
 const svg = canvas.querySelector("svg");
 const picture = { layout: null, scale: 1, press: null };
