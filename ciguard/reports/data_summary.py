@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from ciguard.model.diff import ColumnDiff, Diff, Group, RowCounts
 from ciguard.model.report import ExposureReport, Report
-from ciguard.model.wording import count, joined, some
+from ciguard.model.wording import count, cut_tails, joined, some
 from ciguard.reports import summary
 from ciguard.reports.causes import Start, causes
 from ciguard.reports.escaping import LONGEST, one_line, shorten
@@ -204,7 +204,7 @@ class Story:
         self.lines += [(2, detail) for detail in breakdown(diff)]
 
     def as_text(self) -> list[str]:
-        return [("", "  ", "    -> ")[depth] + line for depth, line in self.lines]
+        return [("", "  ", "    -> ")[depth] + cut_tails(line) for depth, line in self.lines]
 
 
 def left_out_columns(report: Report) -> list[str]:

@@ -35,9 +35,10 @@ def one_line(text: str) -> str:
 
 
 def shorten(text: str, limit: int) -> str:
-    if len(text) <= limit:
+    visible = cut_tails(text)
+    if len(visible) <= limit:
         return text
-    return text[: limit - 1] + "…"
+    return visible[: limit - 1] + "…"
 
 
 def for_log(text: str) -> str:

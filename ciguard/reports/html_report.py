@@ -9,9 +9,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from ciguard.model.diff import ColumnDiff, Diff
-from ciguard.model.report import Finding, Report
+from ciguard.model.report import Finding, Report, edits_in_words
 from ciguard.model.wording import TAIL, count, cut_tails, some, without_marks
 from ciguard.reports import data_summary, summary
+from ciguard.reports.causes import causes
 from ciguard.reports.data_summary import percent
 from ciguard.reports.deploy_summary import deploy_lines
 from ciguard.reports.escaping import for_log, one_line, printable, source_hash
@@ -43,6 +44,7 @@ _GRAPH_SCRIPTS = ("layout.js", "picture.js", "explorer.js")
 _CODE = Markup("<code>{}</code>")
 _COMMAND = Markup('<code>{0}</code><button class="copy" aria-label="Copy {0}">Copy</button>')
 _FOLD = Markup('<button class="link unfold">{}</button><span tabindex="-1" hidden>{}</span>')
+_EDITS_TOLD = 3
 # One row in a million still gets a bar that can be seen.
 _THINNEST_BAR = 1.5
 
@@ -67,7 +69,8 @@ def render(report: Report) -> str:
         outline=parts,
         errors=_errors_by_rule(parts),
         anchors={finding: f"finding-{number}" for number, finding in enumerate(report.findings)},
-        changed=[vertex.node for vertex in graph if vertex.node.changed],
+        story=data_summary.Story(report, _EDITS_TOLD).lines,
+        other_edits=_other_edits(report, graph),
         skips=summary.skips(report),
         data_headline=data_summary.data_headline(report),
         origin=Origins(report),
@@ -95,6 +98,21 @@ def _errors_by_rule(parts: Outline) -> dict[str, list[Finding]]:
         if first.severity == "error":
             by_rule.setdefault(first.rule, []).append(first)
     return by_rule
+
+
+def _other_edits(report: Report, graph: list[Vertex]) -> list[tuple[str, list[str]]]:
+    """Return the edits under which no difference stands, each with the ids of its nodes."""
+    told = {cause.edits for cause in causes(report)}
+    by_title: dict[str, list[str]] = {}
+    for vertex in graph:
+        node = vertex.node
+        if node.edits and node.edits not in told:
+            by_title.setdefault(f"You {edits_in_words(node.edits)}", []).append(node.id)
+        elif not node.edits and (node.changed or node.action == "review"):
+            by_title.setdefault(some(node.reasons, 1), []).append(node.id)
+    for removal in summary.removals(report):
+        by_title[removal] = []
+    return list(by_title.items())
 
 
 def _opening_focus(graph: list[Vertex]) -> set[int]:

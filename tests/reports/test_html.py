@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from ciguard.model.diff import ColumnDiff, IgnoredColumn
-from ciguard.model.report import Report, RunError, Unchecked
+from ciguard.model.diff import ColumnDiff, Extent, IgnoredColumn, Where
+from ciguard.model.report import Edit, Report, RunError, Unchecked
 from ciguard.model.wording import listing
 from ciguard.reports import render
 from ciguard.reports.html_report import Share, size_of_change
@@ -147,6 +147,28 @@ def test_an_error_leads_to_its_folded_paragraph_and_back(show, screen):
     assert lies_within(page.locator(".finding:focus h4"), screen)
     page.go_back()
     page.wait_for_function("() => scrollY === 0")
+
+
+def test_it_leads_with_the_edit_in_the_terminals_words(show):
+    report = compared()
+    macro = Edit("changed", "the macro `cents`", "macros/money.sql")
+    nodes = [replace(node, edits=(macro,)) if node.changed else node for node in report.nodes]
+    nodes.append(model("tidied", edits=(Edit("changed", "tidied", "models/tidied.sql"),)))
+    found = {"where": Where("method", ("<coupon>",), 1.0, 0.2), "extent": Extent("values", 1, 4)}
+    diffs = [
+        replace(each, **found) if each.node.endswith(".orders") else each for each in report.diffs
+    ]
+    report = replace(report, nodes=tuple(nodes), diffs=tuple(diffs), sample="7 days")
+    page = show(report)
+    *story, tidied = page.locator("#changed p").all_inner_texts()
+    assert story[0] == "You changed the macro cents (macros/money.sql)"
+    terminal = render(report, "text").replace("`", "")
+    assert all(f" {line}\n" in terminal for line in story)
+    assert "all where method is '<coupon>'" in page.inner_text("#changed")
+    assert "read by weekly" in page.inner_text("#changed")
+    assert tidied.startswith("You changed tidied (models/tidied.sql)")
+    assert "All where method is '<coupon>'" in page.inner_text("#data")
+    assert page.inner_text("main").startswith("This is a sample: the last 7 days")
 
 
 def test_each_row_says_why_its_node_was_built(show):
