@@ -11,7 +11,7 @@ from ciguard.diff.variation import compare_steady
 from ciguard.model.diff import RowCounts
 from ciguard.model.traits import traits_of
 from ciguard.sql.clock import pin_clock
-from tests.matrix import data_changes
+from tests.matrix import data_changes, explanations
 from tests.matrix.engines import engine
 
 KEYS = pytest.mark.parametrize("key", [("id",), None], ids=["by key", "whole rows"])
@@ -119,3 +119,12 @@ def test_each_pinned_clock_keeps_its_type_and_tells_the_instant(db):
         *("2024-02-29", "2024-02-29 23:30:01.123", "23:30:01.123"),
         *("2024-03-01", "2024-03-01 08:30:01.123", "08:30:01.123"),
     }
+
+
+@KEYS
+def test_the_rows_that_differ_are_explained(db, key, monkeypatch):
+    explanations.assert_causes_are_found(db, key, monkeypatch)
+
+
+def test_a_key_that_was_dealt_anew_is_seen_through(db):
+    explanations.assert_a_new_key_is_seen_through(db)

@@ -1,10 +1,12 @@
-"""The diff's SQL for the types that Databricks has and Spark 3.5 lacks, on Spark 4."""
+"""The diff's SQL on Spark 4, which like Databricks has variants and strict casts."""
 
 import pytest
 
+from tests.matrix import explanations
 from tests.matrix.data_changes import select
 from tests.matrix.engines import engine
 
+KEYS = pytest.mark.parametrize("key", [("id",), None], ids=["by key", "whole rows"])
 POINT = "X'0101000000000000000000f03f000000000000{}40'"
 DAYS = ("cast(date '2020-01-01' as variant)", "cast('2020-01-01' as variant)")
 DIFFERENT = {
@@ -23,10 +25,15 @@ def db(tmp_path_factory):
         yield started
 
 
-@pytest.mark.parametrize("key", [("id",), None], ids=["by key", "whole rows"])
+@KEYS
 def test_geography_and_variants_differ_only_where_they_have_changed(db, key):
     cases = DIFFERENT | {f"same_{name}": (old, old) for name, (old, _) in DIFFERENT.items()}
 
     diff = db.diff(select(cases, False, rows=2), select(cases, True, rows=2), key=key)
 
     assert [column.name for column in diff.columns] == list(DIFFERENT)
+
+
+@KEYS
+def test_the_rows_that_differ_are_explained(db, key, monkeypatch):
+    explanations.assert_causes_are_found(db, key, monkeypatch)

@@ -11,7 +11,7 @@ from ciguard.diff.failing_rows import NewRows, new_rows
 from ciguard.diff.pair import NotComparableError
 from ciguard.model.diff import RowCounts
 from tests.diff.databases import Database
-from tests.matrix import data_changes
+from tests.matrix import data_changes, explanations
 
 # These stand for the functions of Redshift's that Postgres lacks.
 FUNCTIONS = """
@@ -31,6 +31,8 @@ def db(postgres):
     connection = postgres.connect()
     database = Database("redshift", connection.cursor())
     database.run(FUNCTIONS)
+    # On Redshift, a backslash in a string is an escape.
+    database.run("set standard_conforming_strings = off")
     yield database
     connection.close()
     for statement in database.statements:
@@ -82,3 +84,12 @@ def test_a_super_value_longer_than_a_varchar_is_listed_with_that_cause(db):
     assert db.diff(event(65535), event(65534)).status == "differs"
     with pytest.raises(NotComparableError, match="payload has a value that is too long"):
         db.diff(event(1), event(65536))
+
+
+@KEYS
+def test_the_rows_that_differ_are_explained(db, key, monkeypatch):
+    explanations.assert_causes_are_found(db, key, monkeypatch)
+
+
+def test_a_key_that_was_dealt_anew_is_seen_through(db):
+    explanations.assert_a_new_key_is_seen_through(db)
