@@ -27,6 +27,8 @@ _IDENTIFIER = re.compile(r"(?:^|_)id$", re.IGNORECASE)
 _BATCH_SIZE = 500
 # The order of addition moves a sum of doubles by about this fraction of its terms' sizes.
 _SUM_NOISE = 1e-13
+# Where signed values cancel out to less than this share, any edit moves their sum by a multiple.
+_SMALL_SUM = 0.1
 # Up to this fraction, a float's change may be noise.
 TINY = 1e-5
 
@@ -185,7 +187,7 @@ def _column_diffs(
     for column in differing:
         nulls, sum_change = totals[column.name]
         if column.name in summed and sum_change is None:
-            why_no_sum[column.name] = "it was zero before, or is not a finite number"
+            why_no_sum[column.name] = "it was zero or nearly so, or is not a finite number"
         may_be_noise = nulls.base == nulls.head and abs(sum_change or 0) <= TINY
         if column.values.are_floats and may_be_noise and not column.is_sensitive:
             floats.append(column)
@@ -288,5 +290,7 @@ def _sum_change(*sums: Any) -> float | None:
         return None
     if abs(head - base) <= _SUM_NOISE * max(base_sizes, head_sizes):
         return 0.0
+    if max(abs(base), abs(head)) < _SMALL_SUM * min(base_sizes, head_sizes):
+        return None
     change = float(f"{(head - base) / base:.2g}")
     return change if math.isfinite(change) else None

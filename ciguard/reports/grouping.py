@@ -8,7 +8,6 @@ from ciguard.model.graph import walk
 from ciguard.model.report import Finding, Report
 from ciguard.model.wording import count, some
 from ciguard.reports.names import Names, name_in
-from ciguard.reports.summary import column_changes_by_node, location
 from ciguard.rules.order import Topic, topic_of
 
 # Up to this many models with the same findings are clearer one by one.
@@ -93,13 +92,6 @@ def by_text(texts: Mapping[str, str], limit: int) -> list[str]:
     return [f"{some(sharing, limit)}: {text}" for text, sharing in names.items()]
 
 
-def column_change_lines(report: Report, limit: int) -> list[str]:
-    """List each node's column changes, with one line for the nodes that have the same."""
-    name = Names(report)
-    changes = column_changes_by_node(report)
-    return by_text({name(node_id): own for node_id, own in changes.items()}, limit)
-
-
 def group_unchecked(report: Report) -> list[UncheckedGroup]:
     """Gather the nodes that missed the same check for the same reason."""
     name = Names(report)
@@ -163,7 +155,7 @@ def _without_column(text: str, column: str) -> str:
 def _place(finding: Finding, first: Finding) -> str:
     """Say where a finding is, unless the paragraph's heading does."""
     if finding.path and finding.path != first.path:
-        return f"{location(finding)}: "
+        return f"{finding.path}:{finding.line}: " if finding.line else f"{finding.path}: "
     if finding.line and finding.line != first.line:
         return f"Line {finding.line}: "
     return ""

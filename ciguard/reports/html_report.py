@@ -19,7 +19,6 @@ from ciguard.reports.escaping import for_log, one_line, printable, source_hash
 from ciguard.reports.grouping import (
     Origins,
     Outline,
-    column_change_lines,
     group_findings,
     group_unchecked,
     outline,
@@ -75,7 +74,7 @@ def render(report: Report) -> str:
         data_headline=data_summary.data_headline(report),
         origin=Origins(report),
         unchecked=group_unchecked(report),
-        column_changes=column_change_lines(report, 10),
+        column_changes=summary.column_change_lines(report, 10),
         deploy=deploy_lines(report),
         diff_states=DIFF_STATES,
         graph=graph,

@@ -15,7 +15,6 @@ from ciguard.reports.grouping import (
     Explanation,
     Origins,
     by_text,
-    column_change_lines,
     group_unchecked,
     outline,
     remarks,
@@ -184,7 +183,7 @@ class _Page:
         exposures = [summary.exposure(exposure) for exposure in report.exposures]
         folded += [
             _folded(f"What {tense} built, and why ({len(self._graph):,})", self._node_table()),
-            self._section("Column changes", column_change_lines(report, 10), text),
+            self._section("Column changes", summary.column_change_lines(report, 10), text),
             self._section("Exposures affected", exposures, text),
             self._section("Waivers", report.waivers, self._waiver),
             self._chart(),

@@ -15,6 +15,7 @@ from ciguard.model.report import (
     RunError,
 )
 from ciguard.model.wording import count, size, some
+from ciguard.reports.grouping import by_text, group_findings, group_unchecked
 from ciguard.reports.names import Names
 
 VERDICTS = {"pass": "Passed", "fail": "Failed", "error": "Could not finish"}
@@ -88,14 +89,14 @@ def sample(report: Report) -> str:
 
 
 def headline(report: Report) -> str:
-    """Give the verdict with its counts, as in `Failed: 2 errors, 1 warning`."""
+    """Give the verdict, as in `Failed: 2 errors, 1 warning`. What is said once counts once."""
+    problems = Counter(group[0].severity for group in group_findings(report.findings))
     parts = []
     for severity in ("error", "warning"):
-        number = count_severity(report, severity)
-        if number:
-            parts.append(count(number, severity))
+        if problems[severity]:
+            parts.append(count(problems[severity], severity))
     if report.unchecked:
-        parts.append(f"{len(report.unchecked):,} not checked")
+        parts.append(f"{len(group_unchecked(report)):,} not checked")
     verdict = "Planned" if is_plan(report) else VERDICTS[report.status]
     if not parts:
         return verdict
@@ -264,6 +265,13 @@ def column_changes_by_node(report: Report) -> dict[str, str]:
         own.sort(key=lambda change: change.change not in ("removed", "renamed"))
         texts[node_id] = some([column_change(change) for change in own], 8)
     return texts
+
+
+def column_change_lines(report: Report, limit: int) -> list[str]:
+    """List each node's column changes, with one line for the nodes that have the same."""
+    name = Names(report)
+    changes = column_changes_by_node(report)
+    return by_text({name(node_id): own for node_id, own in changes.items()}, limit)
 
 
 def exposure(affected: ExposureReport) -> str:

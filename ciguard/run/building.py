@@ -196,5 +196,7 @@ def _note_production(state: RunState) -> None:
     if deferred := len(state.deferred):
         were = "1 unchanged parent was" if deferred == 1 else f"{deferred} unchanged parents were"
         state.facts.notices.append(f"{were} read from production.")
-        if state.production and state.production.is_assumed_current:
+        # An older table in production is the explanation to offer where something has failed.
+        has_failed = "fail" in state.facts.results.values()
+        if has_failed and state.production and state.production.is_assumed_current:
             state.facts.notices.append(ASSUMED_CURRENT)

@@ -277,6 +277,8 @@ def test_an_ignored_column_is_left_out_and_named(db, key):
         ("n", "n % 2", 10, {"key": ("x",)}, None),
         ("n * 0.1", "(11 - n) * 0.1", 10, {}, 0.0),
         ("n * 0.1 - 0.55", "n * 0.1", 10, {}, None),
+        ("n - 5.4", "n - 5.3", 10, {}, None),
+        ("n - 5.4", "n", 10, {}, 54.0),
         ("n", "nullif(n, n)", 10, {}, -1.0),
         (double("Infinity"), double("1"), 10, {}, None),
         (double("1"), double("1e308"), 10, {}, None),

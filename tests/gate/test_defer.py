@@ -126,6 +126,7 @@ def test_a_parent_that_production_has_from_older_code_is_built(make_repo):
     selects = [f"select n from {{{{ ref('{name}') }}}}" for name in parents]
     repo.write("models/total.sql", " union all ".join(selects))
     assumed = "taken to be at the base"
+    repo.write("tests/no_rows.sql", "select n from {{ ref('total') }}")
 
     run = repo.json("check")
     assert run.names("parent") == set(), run

@@ -6,7 +6,6 @@ from ciguard.model.project import Relation
 from ciguard.run.base import build_base_rows, read_base_columns
 from ciguard.run.building import build
 from ciguard.run.columns import read_columns
-from ciguard.run.production import ASSUMED_CURRENT
 from ciguard.run.rehearsal import rehearse
 from tests.run.fake_backend import FakeConnection, change, model
 
@@ -54,7 +53,7 @@ def test_an_unchanged_parent_is_read_in_production_and_an_affected_one_never():
     assert connection.built_in("head") == ["orders", "totals", "report"]
     assert facts.compiled["orders"].parents == {"staged": Relation("db", "prod", "staged")}
     assert facts.compiled["totals"].parents == {"orders": Relation("db", "head", "orders")}
-    assert facts.notices == ["1 unchanged parent was read from production.", ASSUMED_CURRENT]
+    assert facts.notices == ["1 unchanged parent was read from production."]
 
 
 @pytest.mark.parametrize(("staged", "listed"), [({}, 0), ({"staged": "id"}, 1)])
