@@ -15,6 +15,7 @@ from ciguard.model.report import Finding
 from ciguard.run import blame
 from ciguard.run.base import build_base_aside
 from ciguard.run.placement import kept_copy, place_for_head
+from ciguard.run.results import shaped_by_rows
 from ciguard.run.state import RunState
 
 _THIS = re.compile(r"\{\{-?\s*this\s*-?\}\}")
@@ -57,6 +58,8 @@ def _judge(state: RunState, found: Expressions) -> None:
     """Raises RenderError where it cannot be told whether the change is at fault."""
     if any(map(_OTHER_JINJA.search, found.queries)):
         raise RenderError("it has Jinja that only its own job renders")
+    if found.node in shaped_by_rows(state, state.plan.to_build):
+        raise RenderError("its model takes its columns from rows, which this run leaves out")
     side = _side_with(state, found.node)
     faults = _faults(side, found.node, found.queries)
     old = _old_faults(state, side, found, list(faults)) if faults else []

@@ -236,3 +236,13 @@ def test_the_settings_exclude_a_model_unless_it_is_named():
     assert plan.left_out >= orders
     assert {entry.reason for entry in plan.unchecked} == {"left out by `exclude` in ciguard.yml"}
     assert "model.p.orders" in named.to_build
+
+
+@pytest.mark.parametrize(("schema", "listed"), [("live", set()), ("other", {"orders"})])
+def test_a_schema_that_branches_on_target_is_listed_only_if_it_is_edited(schema, listed):
+    def named(schema, query):
+        config = f"{{{{ config(schema='{schema}' if target.name == 'prod' else 'dev') }}}}"
+        return project([model("orders", f"{config} {query}")])
+
+    plan = make_plan(named(schema, "select 2"), named("live", "select 1"))
+    assert unchecked(plan).keys() == listed
