@@ -13,6 +13,7 @@ import click
 from ciguard import __version__
 from ciguard.commands import Output
 from ciguard.main import INTERRUPTED, Command, Invocation, execute, usage_error
+from ciguard.model.errors import CiguardError
 from ciguard.model.wording import count
 from ciguard.reports import FORMATS
 
@@ -93,6 +94,9 @@ _expect_same = _together(
         help="With --expect-same: these models, or this model.column, may differ.",
     ),
 )
+_keep = click.option(
+    "--keep", metavar="NAME", help="Leave the tables under this name, and reuse them next time."
+)
 _staged = click.option("--staged", is_flag=True, help="Judge what is staged for the next commit.")
 _reports = _together(
     click.option(
@@ -116,6 +120,8 @@ def cli() -> None:
 
 
 def _refuse_contradictions(arguments: dict[str, Any]) -> None:
+    if arguments.get("keep") is not None and arguments["empty"]:
+        raise click.UsageError("--keep leaves tables to query, which --empty rules out.")
     if arguments.get("sample") and arguments["empty"]:
         raise click.UsageError("--sample reads some rows, and --empty none. Choose one.")
     if not arguments.get("expect_same"):
@@ -146,7 +152,7 @@ def _command(name: str, *options: Decorator) -> Callable[[Command], Command]:
     return add
 
 
-@_command("check", _gate, _empty, _sample, _no_diff, _expect_same)
+@_command("check", _gate, _keep, _empty, _sample, _no_diff, _expect_same)
 def _check(invocation: Invocation) -> Output:
     """Build, test, lint and review what changed, in a sandbox."""
     from ciguard.commands.check import run
@@ -301,15 +307,18 @@ def _doctor(invocation: Invocation) -> Output:
 
 @_command(
     "clean",
+    click.argument("name", required=False),
     click.option("--receipts", is_flag=True, help="Instead, delete receipts that are on the base."),
     _base,
     _dbt,
 )
-def _clean(invocation: Invocation, receipts: bool) -> Output:
-    """Drop sandboxes that were left behind, and your personal ones."""
+def _clean(invocation: Invocation, name: str | None, receipts: bool) -> Output:
+    """Drop sandboxes that were left behind and your personal ones, or that of `--keep NAME`."""
+    if receipts and name is not None:
+        raise CiguardError("--receipts drops no sandbox, so it takes no name.", "Give only one.")
     from ciguard.commands.upkeep import clean
 
-    return invocation.in_project(clean, receipts)
+    return invocation.in_project(clean, name, receipts)
 
 
 @_command("rules", click.argument("name", required=False), _project_dir)

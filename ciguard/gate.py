@@ -17,6 +17,7 @@ from ciguard.model.plan import Change
 from ciguard.model.progress import Progress
 from ciguard.model.reasons import Because
 from ciguard.model.report import Report
+from ciguard.model.sandbox import NamedSandbox
 from ciguard.receipts.replay import replay
 from ciguard.receipts.verification import missing_receipts
 from ciguard.receipts.workspace_receipts import WorkspaceReceipts
@@ -69,11 +70,18 @@ class Gate:
     facts: Facts = field(default_factory=Facts)
 
     def on_warehouse(
-        self, keep: bool = False, keeps_base: bool = False
+        self, keep: bool = False, keeps_base: bool = False, named: NamedSandbox | None = None
     ) -> AbstractContextManager[RunState]:
         """For the steps in `run`. With `keep`, the sandbox is the branch's own, and stays."""
         return open_run(
-            self.backend, self.workspace, self.progress, self.change, self.facts, keep, keeps_base
+            self.backend,
+            self.workspace,
+            self.progress,
+            self.change,
+            self.facts,
+            keep,
+            keeps_base,
+            named,
         )
 
     def replay(self, receipts: WorkspaceReceipts, due: Set[str] = frozenset()) -> None:

@@ -1,5 +1,7 @@
 """`ciguard check`: the gate."""
 
+from collections.abc import Collection
+
 from ciguard.backend.entry import open_backend
 from ciguard.commands import Output
 from ciguard.commands.preparation import unused_production
@@ -10,7 +12,8 @@ from ciguard.workspace.workspace import Workspace
 
 
 def run(workspace: Workspace, progress: Progress) -> Output:
-    report = idle_report("check", workspace)
+    # A sandbox that is kept must lose the tables of an edit that was undone.
+    report = idle_report("check", workspace) if workspace.options.keep is None else None
     if report is None:
         report = _check(workspace, progress)
     return Output(report=report)
@@ -18,33 +21,47 @@ def run(workspace: Workspace, progress: Progress) -> Output:
 
 def _check(workspace: Workspace, progress: Progress) -> Report:
     # An idle change is answered in less time than these modules take to import.
+    from ciguard.commands.keeping import Keeper, with_sandbox
     from ciguard.gate import Gate, find_change
     from ciguard.rules.inspection import nodes_to_inspect
     from ciguard.run.building import build
     from ciguard.run.end_hooks import parse_end_hooks
     from ciguard.run.expressions import try_expressions
+    from ciguard.run.ledger import named_sandbox
     from ciguard.run.rehearsal import rehearse
     from ciguard.run.retesting import run_old_tests
     from ciguard.selection.parents import defer_would_save
 
+    name = workspace.options.keep
+    named = None if name is None else named_sandbox(workspace, name)
+    sandbox = None
     with open_backend(workspace, progress) as backend:
         change = find_change(backend, workspace)
         gate = Gate(workspace, progress, backend, change)
         gate.facts.add(gate.look_at_jobs())
         to_build, to_inspect = change.plan.to_build, nodes_to_inspect(change, workspace.settings)
-        if to_build or to_inspect or gate.has_more_to_try():
-            with gate.on_warehouse() as state:
-                build(state, to_build)
-                gate.facts.add(gate.lint(state))
-                gate.describe(state, to_build, to_inspect)
-                try_expressions(state)
-                parse_end_hooks(state)
-                rehearse(state, to_build)
-                run_old_tests(state)
+        has_work = to_build or to_inspect or named
+        if has_work or gate.has_more_to_try():
+            with gate.on_warehouse(named=named) as state:
+
+                def after_build(built: Collection[str]) -> None:
+                    gate.facts.add(gate.lint(state))
+                    gate.describe(state, to_build, to_inspect, whole_lineage=bool(state.kept))
+                    try_expressions(state)
+                    parse_end_hooks(state)
+                    rehearse(state, built)
+                    run_old_tests(state)
+
+                if named and state.kept:
+                    sandbox = Keeper(state, named).run(after_build)
+                else:
+                    build(state, to_build)
+                    after_build(to_build)
         else:
             gate.facts.add(gate.lint(locate_parents=False))
         gate.facts.add(backend.parse_with_dbt_2())
         gate.expect_same()
         production = unused_production(workspace, backend.profile)
         gate.facts.notices += defer_would_save(change, to_build, gate.facts, production)
-        return gate.report("check")
+        report = gate.report("check")
+        return with_sandbox(report, sandbox) if sandbox else report

@@ -28,8 +28,10 @@ from ciguard.rules.scope import applies
 from ciguard.run.building import build
 from ciguard.run.end_hooks import parse_end_hooks
 from ciguard.run.expressions import try_expressions
+from ciguard.run.ledger import has_readers, kept_sandbox, ledger_file
 from ciguard.run.rehearsal import rehearse, unrehearsed
 from ciguard.run.retesting import run_old_tests
+from ciguard.run.sharing import share
 from ciguard.run.state import RunState
 from ciguard.selection.parents import defer_would_save
 from ciguard.shortcuts.report_cache import ReportCache
@@ -115,7 +117,10 @@ def run_what_is_due(gate: Gate) -> set[str]:
     due = coverage.due
     to_build = due & coverage.needs.built
     gate.replay(receipts, due)
-    if due or gate.has_more_to_try():
+    ledger = ledger_file(workspace, kept_sandbox(workspace, gate.backend.profile))
+    # A right may have to be taken back, even if nothing is to be built.
+    is_shared = workspace.settings.readers or has_readers(ledger)
+    if due or is_shared or gate.has_more_to_try():
         # Empty tables must not replace the ones that the analyst queries.
         with gate.on_warehouse(keep=not workspace.options.empty) as state:
             _build(gate, state, receipts, to_build)
@@ -127,6 +132,7 @@ def run_what_is_due(gate: Gate) -> set[str]:
                 run_old_tests(state)
             finally:
                 _record(gate, receipts, due)
+            share(state)
     else:
         receipts.update([])
     gate.expect_same()

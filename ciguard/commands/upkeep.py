@@ -6,17 +6,19 @@ from ciguard.backend.entry import find_profile, open_backend
 from ciguard.commands import Output
 from ciguard.model.errors import LockedError
 from ciguard.model.progress import Progress
-from ciguard.model.sandbox import owner_id
+from ciguard.model.sandbox import Sandbox, owner_id
 from ciguard.receipts.store import COMMITTED_FOLDER, Store
 from ciguard.run import cleanup
+from ciguard.run.ledger import named_sandbox
 from ciguard.workspace.workspace import Workspace
 
 
-def clean(workspace: Workspace, progress: Progress, receipts: bool) -> Output:
+def clean(workspace: Workspace, progress: Progress, name: str | None, receipts: bool) -> Output:
     """Drop the sandboxes that nobody needs, or the receipts that have merged."""
     if receipts:
         return _remove_merged_receipts(workspace)
-    return _drop_sandboxes(workspace, progress)
+    named = None if name is None else named_sandbox(workspace, name)
+    return _drop_sandboxes(workspace, progress, named)
 
 
 def _remove_merged_receipts(workspace: Workspace) -> Output:
@@ -31,7 +33,7 @@ def _remove_merged_receipts(workspace: Workspace) -> Output:
     return Output("\n".join(f"Removed {path}" for path in merged))
 
 
-def _drop_sandboxes(workspace: Workspace, progress: Progress) -> Output:
+def _drop_sandboxes(workspace: Workspace, progress: Progress, named: Sandbox | None) -> Output:
     lines = []
     with (
         open_backend(workspace, progress) as backend,
@@ -39,7 +41,7 @@ def _drop_sandboxes(workspace: Workspace, progress: Progress) -> Output:
     ):
         owner = owner_id(workspace.repository.user())
         try:
-            for schemas, reason_to_keep in cleanup.clean(connection.warehouse, owner):
+            for schemas, reason_to_keep in cleanup.clean(connection.warehouse, owner, named):
                 names = ", ".join(schemas)
                 if reason_to_keep:
                     lines.append(f"Kept {names}: {reason_to_keep}")

@@ -12,7 +12,7 @@ from ciguard.model.dialects import sqlglot_dialect
 from ciguard.model.errors import RefusedError
 from ciguard.model.gaps import Gap, Why
 from ciguard.model.run import FailedStatement, Incidents, RefusedStatement
-from ciguard.model.sandbox import Sandbox
+from ciguard.model.sandbox import NamedSandbox, Sandbox
 from ciguard.model.traits import traits_of
 from ciguard.sql.tokens import split
 
@@ -45,7 +45,11 @@ class Guard:
     def inside(self, database: str | None, schema: str) -> bool:
         """Whether a schema belongs to a sandbox that this run has claimed."""
         same_database = not database or database.lower() == self._database
-        return same_database and Sandbox.of_schema(schema) in self.sandboxes
+        sandbox = Sandbox.of_schema(schema)
+        # The project's code must not write what a later run believes.
+        if isinstance(sandbox, NamedSandbox) and schema.lower() == sandbox.record_schema:
+            return False
+        return same_database and sandbox in self.sandboxes
 
     @property
     def is_trusted(self) -> bool:

@@ -205,6 +205,11 @@ class Node:
         return self.kind in ("model", "seed", "snapshot") and not self.is_ephemeral
 
     @property
+    def reads_outside(self) -> bool:
+        """Whether its rows can change while the repository stays the same."""
+        return not self.parents and self.kind in ("source", "model")
+
+    @property
     def keeps_rows(self) -> bool:
         """Whether a run adds to the table that the last run left, instead of replacing it."""
         return self.kind == "snapshot" or self.materialized == "incremental"

@@ -10,7 +10,7 @@ from ciguard.model.wording import some
 
 Severity = Literal["error", "warning"]
 Action = Literal["build", "parent", "review"]
-Result = Literal["pass", "fail", "skipped", "recorded", "spared"]
+Result = Literal["pass", "fail", "skipped", "recorded", "reused", "spared"]
 Status = Literal["pass", "fail", "error"]
 Cure = Literal["full refresh", "migration"]
 
@@ -171,6 +171,13 @@ class ExposureReport:
 
 
 @dataclass(frozen=True)
+class KeptSandbox:
+    name: str
+    # Those that hold the head's tables.
+    schemas: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class RunError:
     message: str
     fix: str
@@ -198,6 +205,7 @@ class Report:
     # Parents come before their children. What was not compared is in `unchecked`.
     diffs: tuple[Diff, ...] = ()
     diff_cost: DiffCost | None = None
+    sandbox: KeptSandbox | None = None
     deploy: Deploy = field(default_factory=Deploy)
     waivers: tuple[Waiver, ...] = ()
     # Sentences that a reviewer should see, such as a change to ciguard.yml.

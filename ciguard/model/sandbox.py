@@ -12,9 +12,15 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from ciguard.model.errors import CiguardError
+
 _NAME = re.compile(r"ciguard_([0-9a-f]{6})([tp][0-9a-f]{12})_([0-9a-f]{6})_(\w+)")
+# A name and a label may hold what looks like a checksum too, so this finds every one.
+_CHECKSUM = re.compile(r"_(?=([0-9a-f]{4})[0-9a-f]{2}_(\w+))")
 # Postgres cuts names at 63 bytes, of which the label gets what the rest leaves.
-_MAX_LABEL = 63 - len("ciguard_") - 19 - 8
+_MAX_SCHEMA = 63
+_GIVEN_NAME = re.compile(r"[a-z0-9]+(_[a-z0-9]+)*")
+_MAX_GIVEN_NAME = 30
 
 
 def _digest(*parts: object, length: int) -> str:
@@ -55,7 +61,7 @@ class Sandbox:
         """The sandbox that a schema is part of, or None if ciguard did not name the schema."""
         match = _NAME.fullmatch(schema.lower())
         if not match:
-            return None
+            return NamedSandbox.of_schema(schema)
         owner, token, _checksum, label = match.groups()
         sandbox = cls(owner, token)
         # A name that only looks like one of ciguard's has the wrong checksum.
@@ -82,8 +88,9 @@ class Sandbox:
     def schema(self, original: str, qualifier: str = "") -> str:
         """The name that a schema has in this sandbox. Each qualifier gives another name."""
         label = re.sub(r"[^a-z0-9_]", "_", original.lower())
-        if qualifier or label != original or not 0 < len(label) <= _MAX_LABEL:
-            label = f"{label[: _MAX_LABEL - 7]}_{_digest(qualifier, original, length=6)}"
+        room = _MAX_SCHEMA - len(self._name(""))
+        if qualifier or label != original or not 0 < len(label) <= room:
+            label = f"{label[: room - 7]}_{_digest(qualifier, original, length=6)}"
         return self._name(label)
 
     def lock(self) -> FileLock:
@@ -95,3 +102,43 @@ class Sandbox:
     def _name(self, label: str) -> str:
         checksum = _digest(self.id, label, length=6)
         return f"ciguard_{self.id}_{checksum}_{label}"
+
+
+@dataclass(frozen=True)
+class NamedSandbox(Sandbox):
+    """That of `check --keep`. Its token is its name, and its owner stands for the project."""
+
+    @classmethod
+    def of_project(cls, name: str, *project: object) -> "NamedSandbox":
+        token = name.strip().lower()
+        if not (name.isascii() and _GIVEN_NAME.fullmatch(token)) or len(token) > _MAX_GIVEN_NAME:
+            raise CiguardError(
+                f"{name[:80]!r} cannot be part of a schema's name.",
+                f"Use up to {_MAX_GIVEN_NAME} letters and digits, with single underscores between "
+                "them, as in pr_123.",
+            )
+        return cls(_digest(*project, length=4), token)
+
+    @classmethod
+    def of_schema(cls, schema: str) -> "NamedSandbox | None":
+        schema = schema.lower()
+        if not schema.startswith("ciguard_"):
+            return None
+        for match in reversed(list(_CHECKSUM.finditer(schema))):
+            sandbox = cls(match[1], schema[len("ciguard_") : match.start()])
+            if _GIVEN_NAME.fullmatch(sandbox.token) and sandbox._name(match[2]) == schema:
+                return sandbox
+        return None
+
+    @property
+    def is_kept(self) -> bool:
+        return True
+
+    @property
+    def record_schema(self) -> str:
+        """Where it has its record, apart from all that the project builds."""
+        return self.schema("record", "of ciguard")
+
+    def _name(self, label: str) -> str:
+        checksum = self.owner + _digest(self.id, label, length=2)
+        return f"ciguard_{self.token}_{checksum}_{label}"

@@ -84,6 +84,10 @@ class Settings:
     # Whether `test` formats.
     format: bool = True
     plugins: tuple[Plugin, ...] = ()
+    # The roles that may query what `--keep` and `test` leave.
+    readers: tuple[str, ...] = ()
+    # What an earlier `check --keep` has left is reused for this many seconds.
+    reuse: float = 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -107,6 +111,7 @@ class Options:
     no_diff: bool = False
     expect_same: bool = False
     excepted: tuple[str, ...] = ()
+    keep: str | None = None
     staged: bool = False
     verbose: bool = False
 

@@ -56,6 +56,8 @@ class Traits:
     bills_by_the_byte: bool = False
     # Whether its Warehouse can parse statements without running them.
     checks_syntax: bool = False
+    # What a `role` needs before it can query anything in a `schema`, whose whole name is `name`.
+    grant_on_schema: str | None = None
 
     # What lets a role create schemas. It may name the target's `database`, `user` and `role`.
     schema_grant: str = "Let the target's role create schemas in {database}."

@@ -147,7 +147,7 @@ def encode_receipt(receipt: Receipt) -> dict[str, Any]:
     for part in fields["base"]:
         if getattr(receipt.base, part) == getattr(receipt.head, part):
             fields["base"][part] = _SAME
-    fields["gaps"] = [_encode_gap(gap, receipt.node) for gap in receipt.gaps]
+    fields["gaps"] = [encode_gap(gap, receipt.node) for gap in receipt.gaps]
     for remark in fields["remarks"]:
         for name in [name for name, value in remark.items() if value is None]:
             del remark[name]
@@ -167,7 +167,7 @@ def decode_receipt(encoded: Mapping[str, Any], branch: str | None) -> Receipt:
         if value == _SAME:
             base[part] = head[part]
     fields = dict(encoded)
-    gaps = [_decode_gap(gap, encoded["node"]) for gap in encoded.get("gaps", ())]
+    gaps = [decode_gap(gap, encoded["node"]) for gap in encoded.get("gaps", ())]
     gaps += [_gap_of_check(check, encoded["node"]) for check in fields.pop("unchecked", ())]
     fields.update(
         branch=branch,
@@ -183,14 +183,14 @@ def decode_receipt(encoded: Mapping[str, Any], branch: str | None) -> Receipt:
     return Receipt(**fields)
 
 
-def _encode_gap(gap: Gap, node_id: str) -> dict[str, str | None]:
+def encode_gap(gap: Gap, node_id: str) -> dict[str, str | None]:
     encoded: dict[str, str | None] = {"why": gap.why.name.lower(), "check": gap.check}
     if gap.node != node_id:
         encoded["node"] = gap.node
     return encoded | dict(gap.details)
 
 
-def _decode_gap(encoded: Mapping[str, Any], node_id: str) -> Gap:
+def decode_gap(encoded: Mapping[str, Any], node_id: str) -> Gap:
     details = dict(encoded)
     code, check, node = details.pop("why"), details.pop("check"), details.pop("node", node_id)
     why = Why.__members__.get(code.upper())

@@ -30,7 +30,7 @@ _NOISE = re.compile(
 )
 # A traceback's frames are dbt's, or those of a temporary copy of a Python model.
 _TRACEBACK = re.compile(r"( *)Traceback \(most recent call last\):\n(?:\1 .*\n)*")
-_SANDBOX = re.compile(r"ciguard_[0-9a-z]+_[0-9a-f]{6}_", re.IGNORECASE)
+_SANDBOX = re.compile(r"ciguard_[0-9a-z_]+?_[0-9a-f]{6}_", re.IGNORECASE)
 
 # A variable can give such a name, and may have been set from a row.
 _VARIABLE_NAME = re.compile(r"\bidentifier\s*\(|\btable\s*\(\s*\$", re.IGNORECASE)

@@ -111,6 +111,8 @@ def _node_case(node: NodeReport, findings: Sequence[Finding], name: Names) -> El
         _add(case, "failure", f"{node.name} failed.")
     elif node.result == "recorded":
         _add(case, "system-out", "A receipt covers it.")
+    elif node.result == "reused":
+        _add(case, "system-out", "Its result from an earlier push still holds.")
     elif node.result == "spared":
         _add(case, "system-out", "It was spared: its affected parents came out identical.")
     elif node.skipped_for:

@@ -132,6 +132,7 @@ def work_done(report: Report) -> list[str]:
         "Skipped {}.": by_result["skipped"],
         _SPARED: by_result["spared"],
         "Receipts cover {}.": by_result["recorded"],
+        "Reused {}.": by_result["reused"],
         reviewed: with_action(report.nodes, "review"),
     }
     for template, nodes in groups.items():

@@ -26,6 +26,7 @@ NEW = Badge("new", "New", "+")
 IDENTICAL = Badge("identical", "Identical", "=")
 PASSED = Badge("passed", "Passed", "✓")
 RECORDED = Badge("recorded", "Has a receipt", "✓")
+REUSED = Badge("recorded", "Passed in an earlier push", "✓")
 SPARED = Badge("spared", "Spared", "∅")
 PLANNED = Badge("planned", "To build", "○")
 REVIEWED = Badge("reviewed", "Reviewed", "≡")
@@ -99,6 +100,8 @@ class Vertex:
             return NEEDED if self.node.affected else PARENT
         if self.node.result == "spared":
             return SPARED
+        if self.node.result == "reused":
+            return REUSED
         if self.node.result == "recorded":
             return RECORDED
         if self.node.result == "pass":

@@ -59,7 +59,7 @@ def mixed_ages(state: RunState, head: Side, node_id: str) -> Gap | None:
         if {_age(state, head, new), _age(state, base, old)} in ({"live"}, {"production"}):
             continue
         origins = with_ancestors(head.project, [new]) & with_ancestors(base.project, [old])
-        if any(_reads_outside(state.nodes[origin]) for origin in origins):
+        if any(state.nodes[origin].reads_outside for origin in origins):
             new_name, old_name = head.project.nodes[new].name, base.project.nodes[old].name
             return Why.MIXED_AGES.gap(name=new_name, other=old_name)
     return None
@@ -68,11 +68,12 @@ def mixed_ages(state: RunState, head: Side, node_id: str) -> Gap | None:
 def _fresh_head(state: RunState, ids: Collection[str]) -> tuple[Side, dict[str, Gap]]:
     """A table that `test` kept from an earlier run stems from older inputs than the base's.
 
-    Such a table, and all that was built on it, is built once more in an area of its own.
+    Such a table, and all that was built on it, is built once more in an area of its own,
+    unless the base's table was kept with it.
     """
     stale: list[Node] = []
     for node in map(state.nodes.__getitem__, state.unshared_ancestry(ids)):
-        is_kept = node.has_rows and node.id not in state.built_now
+        is_kept = node.has_rows and node.id not in state.built_now | state.paired
         if is_kept or any(parent.id in node.parents for parent in stale):
             stale.append(node)
     if not stale:
@@ -118,8 +119,3 @@ def _age(state: RunState, side: Side, node_id: str) -> str:
     if place is None or not _is_old_table(state, side.project.nodes[node_id]):
         return "live"
     return "kept" if Sandbox.of_schema(place.schema) else "production"
-
-
-def _reads_outside(node: Node) -> bool:
-    """Whether a node's rows can change while the repository stays the same."""
-    return not node.parents and node.kind in ("source", "model")

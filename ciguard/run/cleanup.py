@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from filelock import Timeout
 
 from ciguard.backend.schemas import Schemas
 from ciguard.model.errors import CiguardError, LockedError
-from ciguard.model.sandbox import Sandbox
+from ciguard.model.sandbox import NamedSandbox, Sandbox
 from ciguard.model.signals import interrupts
 from ciguard.warehouses.protocol import Warehouse
 
@@ -35,6 +35,20 @@ def claim(warehouse: Warehouse, sandbox: Sandbox) -> Iterator[None]:
         lock.release()
         if not sandbox.is_kept:
             Path(lock.lock_file).unlink(missing_ok=True)
+
+
+@contextmanager
+def reserve(warehouse: Warehouse, sandbox: NamedSandbox) -> Iterator[bool]:
+    """Claim a sandbox that others may be using, and tell whether this run has it to itself."""
+    with ExitStack() as held:
+        try:
+            held.enter_context(sandbox.lock())
+            is_free = held.enter_context(warehouse.reserved(sandbox))
+        except Timeout:
+            is_free = False
+        if not is_free:
+            held.close()
+        yield is_free
 
 
 @contextmanager
@@ -101,7 +115,8 @@ class _Tidying:
         if locked_schemas:
             self._note_locked(", ".join(locked_schemas))
         kept_schemas = self._kept_schemas()
-        if kept_schemas:
+        # `check --keep` names only the schemas that have the change's own tables.
+        if kept_schemas and self.kept and not isinstance(self.kept.sandbox, NamedSandbox):
             self.notices.append(f"The results are kept for you in {', '.join(kept_schemas)}.")
         not_kept = []
         for view in self.warehouse.binding_views([*kept_schemas, *locked_schemas]):
@@ -151,27 +166,50 @@ def sandboxes(warehouse: Warehouse) -> dict[Sandbox, list[str]]:
 
 
 def drop_leftovers(warehouse: Warehouse, owner: str) -> None:
-    """Drop what the owner's killed runs left. A failure to do so does not fail this run."""
+    """Drop what killed runs left. A failure to do so does not fail this run."""
     for sandbox, schemas in sandboxes(warehouse).items():
-        if sandbox.owner == owner and not sandbox.is_kept:
-            with suppress(CiguardError):
+        with suppress(CiguardError):
+            if isinstance(sandbox, NamedSandbox):
+                _free_production(warehouse, sandbox, schemas)
+            elif sandbox.owner == owner and not sandbox.is_kept:
                 _drop_unless_in_use(warehouse, sandbox, schemas)
 
 
-def clean(warehouse: Warehouse, owner: str) -> Iterator[tuple[list[str], str | None]]:
-    """Drop the sandboxes that may go. Yield each one's schemas, with the reason if they stay.
+def _free_production(warehouse: Warehouse, sandbox: Sandbox, schemas: list[str]) -> None:
+    """Drop the views that a killed run had no time to detach."""
+    views = warehouse.binding_views(schemas)
+    if not views:
+        return
+    with suppress(Timeout), sandbox.lock():
+        if not warehouse.in_use(sandbox):
+            for view in views:
+                warehouse.drop_view(view)
+
+
+def clean(
+    warehouse: Warehouse, owner: str, named: Sandbox | None = None
+) -> Iterator[tuple[list[str], str | None]]:
+    """Drop the named sandbox, or all that may go. Yield their schemas, and why any stay.
 
     A lock on one of the owner's raises LockedError, once all the others have had their turn.
     """
     locked = None
     for sandbox, schemas in sandboxes(warehouse).items():
-        if sandbox.owner != owner and not _abandoned(warehouse, sandbox, schemas):
-            yield schemas, "it is somebody else's, and was used in the last 7 days"
+        if named and sandbox != named:
+            continue
+        is_own = sandbox.owner == owner or sandbox == named
+        if not is_own and not _abandoned(warehouse, sandbox, schemas):
+            whose = "somebody else's"
+            if isinstance(sandbox, NamedSandbox):
+                whose = f"that of `--keep {sandbox.token}`"
+                with suppress(CiguardError):
+                    _free_production(warehouse, sandbox, schemas)
+            yield schemas, f"it is {whose}, and was used in the last 7 days"
             continue
         try:
             dropped = _drop_unless_in_use(warehouse, sandbox, schemas)
         except CiguardError as error:
-            if sandbox.owner == owner:
+            if is_own:
                 if not isinstance(error, LockedError):
                     raise
                 locked = error

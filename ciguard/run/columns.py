@@ -35,7 +35,7 @@ def inspect(state: RunState, ids: Collection[str], is_only_build: bool) -> None:
     Where it `is_only_build` of the run, its failures count.
     """
     project, facts = state.change.head, state.facts
-    parents = [node_id for node_id in facts.parents if facts.results.get(node_id) == "pass"]
+    parents = [each for each in facts.parents if facts.results.get(each) in ("pass", "recorded")]
     facts.unchecked += describe(state, state.head, [each for each in parents if each in ids], {})
     due = [node_id for node_id in ids if facts.results.get(node_id) in (None, "spared")]
     if due:

@@ -1,6 +1,7 @@
-"""The sandbox that `test` keeps for a branch, and the ledger of what was built there."""
+"""The sandboxes that `test` and `check --keep` leave, and the ledger of what was built there."""
 
 import json
+import re
 from collections.abc import Callable, Collection, Mapping, Set
 from contextlib import suppress
 from functools import cache
@@ -9,10 +10,13 @@ from pathlib import Path
 from ciguard.model.graph import reachable
 from ciguard.model.profile import Profile
 from ciguard.model.project import Project, Relation
-from ciguard.model.sandbox import Sandbox, owner_id
+from ciguard.model.sandbox import NamedSandbox, Sandbox, owner_id
 from ciguard.warehouses.protocol import Warehouse
 from ciguard.workspace.files import write_atomically
 from ciguard.workspace.workspace import Workspace
+
+# No relation has this key, since it has no dot.
+_READERS = "readers"
 
 
 def kept_sandbox(workspace: Workspace, profile: Profile) -> Sandbox:
@@ -25,6 +29,30 @@ def kept_sandbox(workspace: Workspace, profile: Profile) -> Sandbox:
     return Sandbox.kept(owner_id(repository.user()), *identity)
 
 
+def named_sandbox(workspace: Workspace, name: str) -> NamedSandbox:
+    """Return the sandbox that has this name in every clone of the repository.
+
+    A shallow clone lacks the first commit, so the end of the remote's address stands for the
+    repository. That is the same over SSH and HTTPS, and with any credentials.
+    """
+    repository = workspace.repository
+    address = repository.remote_url() or repository.root.as_posix()
+    path = address.lower().rstrip("/").removesuffix(".git").rstrip("/")
+    return NamedSandbox.of_project(name, re.split(r"[/:\\]", path)[-2:], workspace.directory)
+
+
+def has_readers(file: Path | None) -> bool:
+    """Whether the ledger in this file says that others were let into its sandbox."""
+    return bool(_read(file).get(_READERS))
+
+
+def _read(file: Path | None) -> dict[str, str]:
+    # Without the ledger nothing is reused, which is always right.
+    with suppress(OSError, ValueError, TypeError):
+        return dict(json.loads(file.read_bytes())) if file else {}
+    return {}
+
+
 def ledger_file(workspace: Workspace, sandbox: Sandbox) -> Path:
     return workspace.cache_dir / "sandboxes" / f"{sandbox.id}.json"
 
@@ -33,18 +61,33 @@ class Ledger:
     """The fingerprint of each relation, entered after its build and struck before its drop."""
 
     def __init__(
-        self, file: Path, project: Project, warehouse: Warehouse, place: Callable[[str], Relation]
+        self,
+        file: Path | None,
+        project: Project,
+        warehouse: Warehouse,
+        place: Callable[[str], Relation],
     ) -> None:
-        """Read the ledger from its file. `place` says where the kept sandbox has a node."""
+        """`place` says where the sandbox has a node. Without a file, the caller stores it."""
         self.place = place
         self._file = file
         self._nodes = project.nodes
         self._warehouse = warehouse
         self._listing = cache(lambda schema: warehouse.relations(warehouse.database, schema))
-        self._fingerprints: dict[str, str] = {}
-        # Without the ledger nothing is reused, which is always right.
-        with suppress(OSError, ValueError, TypeError):
-            self._fingerprints = dict(json.loads(file.read_bytes()))
+        self._fingerprints = _read(file)
+
+    @property
+    def has_readers(self) -> bool:
+        return bool(self._fingerprints.get(_READERS))
+
+    def note_readers(self, readers: Collection[str]) -> None:
+        self._fingerprints[_READERS] = ", ".join(readers)
+        self._save()
+
+    def has_current(self, node_id: str, fingerprints: Mapping[str, str]) -> bool:
+        """Whether the sandbox has a node, built from this code and with no instant in it."""
+        if not self.holds(node_id):
+            return False
+        return self._fingerprints[self._key(node_id)] == fingerprints.get(node_id)
 
     def holds(self, node_id: str) -> bool:
         """Whether the ledger has an entry for a node, and the sandbox has its relation."""
@@ -61,8 +104,7 @@ class Ledger:
             # What was never built here is read elsewhere, and this sandbox cannot make it stale.
             if read != node_id and not self._was_built(read):
                 continue
-            is_same = self._fingerprints.get(self._key(read)) == fingerprints.get(read)
-            if not (self.holds(read) and is_same):
+            if not self.has_current(read, fingerprints):
                 return False
         return True
 
@@ -120,5 +162,7 @@ class Ledger:
         return is_table
 
     def _save(self) -> None:
+        if self._file is None:
+            return
         self._file.parent.mkdir(exist_ok=True)
         write_atomically(self._file, json.dumps(self._fingerprints).encode())

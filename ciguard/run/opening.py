@@ -9,7 +9,7 @@ from ciguard.backend.schemas import Schemas
 from ciguard.model.facts import Facts
 from ciguard.model.plan import Change
 from ciguard.model.progress import Progress
-from ciguard.model.sandbox import Sandbox, owner_id
+from ciguard.model.sandbox import NamedSandbox, Sandbox, owner_id
 from ciguard.run import cleanup
 from ciguard.run.ledger import Ledger, kept_sandbox, ledger_file
 from ciguard.run.state import RunState
@@ -25,10 +25,12 @@ def open_run(
     facts: Facts,
     keep: bool,
     keeps_base: bool,
+    named: NamedSandbox | None = None,
 ) -> Iterator[RunState]:
     """With `keep`, the head is built in the branch's own sandbox, which stays.
 
     With `keeps_base`, the data is always compared, and the base is built there too.
+    Both sides are built in the `named` sandbox, unless another run is using that.
     """
     settings = workspace.settings
     if keeps_base:
@@ -41,12 +43,18 @@ def open_run(
         kept = Schemas(warehouse, kept_sandbox(workspace, backend.profile)) if keep else None
         for schemas in filter(None, (kept, scratch)):
             exits.enter_context(cleanup.claim(warehouse, schemas.sandbox))
+        if named and exits.enter_context(cleanup.reserve(warehouse, named)):
+            kept = Schemas(warehouse, named)
+        elif named:
+            facts.notices.append(
+                f"Another run is using {named.token}, so this one has kept and reused nothing."
+            )
         cleanup.drop_leftovers(warehouse, owner)
         exits.enter_context(cleanup.tidy_afterwards(warehouse, scratch, kept, facts.notices))
         head = connection.head(kept or scratch)
         ledger = None
         if kept:
-            file = ledger_file(workspace, kept.sandbox)
+            file = None if named else ledger_file(workspace, kept.sandbox)
             ledger = Ledger(file, head.project, warehouse, head.sandbox_place)
         state = RunState(
             change,
@@ -58,6 +66,7 @@ def open_run(
             scratch,
             for_comparing=kept if kept and keeps_base else scratch,
             ledger=ledger,
+            kept=kept,
             changed_paths=workspace.changes.paths if change.base else frozenset(),
             facts=facts,
         )

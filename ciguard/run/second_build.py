@@ -95,7 +95,8 @@ def _to_build_again(state: RunState, ids: Collection[str]) -> list[str]:
     """These nodes, and the ancestors of which each side has its own. A seed cannot vary."""
     ancestry = map(state.nodes.__getitem__, state.unshared_ancestry(ids))
     stored = [node.id for node in ancestry if node.has_rows and node.kind != "seed"]
-    return [node_id for node_id in stored if node_id not in state.built_again]
+    done = state.built_again.keys() | state.paired
+    return [node_id for node_id in stored if node_id not in done]
 
 
 def _build_again(state: RunState, head: Side, ids: Collection[str]) -> tuple[Side, set[str]]:

@@ -14,6 +14,7 @@ from ciguard.model.plan import Change
 from ciguard.model.progress import Progress
 from ciguard.model.project import Node, Relation
 from ciguard.model.run import Run
+from ciguard.model.sandbox import NamedSandbox
 from ciguard.model.settings import Options, Settings, compares_data, may_spare
 from ciguard.run.allowance import Allowance
 from ciguard.run.ledger import Ledger
@@ -32,10 +33,13 @@ class Stage:
     # What it has built, and what it could not build, by the side's own ids.
     copies: dict[str, Relation] = field(default_factory=dict)
     failed: set[str] = field(default_factory=set)
+    # The copies that no later run may reuse.
+    pinned: set[str] = field(default_factory=set)
 
     def build(self, ids: Collection[str], form: Form | None = None) -> Run:
         self.side.clear(ids)
         run = self.side.build(ids, form or self.form)
+        self.pinned.update(ids if run.has_cascaded else run.pinned)
         for node_id in ids:
             if run.passed(node_id):
                 self.copies[node_id] = self.side.sandbox_place(node_id)
@@ -63,6 +67,8 @@ class RunState:
     ledger: Ledger | None = None
     changed_paths: Set[str] = frozenset()
     facts: Facts = field(default_factory=Facts)
+    # The sandbox that stays, if there is one.
+    kept: Schemas | None = None
 
     def __post_init__(self) -> None:
         self.nodes = self.change.head.nodes
@@ -76,6 +82,8 @@ class RunState:
         # were, and where they and the parents that they read are.
         self.refreshed: set[str] = set()
         self.fresh_places: dict[str, Relation] = {}
+        # An earlier run has kept these on both sides, from inputs of one age, and they are reused.
+        self.paired: set[str] = set()
         # Whether each second build has passed, and the nodes that differ from their second build.
         self.built_again: dict[str, bool] = {}
         self.varying: set[str] = set()
@@ -85,6 +93,19 @@ class RunState:
         self.put_off: set[str] = set()
         # So does a node whose receipt does not say how it compared.
         self._recorded = frozenset(self.facts.results)
+
+    def start_over(self) -> None:
+        """Forget all that the run has learned and built, but for the number of its builds."""
+        builds = self.allowance.builds
+        for known in vars(self.facts).values():
+            known.clear()
+        for name, member in vars(RunState).items():
+            if isinstance(member, cached_property):
+                vars(self).pop(name, None)
+        self.scratch.drop()
+        self.head = self.connection.head(self.kept)
+        self.__post_init__()
+        self.allowance.builds = builds
 
     # What is affected.
 
@@ -128,7 +149,10 @@ class RunState:
     def base(self) -> Stage:
         """The base on the warehouse, with the base's ids. The first use may take a parse."""
         own_files, own_hooks = self.base_has_own_files, self.plan.prepares_differently
-        side = self.connection.base(self.for_comparing, self.head, own_files, own_hooks)
+        schemas = self.for_comparing
+        if self.kept and isinstance(self.kept.sandbox, NamedSandbox):
+            schemas = self.kept
+        side = self.connection.base(schemas, self.head, own_files, own_hooks)
         # A view would find the head's files and functions once the comparison reads it.
         is_isolated = own_files or own_hooks or self._reconfigures_hooks()
         return Stage(side, "stored" if is_isolated else "real")

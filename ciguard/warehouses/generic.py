@@ -1,9 +1,10 @@
 """The Warehouse for any adapter, through dbt's own methods."""
 
 import re
+import secrets
 import time
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from ciguard.guard.interception import require_interception
@@ -13,7 +14,7 @@ from ciguard.model.errors import CancelledError, CiguardError, LockedError
 from ciguard.model.facts import BuiltColumn, Columns
 from ciguard.model.profile import Profile
 from ciguard.model.project import Relation
-from ciguard.model.sandbox import Sandbox
+from ciguard.model.sandbox import NamedSandbox, Sandbox
 from ciguard.model.traits import traits_of
 from ciguard.warehouses.access import Access
 from ciguard.warehouses.gateway import Gateway
@@ -22,6 +23,11 @@ from ciguard.warehouses.watchdog import TimeLimit
 
 _MARKER = "ciguard_used_"
 _DAY = 24 * 3600
+_LEASE = re.compile(r"ciguard_lease_(\d+)_\w+")
+# A killed run's lease ends after the longest time that GitHub gives a job.
+_LEASE_SECONDS = 6 * 3600
+# Redshift's texts end at 65,535 bytes.
+_PART_LENGTH = 60_000
 
 
 class GenericWarehouse:
@@ -29,6 +35,7 @@ class GenericWarehouse:
 
     # How long one drop may take. It cannot be interrupted, so it must not wait for ever.
     drop_seconds = 600
+    read_privilege = "select"
 
     def __init__(self, gateway: Gateway) -> None:
         self.gateway = gateway
@@ -112,6 +119,58 @@ class GenericWarehouse:
 
     def in_use(self, sandbox: Sandbox) -> bool:
         return False
+
+    @contextmanager
+    def reserved(self, sandbox: NamedSandbox) -> Iterator[bool]:
+        """Each run leaves a lease and then looks for others, so two never both go ahead."""
+        self.claim(sandbox)
+        schema = sandbox.record_schema
+        name = f"ciguard_lease_{int(time.time())}_{secrets.token_hex(4)}"
+        lease = Relation(self.database, schema, name)
+        self.create_schema(schema)
+        try:
+            self.write_text(lease, "held")
+            others = map(_LEASE.fullmatch, self.relations(self.database, schema).keys() - {name})
+            taken = [int(other[1]) for other in others if other]
+            yield time.time() - max(taken, default=0) > _LEASE_SECONDS
+        finally:
+            # After an outage the lease stays, and the outage is the better message.
+            with suppress(CiguardError):
+                self.drop_relations([lease])
+
+    def read_text(self, table: Relation) -> str:
+        if table.identifier not in self.relations(table.database, table.schema):
+            return ""
+        with self.gateway.housekeeping("read its record"):
+            rows = self.gateway.rows(f"select * from {self.dbt_relation(table)}")
+        parts = sorted(str(row[0]) for row in rows)
+        return "".join(part.partition(":")[2] for part in parts)
+
+    def write_text(self, table: Relation, text: str) -> None:
+        self.drop_relations([table])
+        name = self.dbt_relation(table)
+        with self.gateway.housekeeping("write its record"):
+            for start in range(0, len(text), _PART_LENGTH):
+                part = f"select 'at{start:010}:{text[start : start + _PART_LENGTH]}' as part"
+                statement = f"insert into {name}" if start else f"create table {name} as"
+                self.gateway.execute(f"{statement} {part}")
+
+    def let_in(self, schema: str, readers: Collection[str]) -> None:
+        if statement := traits_of(self.adapter.type()).grant_on_schema:
+            name = self.dbt_relation(Relation(self.database, schema, "")).without_identifier()
+            with self.gateway.housekeeping("let `readers` in"):
+                for reader in readers:
+                    self.gateway.execute(statement.format(name=name, schema=schema, role=reader))
+
+    def set_readers(self, schema: str, readers: Mapping[str, Collection[str]]) -> None:
+        with self.gateway.housekeeping("set the rights of `readers`"):
+            for name, relation in self._list(self.database, schema).items():
+                if name in readers:
+                    grants = {self.read_privilege: list(readers[name])}
+                    arguments = {"relation": relation, "grant_config": grants}
+                    arguments["should_revoke"] = True
+                    self.adapter.execute_macro("apply_grants", kwargs=arguments)
+                    self.gateway.commit()
 
     def mark_used(self, schema: str) -> None:
         today = Relation(self.database, schema, f"{_MARKER}{int(time.time() // _DAY)}")

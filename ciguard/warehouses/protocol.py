@@ -1,13 +1,15 @@
 """What ciguard asks of a warehouse: its schemas, their relations, and their columns."""
 
+import hashlib
 from collections.abc import Collection, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
 from ciguard.model.facts import Columns
 from ciguard.model.profile import Profile
 from ciguard.model.project import Relation
-from ciguard.model.sandbox import Sandbox
+from ciguard.model.sandbox import NamedSandbox, Sandbox
 from ciguard.warehouses.access import Access
 
 
@@ -19,6 +21,12 @@ class BindingView:
     is_materialized: bool
 
 
+def copy_name(view: str) -> str:
+    """The table in which `detach` puts the rows of a view."""
+    name_hash = hashlib.md5(view.lower().encode(), usedforsecurity=False).hexdigest()[:12]
+    return f"ciguard_copy_{name_hash}"
+
+
 class Warehouse(Protocol):
     """The warehouse of the target.
 
@@ -27,6 +35,8 @@ class Warehouse(Protocol):
 
     # The target's own database, which holds every sandbox.
     database: str | None
+    # What `grants` calls the right to query a relation.
+    read_privilege: str
 
     def ping(self) -> None:
         """Raise unless the warehouse answers."""
@@ -67,6 +77,21 @@ class Warehouse(Protocol):
 
     def in_use(self, sandbox: Sandbox) -> bool:
         """Whether another run has claimed this sandbox, where the warehouse can tell."""
+
+    def reserved(self, sandbox: NamedSandbox) -> AbstractContextManager[bool]:
+        """Claim a sandbox that any machine may want, and tell whether no other run has it."""
+
+    def read_text(self, table: Relation) -> str:
+        """Return what `write_text` has put in a table, or nothing."""
+
+    def write_text(self, table: Relation, text: str) -> None:
+        """Replace a table by one with this Base64 text. A kill may leave only a part of it."""
+
+    def let_in(self, schema: str, readers: Collection[str]) -> None:
+        """Let these roles use a schema, which by itself shows them no rows."""
+
+    def set_readers(self, schema: str, readers: Mapping[str, Collection[str]]) -> None:
+        """Let just these roles query each relation, which is given by its lower-case name."""
 
     def mark_used(self, schema: str) -> None:
         """Leave today's date in a kept schema, for other people's `clean` to see."""

@@ -23,10 +23,10 @@ SETTINGS_FILE = "ciguard.yml"
 SCHEMA_FILE = Path(__file__).with_name("ciguard.schema.json")
 MAX_BYTES = 1_000_000
 # These are read as written where YAML sees a number, as in `base: 1234567` or `timeout: 1:30`.
-TEXT_KEYS = ("base", "target", "adapter", "defer", "deployed", "sensitive_key", "timeout")
+TEXT_KEYS = ("base", "target", "adapter", "defer", "deployed", "sensitive_key", "timeout", "reuse")
 # YAML reads a number such as `1e-9`, which has no point, as text.
 _EXPONENT = re.compile(r"\d+[eE]-\d+")
-SECONDS_PER_UNIT = {"": 1, "s": 1, "m": 60, "h": 3600}
+SECONDS_PER_UNIT = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 24 * 3600}
 
 # This has the JSON Schema of each rule's setting, by name. With None, any name and option passes.
 RuleSchemas = Mapping[str, Any] | None
@@ -81,6 +81,10 @@ def parse_settings(
         values["budget"] = _budget(values["budget"])
     if "timeout" in values:
         values["timeout"] = _seconds(values["timeout"])
+    if "reuse" in values:
+        values["reuse"] = _seconds(values["reuse"]) or 0
+    if "readers" in values:
+        values["readers"] = _texts(values["readers"])
     if "diff" in values:
         values["diff"] = _diff(values["diff"])
     if "exclude" in values:
@@ -98,7 +102,7 @@ def _as_meant(values: dict[Any, Any], document: yaml.Node) -> dict[Any, Any]:
     for key, node in document.value:
         if key.value in TEXT_KEYS and type(meant.get(key.value)) in (int, float):
             meant[key.value] = node.value
-        elif key.value in ("budget", "timeout") and isinstance(meant.get(key.value), str):
+        elif key.value in ("budget", "timeout", "reuse") and isinstance(meant.get(key.value), str):
             # A number and its unit are often pasted with a no-break space between them.
             meant[key.value] = " ".join(meant[key.value].split())
         elif key.value == "tolerance" and _EXPONENT.fullmatch(str(meant.get("tolerance"))):
@@ -272,7 +276,7 @@ def _budget(value: str | float) -> int | None:
 
 def _seconds(value: str) -> float | None:
     """Give a duration such as `5m` in seconds, or None for a word that sets no limit."""
-    duration = re.match(r"([\d.]+) *([smh]?)", value.lower())
+    duration = re.match(r"([\d.]+) *([smhd]?)", value.lower())
     if duration is None:
         return None
     number, unit = duration.groups()

@@ -19,6 +19,8 @@ _STANDARD_TYPES = {"INTEGER": "int64", "FLOAT": "float64", "BOOLEAN": "bool"}
 
 
 class BigQuery(GenericWarehouse):
+    read_privilege = "roles/bigquery.dataViewer"
+
     @property
     def _client(self) -> Any:
         return self.adapter.connections.get_thread_connection().handle

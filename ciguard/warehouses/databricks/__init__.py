@@ -34,6 +34,7 @@ TRAITS = replace(
     sqlglot="databricks",
     sqlfluff="databricks",
     gateway="ciguard.warehouses.databricks.gateway:DatabricksGateway",
+    grant_on_schema="grant use schema on schema {name} to {role}",
     applies_new_queries=True,
     placeholder_profile={
         "host": "127.0.0.1",

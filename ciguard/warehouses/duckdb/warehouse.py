@@ -1,10 +1,13 @@
 """The Warehouse for DuckDB."""
 
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from ciguard.guard.running_adapter import literal
 from ciguard.model.facts import BuiltColumn, Columns
 from ciguard.model.project import Relation
+from ciguard.model.sandbox import NamedSandbox
 from ciguard.warehouses.generic import GenericWarehouse
 
 
@@ -13,6 +16,19 @@ class DuckDB(GenericWarehouse):
         # dbt-duckdb compares the database's name as it is, and finds nothing if it is quoted.
         with self.gateway.housekeeping("list the schemas"):
             return list(self.adapter.list_schemas(self.database))
+
+    @contextmanager
+    def reserved(self, sandbox: NamedSandbox) -> Iterator[bool]:
+        if "md:" in self.gateway.credentials.path or "motherduck:" in self.gateway.credentials.path:
+            with super().reserved(sandbox) as is_free:
+                yield is_free
+        else:
+            # A file is on one machine, where the sandbox's lock tells.
+            self.claim(sandbox)
+            yield True
+
+    def set_readers(self, schema: str, readers: Mapping[str, Collection[str]]) -> None:
+        """Do nothing, since DuckDB has no roles."""
 
     def columns(self, relation: Relation) -> Columns:
         # The adapter flattens a struct and drops the column itself.

@@ -47,6 +47,7 @@ TRAITS = Traits(
     sqlglot="postgres",
     sqlfluff="postgres",
     gateway="ciguard.warehouses.postgres.gateway:PostgresGateway",
+    grant_on_schema="grant usage on schema {schema} to {role}",
     warehouse="ciguard.warehouses.postgres.warehouse:Postgres",
     diff_dialect="ciguard.warehouses.postgres.dialect:PostgresDialect",
     fold=str.lower,

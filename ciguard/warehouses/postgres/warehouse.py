@@ -1,16 +1,16 @@
 """The Warehouse for Postgres and Redshift, where a view holds on to what it reads."""
 
-import hashlib
-from collections.abc import Collection
-from contextlib import closing
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
+from typing import Any
 
 from ciguard.model.driver_errors import sqlstate
 from ciguard.model.facts import BuiltColumn, Columns
 from ciguard.model.project import Relation
-from ciguard.model.sandbox import Sandbox
+from ciguard.model.sandbox import NamedSandbox, Sandbox
 from ciguard.warehouses.generic import GenericWarehouse
 from ciguard.warehouses.postgres.gateway import PostgresGateway
-from ciguard.warehouses.protocol import BindingView
+from ciguard.warehouses.protocol import BindingView, copy_name
 
 _VIEWS_ON_OTHER_SCHEMAS = """
     select distinct view_schema.nspname, view_class.relname, view_class.relkind::text
@@ -47,9 +47,8 @@ class SharedServer(GenericWarehouse):
         if view.is_materialized:
             return
         name = view.relation.identifier
-        name_hash = hashlib.md5(name.encode(), usedforsecurity=False).hexdigest()[:12]
         original = self.dbt_relation(view.relation)
-        table = original.incorporate(path={"identifier": f"ciguard_copy_{name_hash}"})
+        table = original.incorporate(path={"identifier": copy_name(name)})
         execute = self.gateway.execute
         with self.gateway.housekeeping("copy a view's rows"):
             with self.dropping(f"the old copy of {name}"):
@@ -102,15 +101,32 @@ class Postgres(SharedServer):
         return None
 
     def claim(self, sandbox: Sandbox) -> None:
-        """Claim a sandbox, and keep an idle connection in its name while this process lives."""
         super().claim(sandbox)
+        self._announce(sandbox)
+
+    @contextmanager
+    def reserved(self, sandbox: NamedSandbox) -> Iterator[bool]:
+        """Each run announces itself and then looks for others, so two never both go ahead."""
+        super().claim(sandbox)
+        handle = self._announce(sandbox)
+        is_free = self._runs_in(sandbox) == 1
+        if not is_free:
+            handle.close()
+        yield is_free
+
+    def in_use(self, sandbox: Sandbox) -> bool:
+        return self._runs_in(sandbox) > 0
+
+    def _announce(self, sandbox: Sandbox) -> Any:
+        """Keep an idle connection in the sandbox's name while this process lives."""
         with self.gateway.housekeeping("announce its sandbox"):
             handle = self.gateway.open_beside(self.adapter.connections.get_thread_connection())
             self.gateway.exits.callback(handle.close)
             handle.cursor().execute(f"set application_name = 'ciguard {sandbox.id}'")
             handle.commit()
+        return handle
 
-    def in_use(self, sandbox: Sandbox) -> bool:
+    def _runs_in(self, sandbox: Sandbox) -> int:
         witness = f"application_name = 'ciguard {sandbox.id}'"
         with self.gateway.housekeeping("look for runs in progress"):
-            return bool(self.gateway.rows(f"select 1 from pg_stat_activity where {witness}"))
+            return len(self.gateway.rows(f"select 1 from pg_stat_activity where {witness}"))

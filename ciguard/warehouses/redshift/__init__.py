@@ -7,6 +7,7 @@ TRAITS = Traits(
     sqlglot="redshift",
     sqlfluff="redshift",
     gateway="ciguard.warehouses.redshift.gateway:RedshiftGateway",
+    grant_on_schema="grant usage on schema {schema} to {role}",
     warehouse="ciguard.warehouses.postgres.warehouse:SharedServer",
     diff_dialect="ciguard.warehouses.redshift.dialect:RedshiftDialect",
     name_bytes=127,

@@ -57,6 +57,7 @@ TRAITS = Traits(
     sqlglot="snowflake",
     sqlfluff="snowflake",
     gateway="ciguard.warehouses.snowflake.gateway:SnowflakeGateway",
+    grant_on_schema="grant usage on schema {name} to role {role}",
     diff_dialect="ciguard.warehouses.snowflake.dialect:SnowflakeDialect",
     fold=str.upper,
     has_integers=False,

@@ -1,0 +1,148 @@
+"""Which entries of a sandbox's record still hold. Where in doubt, a node is built again."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Set
+from functools import cache, cached_property
+
+from ciguard.diff.options import diff_options
+from ciguard.model.digest import digest
+from ciguard.model.graph import ancestors_first, reachable, with_ancestors
+from ciguard.model.plan import Change
+from ciguard.model.project import Node, Project
+from ciguard.receipts.coverage import Coverage
+from ciguard.receipts.record import Entry
+from ciguard.selection.resolved_inputs import Fingerprints, ResolvedInputs
+from ciguard.selection.same_tests import same_test
+
+
+class BothSides:
+    """What a change builds, with all that either side reads for it, as one graph.
+
+    Every id is the head's, but that of a node which only the base has.
+    """
+
+    def __init__(self, change: Change) -> None:
+        self.change = change
+        self.built = frozenset(change.plan.to_build)
+        self.parents = cache(self._parents)
+        self.ids = ancestors_first(self.built, self.parents)
+        self.children: dict[str, list[str]] = defaultdict(list)
+        for node_id in self.ids:
+            for parent in self.parents(node_id):
+                self.children[parent].append(node_id)
+
+    def old(self, node_id: str) -> Node | None:
+        """The base's version of a node."""
+        change = self.change
+        if change.base is None:
+            return None
+        node = change.head.nodes.get(node_id)
+        base_id = change.plan.base_ids.get(node_id) if node else node_id
+        if base_id is None and node and node.kind == "test":
+            base_id = same_test(change, node)
+        return change.base.nodes.get(base_id or "")
+
+    def head_id(self, base_id: str) -> str:
+        return self.change.plan.head_ids.get(base_id, base_id)
+
+    def above(self, ids: Collection[str]) -> set[str]:
+        return reachable(ids, self.parents)
+
+    def below(self, ids: Collection[str]) -> set[str]:
+        return reachable(ids, self.children.__getitem__)
+
+    def stamp(self, node_id: str, context: str) -> str:
+        """`context` stands for the settings of the run."""
+        plan, old = self.change.plan, self.old(node_id)
+        parts: list[object] = [context, plan.fingerprints.get(node_id)]
+        if old:
+            parts += [old.id, self._base_fingerprints[old.id]]
+        parts += [node_id in self.built, node_id in plan.unaffected, node_id in plan.left_out]
+        if node := self.change.head.nodes.get(node_id):
+            parts.append(diff_options(node))
+            # A fingerprint leaves these out, since they have no bearing on the rows.
+            if node.config.get("persist_docs"):
+                parts += [node.description, [column.description for column in node.columns]]
+        return digest(parts)
+
+    @cached_property
+    def _base_fingerprints(self) -> Mapping[str, str]:
+        base = self.change.base
+        assert base is not None
+        ids = [old.id for old in map(self.old, self.ids) if old]
+        ordered = ancestors_first(ids, lambda base_id: base.nodes[base_id].parents)
+        return Fingerprints(ResolvedInputs(base), ordered)
+
+    def _parents(self, node_id: str) -> set[str]:
+        node, old = self.change.head.nodes.get(node_id), self.old(node_id)
+        parents = {*node.parents, *(node.test.inputs if node.test else ())} if node else set()
+        if old:
+            parents.update(map(self.head_id, old.parents))
+        return parents
+
+
+def still_holding(
+    graph: BothSides, entries: Mapping[str, Entry], stale: Set[str], coverage: Coverage
+) -> set[str]:
+    """The entries that may be reused, of which those in `stale` are already known not to be.
+
+    Nothing is reused below what is built again: a view would read the new table, and a table
+    would be older than its parent.
+    """
+    stale = {*stale, *coverage.missing, *(graph.built - entries.keys())}
+    while True:
+        stale = graph.below(stale)
+        holding = entries.keys() & set(graph.ids) - stale
+        tables = {node_id for node_id in holding if has_tables(entries[node_id])}
+        doubtful = set()
+        for node_id in stale & graph.built:
+            if _would_mix_ages(graph, entries, tables, node_id):
+                doubtful |= graph.above([node_id]) & tables
+            # A test also runs on the rehearsal of what it reads, and a rehearsal is not kept.
+            node = graph.change.head.nodes[node_id]
+            for parent in holding & graph.built & set(node.parents if node.is_test else ()):
+                if graph.change.head.nodes[parent].keeps_rows:
+                    doubtful.add(parent)
+        if not doubtful:
+            return holding
+        stale |= doubtful
+
+
+def has_tables(entry: Entry) -> bool:
+    return entry.has_table or entry.has_base_table
+
+
+def _would_mix_ages(
+    graph: BothSides, entries: Mapping[str, Entry], tables: Set[str], node_id: str
+) -> bool:
+    """Whether new builds of a node's two versions would not read the same old tables."""
+    head, base, old = graph.change.head, graph.change.base, graph.old(node_id)
+    if base is None or old is None or not tables:
+        return False
+    inputs = _inputs(head, node_id, tables)
+    old_tables = {version.id for version in map(graph.old, tables) if version}
+    old_inputs = set(map(graph.head_id, _inputs(base, old.id, old_tables)))
+    kept = tables & (inputs | old_inputs)
+    return bool(kept) and (
+        inputs != old_inputs or not all(entries[each].has_table for each in kept)
+    )
+
+
+def _inputs(project: Project, node_id: str, kept: Set[str]) -> set[str]:
+    """The kept relations and the sources from which a build of the node would get its rows.
+
+    A kept view counts both ways, since it may have been made to read a copy of its rows. What
+    stems from the repository alone has no age.
+    """
+
+    def parents_read(child_id: str) -> Collection[str]:
+        child = project.nodes[child_id]
+        is_stored = child_id in kept and child.materialized != "view"
+        return () if is_stored else child.parents
+
+    inputs = set()
+    for read in map(project.nodes.__getitem__, reachable([node_id], parents_read) - {node_id}):
+        origins = with_ancestors(project, [read.id]) if read.id in kept else [read.id]
+        if any(project.nodes[origin].reads_outside for origin in origins):
+            inputs.add(read.id)
+    return inputs
