@@ -35,6 +35,11 @@ inputs:
   expect-same:
     description: For a refactor, fail unless all the data is identical (`true` or `false`).
     default: "false"
+  keep:
+    description: >-
+      Leave a pull request's tables for reviewers and for its next push, and drop them on the event
+      `closed` (`true` or `false`). A merge queue, a push and a fork keep and reuse nothing.
+    default: "false"
   args:
     description: More options for ciguard, such as `--depth 2`. No shell reads them.
   comment:
@@ -106,6 +111,7 @@ runs:
         INPUT_VARS: ${{ inputs.vars }}
         INPUT_BASE: ${{ inputs.base }}
         INPUT_EXPECT_SAME: ${{ inputs.expect-same }}
+        INPUT_KEEP: ${{ inputs.keep }}
         INPUT_ARGS: ${{ inputs.args }}
         INPUT_COMMENT: ${{ inputs.comment }}
         INPUT_TOKEN: ${{ inputs.token }}
@@ -136,7 +142,7 @@ runs:
 
     - name: Publish the report
       id: publish
-      if: ${{ !cancelled() && steps.install.outcome == 'success' && inputs.command != 'site' && inputs.command != 'cache' }}
+      if: ${{ !cancelled() && steps.install.outcome == 'success' && inputs.command != 'site' && inputs.command != 'cache' && steps.prepare.outputs.command != 'clean' }}
       continue-on-error: true
       shell: bash
       run: exec "$CIGUARD_PYTHON" "$GITHUB_ACTION_PATH/action/publish.py"

@@ -73,7 +73,12 @@ def describe_run(workspace: Workspace) -> job.Run:
             "Use the command `check`, on a branch of this repository.",
         )
     where = [f"--project-dir={workspace.project_dir}", *flags("profiles-dir", "target", "vars")]
-    if command == "site":
+    name = sandbox_name() if choice("keep", ("true", "false")) == "true" else None
+    if name and command == "check":
+        extras.append(f"--keep={name}")
+    if name and command == "check" and job.event().get("action") == "closed":
+        command, options, extras = "clean", [name], parse_options(extras)
+    elif command == "site":
         options = [f"--output={job.folder() / 'site' / 'index.html'}"]
     elif command == "cache":
         options, extras = [], parse_options(extras)
@@ -83,6 +88,13 @@ def describe_run(workspace: Workspace) -> job.Run:
     return job.Run(
         command, str(workspace.project_dir), workspace.directory, where, options, notices
     )
+
+
+def sandbox_name() -> str | None:
+    """Return the name under which a pull request keeps its tables, if the event is one's."""
+    if os.environ["GITHUB_EVENT_NAME"] != "pull_request":
+        return None
+    return f"pr_{job.event()['pull_request']['number']}"
 
 
 def choice(name: str, allowed: tuple[str, ...]) -> str:

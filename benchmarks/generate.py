@@ -1,6 +1,7 @@
 """Writes the documented DuckDB projects that are timed, each with production built."""
 
 import copy
+import shutil
 import subprocess
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -151,14 +152,14 @@ class Domains:
 
 
 class Tree:
-    """One model with 100 descendants, all tables, in which each model has three children."""
+    """One model with its descendants, all tables, in which each model has three children."""
 
-    def __init__(self, root: Path, is_table: bool) -> None:
+    def __init__(self, root: Path, is_table: bool, descendants: int = DESCENDANTS) -> None:
         self.root = root
         self._config = TABLE if is_table else ""
-        self._names = [f"model_{number}" for number in range(DESCENDANTS + 1)]
+        self._names = [f"model_{number}" for number in range(descendants + 1)]
         files = _source("events") | self._top("cents / 100.0 as amount")
-        for number in range(1, DESCENDANTS + 1):
+        for number in range(1, descendants + 1):
             files |= self._descendant(number, TREE_COLUMNS)
         _create(root, files, [EVENTS.format(name="events", rows=1000)], ["path:models"])
 
@@ -196,6 +197,40 @@ class NewColumn(Tree):
             files |= self._descendant(carrier, (*TREE_COLUMNS, "fee"))
         _write(self.root, files)
         return Edit(["models/model_0.sql"], self._names, differing=1 + len(CARRIERS))
+
+
+class PullRequest(Tree):
+    """A change to the data of 25 models, and later pushes that change less."""
+
+    def __init__(self, root: Path) -> None:
+        super().__init__(root, is_table=True, descendants=24)
+
+    def edit(self, number: int) -> Edit:
+        _write(self.root, self._top(f"(cents + {number + 1}) / 100.0 as amount"))
+        return Edit(["models/model_0.sql"], self._names, differing=len(self._names))
+
+    def edit_words(self, number: int) -> None:
+        """Edit a Markdown file, and the description of a model that the change affects."""
+        path = "models/model_2.yml"
+        described = (self.root / path).read_text().replace("One row", f"One row ({number})")
+        _write(self.root, {"README.md": f"Edit {number}.\n", path: described})
+
+    def edit_leaf(self, number: int) -> None:
+        parent = f"ref('{self._names[(len(self._names) - 2) // CHILDREN_PER_MODEL]}')"
+        sql = TABLE + _select(TREE_COLUMNS, parent) + f"where id > {number}\n"
+        _write(self.root, {f"models/{self._names[-1]}.sql": sql})
+
+    def push(self) -> Path:
+        """Commit, and give a fresh clone that has the same warehouse and no caches."""
+        clone = self.root.with_name("pushed")
+        shutil.rmtree(clone, ignore_errors=True)
+        _git(self.root, "commit -am Push")
+        _run(self.root, "git", "clone", ".", str(clone))
+        _git(clone, "branch main origin/main")
+        for name in ("state", "bench.duckdb"):
+            (clone / name).symlink_to(self.root / name)
+        (clone / ".git/info/exclude").write_text("state\n")
+        return clone
 
 
 class BigTable:

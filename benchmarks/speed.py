@@ -16,12 +16,12 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks import recce, tools
-from benchmarks.generate import BigTable, Domains, NewColumn, Refactor
+from benchmarks.generate import BigTable, Domains, NewColumn, PullRequest, Refactor
 from benchmarks.tools import Measure
 
 # These cases run on each size of project that --models names.
 SIZED_CASES = ("gate", "no-diff", "fresh", "shortcuts", "breakdown")
-CASES = ("refactor", "column", "big", *SIZED_CASES)
+CASES = ("refactor", "column", "big", "pushes", *SIZED_CASES)
 NO_DIFF_GOALS = {("cold", 200): 2.0, ("cold", 2000): 2.0, ("warm", 200): 2.7, ("warm", 2000): 4.2}
 DIFF_GOALS = {"cold": 2, "warm": 3}
 COLUMNS = (
@@ -103,6 +103,22 @@ def fresh_checkout(project: Domains) -> tuple[Measure, Measure]:
     return warm, fresh
 
 
+def pushes(project: PullRequest, runs: int) -> dict[str, list[Measure]]:
+    """Time three pushes with `--keep`, each from a fresh clone. Each report must be whole."""
+    measures = defaultdict(list)
+    for _ in range(runs):
+        number = next(edit_numbers)
+        edit = project.edit(number)
+        measures["The first push"].append(tools.check(project.push(), edit, keep=True))
+        project.edit_words(number)
+        case = "Only Markdown and a description (goal: no build)"
+        measures[case].append(tools.check(project.push(), edit, keep=True))
+        project.edit_leaf(number)
+        case = "A leaf (goal: 3 builds, half of the time)"
+        measures[case].append(tools.check(project.push(), edit, keep=True))
+    return measures
+
+
 def breakdown(project: Domains) -> dict[str, float]:
     """The seconds that one warm check spends in each of its parts."""
     project.edit(next(edit_numbers))
@@ -137,6 +153,7 @@ class Figures:
         self._samples: dict[str, list[Sample]] = defaultdict(list)
         # These are seconds of ciguard alone, by what was timed and by the number of models.
         self._seconds: dict[str, dict[int, str]] = defaultdict(dict)
+        self._pushes: list[list[str]] = []
 
     def seconds(self, measures: Iterable[Measure]) -> float:
         if self._by_processor:
@@ -152,8 +169,16 @@ class Figures:
         self._seconds[name][models] = f"{seconds:.2f} s{remark}"
         print(name, models, self._seconds[name][models], sep=" | ", file=sys.stderr)
 
+    def add_pushes(self, measures: dict[str, list[Measure]]) -> None:
+        first = self.seconds(next(iter(measures.values())))
+        for case, taken in measures.items():
+            seconds, builds = self.seconds(taken), taken[-1].head_builds + taken[-1].base_builds
+            self._pushes.append([case, f"{seconds:.1f} s", f"{seconds / first:.0%}", str(builds)])
+            print(*self._pushes[-1], sep=" | ", file=sys.stderr)
+
     def print(self, sizes: Sequence[int]) -> None:
         print_table(COLUMNS, [self._row(samples) for samples in self._samples.values()])
+        print_table(("`--keep`, 25 models", "ciguard", "Of the first", "Builds"), self._pushes)
         rows = []
         for name, by_size in self._seconds.items():
             rows.append([name, *(by_size[models] for models in sizes)])
@@ -224,6 +249,8 @@ def main() -> None:
             figures.add(descendants(NewColumn(folder / "column"), case, "25 builds", runs))
         if "big" in cases:
             figures.add(big_table(BigTable(folder / "big"), runs))
+        if "pushes" in cases:
+            figures.add_pushes(pushes(PullRequest(folder / "pushes"), runs))
         if set(cases).intersection(SIZED_CASES):
             for models in arguments.models:
                 time_domains(folder / f"models{models}", models, cases, runs, figures)

@@ -86,10 +86,12 @@ def recce_diff(root: Path, edit: Edit) -> Measure:
     return measure(root, *recce.diff_command(dict.fromkeys(edit.affected, "id")))
 
 
-def check(root: Path, edit: Edit, with_diff: bool = True) -> Measure:
+def check(root: Path, edit: Edit, with_diff: bool = True, keep: bool = False) -> Measure:
     """Run the gate. It must find what the edit did, since a diff that is left out costs nothing."""
     file = root.with_suffix(".json")
-    options = () if with_diff else ("--no-diff",)
+    options = [] if with_diff else ["--no-diff"]
+    if keep:
+        options.append("--keep=pr_1")
     taken = measure(root, "ciguard", *CHECK, *options, f"--report=json={file}")
     report = json.loads(file.read_bytes())
     differing = [diff for diff in report["diffs"] if diff["status"] != "identical"]

@@ -38,7 +38,7 @@ def _check(workspace: Workspace, progress: Progress) -> Report:
     with open_backend(workspace, progress) as backend:
         change = find_change(backend, workspace)
         gate = Gate(workspace, progress, backend, change)
-        gate.facts.add(gate.look_at_jobs())
+        about_jobs = gate.look_at_jobs()
         to_build, to_inspect = change.plan.to_build, nodes_to_inspect(change, workspace.settings)
         has_work = to_build or to_inspect or named
         if has_work or gate.has_more_to_try():
@@ -59,6 +59,8 @@ def _check(workspace: Workspace, progress: Progress) -> Report:
                     after_build(to_build)
         else:
             gate.facts.add(gate.lint(locate_parents=False))
+        # What is added only now is neither kept, nor lost where a run starts over.
+        gate.facts.add(about_jobs)
         gate.facts.add(backend.parse_with_dbt_2())
         gate.expect_same()
         production = unused_production(workspace, backend.profile)

@@ -111,7 +111,9 @@ class Keeper:
             held = coverage.held[node_id]
             tests = {test_id: key for test_id, key in held.tests.items() if test_id in holding}
             receipts[held.node] = replace(held, tests=tests)
-        gaps = [gap for gap in record.gaps if gap.node in holding or (holding and not gap.node)]
+        # What was left undone of the whole project, or of a source, bears on what is reused.
+        concerned = {None, *graph.above(holding)} if holding else set()
+        gaps = [gap for gap in record.gaps if gap.node in concerned]
         self._reused = Record(entries, tuple(receipts.values()), tuple(gaps))
         self._warehouse.write_text(self._table, encode(self._reused))
         self._drop_all_but(self._places(entries))
@@ -175,7 +177,7 @@ class Keeper:
         if old and entry.has_base_table:
             place = state.base.copies[old.id] = state.base.side.sandbox_place(old.id)
             state.base.side.read_at(old.id, place)
-        if node_id in facts.diffs and (entry.has_base_table or old is None):
+        if entry.has_table and (entry.has_base_table or old is None):
             state.paired.add(node_id)
 
     def _restore_sql(self) -> None:
@@ -218,6 +220,8 @@ class Keeper:
             # Every run lints for itself.
             if gap.node and gap.check not in {*_NEVER_CHECKED, "lint"}:
                 refused.add(gap.node)
+            elif gap.check == "expressions":
+                refused.update(found.node for found in state.change.head.expressions.values())
         receipts = []
         for receipt in earned(self._needs, facts, due, failed, None):
             # Two runs do not give their unnamed columns the same numbers.
@@ -259,7 +263,7 @@ class Keeper:
             has_base_table=old is not None and old.has_rows and old.id in base_tables,
             is_unsparable=node_id in state.unsparable,
             needed_by=facts.parents.get(node_id),
-            findings=tuple(findings),
+            findings=tuple(dict.fromkeys(findings)),
             old_rows=facts.old_failures.get(node_id),
             sql=sql.sql if sql else None,
             base_sql=base_sql.sql if base_sql else None,

@@ -19,6 +19,7 @@ _STYLES = {
     "skipped": f"{_GREY},stroke-dasharray:4 3",
     "passed": _GREEN,
     "recorded": _GREEN,
+    "reused": _GREEN,
     "planned": _BLUE,
     "reviewed": _BLUE,
     "parent": _GREY,

@@ -26,7 +26,7 @@ NEW = Badge("new", "New", "+")
 IDENTICAL = Badge("identical", "Identical", "=")
 PASSED = Badge("passed", "Passed", "✓")
 RECORDED = Badge("recorded", "Has a receipt", "✓")
-REUSED = Badge("recorded", "Passed in an earlier push", "✓")
+REUSED = Badge("reused", "Passed in an earlier push", "✓")
 SPARED = Badge("spared", "Spared", "∅")
 PLANNED = Badge("planned", "To build", "○")
 REVIEWED = Badge("reviewed", "Reviewed", "≡")
@@ -35,7 +35,7 @@ NEEDED = Badge("parent", "Needed ancestor", "↗")
 PARENT = Badge("parent", "Unchanged ancestor", "↑")
 # The most urgent state comes first.
 NEEDS_A_LOOK = (FAILED, SKIPPED, ERRORS, DIFFERS, RESHAPED, WARNINGS, NOT_COMPARED)
-_CALM = (NEW, IDENTICAL, PASSED, RECORDED, SPARED, PLANNED, REVIEWED, NEEDED, PARENT)
+_CALM = (NEW, IDENTICAL, PASSED, RECORDED, REUSED, SPARED, PLANNED, REVIEWED, NEEDED, PARENT)
 STATES = (*NEEDS_A_LOOK, *_CALM)
 DIFF_STATES = {"differs": DIFFERS, "reshaped": RESHAPED, "new": NEW, "identical": IDENTICAL}
 # Up to this many nodes can be taken in at once.

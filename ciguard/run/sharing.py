@@ -61,7 +61,10 @@ def _readers_by_node(state: RunState) -> dict[str, list[str]]:
     allowed: dict[str, list[str]] = {}
     for node_id in state.plan.to_build:
         has_passed = facts.results.get(node_id) in ("pass", "recorded")
-        if has_passed and node_id in state.unspared and state.ledger.holds(node_id):
+        if not (has_passed and node_id in state.unspared and state.nodes[node_id].has_rows):
+            continue
+        # A receipt may hold for other code than the table was built from.
+        if node_id in state.built_now or state.ledger.has_current(node_id, state.plan.fingerprints):
             allowed[node_id] = []
     upstream = [state.nodes[node_id] for node_id in with_ancestors(head, allowed)]
     protected = [node.id for node in upstream if _is_protected(state, node)]

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.gate.projects import duck_sandboxes
 from tests.reports.fake_github import TOKEN, Fault
 from tests.reports.runner import Job
 from tests.support import Repo, tiny_project
@@ -284,3 +285,17 @@ def test_a_cancelled_job_leaves_no_sandbox(origin, start, postgres, github, how)
     job = start(*pull_request(origin), env=postgres.env).run(while_running=cancel_while_it_builds)
     assert postgres.schemas() == before, job.log
     assert github.comments == []
+
+
+def test_a_pull_request_keeps_its_tables_until_it_closes(origin, start, tmp_path):
+    database = tmp_path / "shop.duckdb"
+    origin.edit("data stack/profiles.yml", "path: shop.duckdb", f"path: {database}")
+    origin.edit("data stack/models/orders.sql", "'new'", "'old'")
+    name, event, merge = pull_request(origin)
+
+    job = start(name, event, merge, keep="true").run()
+    assert job.report["sandbox"]["name"] == "pr_7", job.log
+    assert duck_sandboxes(database)
+
+    job = start(name, event | {"action": "closed"}, merge, keep="true").run()
+    assert (job.failed, duck_sandboxes(database)) == (False, []), job.log

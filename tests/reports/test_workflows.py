@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from importlib import metadata
@@ -103,6 +104,35 @@ def test_the_gitlab_script_writes_the_reports_that_the_job_collects(make_repo):
     assert not (repo / "data stack/.ciguard/cache/forged").exists()
     (pattern,) = jobs[".ciguard-data-stack"]["cache"]["paths"]
     assert list(repo.root.glob(pattern))
+
+
+def test_what_init_writes_of_keep_is_valid_once_its_comment_signs_are_gone(tmp_path):
+    for provider, schema in (("github", "github-workflows"), ("gitlab", "gitlab-ci")):
+        (text,) = ci.ci_files(provider, "check", "", "duckdb").values()
+        text = re.sub(r"# (?=types:|keep:|CIGUARD_KEEP:)", "", text)
+        jobs, start, end = text.partition("# ciguard:kept:")
+        text = jobs + re.sub(r"(?m)^# ", "", start + end)
+        assert re.search(r"(?m)^(    types: .*closed|ciguard:clean:)", text)
+        (tmp_path / "job.yml").write_text(text)
+        tool("check-jsonschema", "--builtin-schema", f"vendor.{schema}", tmp_path / "job.yml")
+
+
+@pytest.mark.parametrize(
+    ("variables", "keeps"),
+    [
+        ({}, True),
+        ({"CIGUARD_KEEP": ""}, False),
+        ({"CI_MERGE_REQUEST_IID": ""}, False),
+        ({"CI_MERGE_REQUEST_EVENT_TYPE": "merge_train"}, False),
+        ({"CI_MERGE_REQUEST_SOURCE_PROJECT_ID": "2"}, False),
+    ],
+)
+def test_on_gitlab_only_a_merge_request_of_the_project_itself_keeps(variables, keeps):
+    env = {"CIGUARD_KEEP": "true", "CI_MERGE_REQUEST_IID": "7", "CI_MERGE_REQUEST_PROJECT_ID": "1"}
+    env |= {"CI_MERGE_REQUEST_SOURCE_PROJECT_ID": "1", **variables}
+    script = "\n".join(['ciguard() { echo "$@"; }', *gitlab_job("ciguard")["script"][-2:]])
+    shown = subprocess.check_output(["/bin/sh", "-ec", script], env=env, text=True)
+    assert shown.startswith("check --keep mr_7 " if keeps else "check --report ")
 
 
 def gitlab_job(name):
