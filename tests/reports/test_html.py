@@ -130,7 +130,7 @@ def with_errors(report, rules, models):
 def test_the_first_screen_has_what_changed_and_every_error(show, screen, report):
     page = show(report, screen)
     assert lies_within(page.locator("h1"), screen)
-    assert lies_within(page.locator("#changed").get_by_text("stg_orders").first, screen)
+    assert lies_within(page.locator("#changed p").first, screen)
     assert lies_within(page.locator("#error-index"), screen)
     errors = [finding for finding in report.findings if finding.severity == "error"]
     assert page.locator("#error-index a").count() == len(errors)
@@ -311,13 +311,13 @@ def test_the_data_is_summed_up_and_each_columns_share_is_drawn(show):
         "The key day is not unique",
         "channel added",
         "loaded_at is left out, because it reads the clock",
-        "weekly (dashboard, Finance)",
         "events: neither side has any rows",
         "refunds (7 rows)",
         "4 more builds; 1.0 GiB",
     ):
         assert words in data
-    assert "mailing" not in data
+    assert "read by weekly (dashboard, Finance)" in page.inner_text("#changed")
+    assert "mailing" not in page.inner_text("#changed")
     page.click("#data button:text-is('revenue')")
     assert page.inner_text("#details h2") == "revenue"
 
