@@ -90,12 +90,11 @@ def render(report: Report) -> str:
     return for_log(html) + "\n"
 
 
-def _errors_by_rule(parts: Outline) -> dict[str, list[Finding]]:
-    """Return the first finding of each paragraph that is an error."""
-    by_rule: dict[str, list[Finding]] = {}
-    for first, *_ in (*parts.failures, *parts.risks, *parts.other_errors):
-        if first.severity == "error":
-            by_rule.setdefault(first.rule, []).append(first)
+def _errors_by_rule(parts: Outline) -> dict[str, list[list[Finding]]]:
+    by_rule: dict[str, list[list[Finding]]] = {}
+    for group in (*parts.failures, *parts.risks, *parts.other_errors):
+        if group[0].severity == "error":
+            by_rule.setdefault(group[0].rule, []).append(group)
     return by_rule
 
 

@@ -149,6 +149,13 @@ def test_an_error_leads_to_its_folded_paragraph_and_back(show, screen):
     page.wait_for_function("() => scrollY === 0")
 
 
+def test_one_error_in_many_models_is_one_link(show):
+    findings = [samples.finding(name, "status") for name in ("a", "b", "c")]
+    page = show(Report("check", findings=(*findings, samples.finding(rule="lint", node=None))))
+    assert page.inner_text("h1") == "Failed: 2 errors"
+    assert page.locator("#error-index a").all_inner_texts() == ["3 models", "models/orders.yml"]
+
+
 def test_it_leads_with_the_edit_in_the_terminals_words(show):
     report = compared()
     macro = Edit("changed", "the macro `cents`", "macros/money.sql")

@@ -48,7 +48,7 @@ def expect_it_to_fit_a_phone(open_page, path):
     page = open_page(path, "#!/overview", screen={"width": 390, "height": 664})
     page.reload()
     page.click("#menu-switch")
-    for name in ("models", "orders"):
+    for name in ("shop", "models", "orders"):
         page.locator(".app-menu").get_by_text(name, exact=True).locator(
             "visible=true"
         ).first.click()
