@@ -1,39 +1,55 @@
-"""The dbt command that fully refreshes some nodes in production, and no others that keep rows."""
+"""The dbt commands that production needs. They refresh no node that keeps rows, unless it must."""
 
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Set
 from typing import NamedTuple
 
-from ciguard.deploy.relations import REPLACED, STORED_QUERIES, Relations, is_protected
+from ciguard.deploy.relations import REPLACED, STORED_QUERIES, Relations, bound_views, is_protected
 from ciguard.model.facts import Facts
-from ciguard.model.graph import in_order, reachable
+from ciguard.model.graph import in_order, reachable, table_parents
 from ciguard.model.plan import Change
 from ciguard.model.project import Node, Project
 
 
 class Commands(NamedTuple):
-    # This is set only where a protected ancestor must take the change before the refresh.
+    # This is set where a protected ancestor, or a model with a unit test, must take the change.
     run_first: str | None
     refresh: str | None
 
 
-def refresh_commands(change: Change, facts: Facts, to_refresh: Collection[str]) -> Commands:
-    """They also build the changed ancestors, which production has only in the old form."""
+def deploy_commands(
+    change: Change, facts: Facts, to_refresh: Collection[str], untestable: Set[str] = frozenset()
+) -> Commands:
+    """They also build the changed ancestors, and the views that they would drop.
+
+    The unit tests of the `untestable` nodes fail until those have run.
+    """
     head = change.head
     relations = Relations(change)
 
-    def parents_to_deploy(node_id: str) -> list[str]:
+    def needed_with(node_id: str) -> list[str]:
         parents = _affected_parents(change, node_id)
-        return [parent.id for parent in parents if not _will_do(change, facts, relations, parent)]
+        needed = [each.id for each in parents if not _will_do(change, facts, relations, each)]
+        if node_id in to_refresh or head.nodes[node_id].materialized in ("table", "view"):
+            views = map(head.nodes.__getitem__, bound_views(head, node_id))
+            needed += [view.id for view in views if relations.predecessor(view)]
+        return needed
 
     earlier: list[str] = []
     later: list[str] = []
-    for stage, nodes in _stages(head, reachable(to_refresh, parents_to_deploy), to_refresh):
-        later.append(_command(head, nodes, is_refresh=stage % 2 == 0))
-        if any(map(is_protected, nodes)):
+    has_refreshed = False
+    needed = reachable([*to_refresh, *untestable], needed_with)
+    for stage, nodes in _stages(head, needed, to_refresh):
+        is_refresh = stage % 2 == 0
+        has_refreshed |= is_refresh
+        is_untestable = any(node.id in untestable for node in nodes)
+        later.append(_command(head, nodes, is_refresh, is_untestable))
+        if any(map(is_protected, nodes)) or (is_untestable and not has_refreshed):
             earlier, later = earlier + later, []
+    if not to_refresh:
+        earlier, later = earlier + later, []
     return Commands(" && ".join(earlier) or None, " && ".join(later) or None)
 
 
@@ -45,7 +61,8 @@ def _stages(
     selections = defaultdict(list)
     for node_id in in_order(head, needed):
         node = head.nodes[node_id]
-        stage = max((stages[parent] for parent in node.parents if parent in stages), default=-1)
+        parents = stages.keys() & {*node.parents, *table_parents(head, node)}
+        stage = max((stages[parent] for parent in parents), default=-1)
         is_refresh = stage % 2 == 0
         if node_id in to_refresh:
             stage += not is_refresh
@@ -54,6 +71,9 @@ def _stages(
                 # dbt does not know that this is its parent's table, and would not wait for it.
                 stage = max(stage, 0) + 2
         elif _needs_ordinary_run(node):
+            stage += is_refresh
+        elif any(head.nodes[each].materialized in STORED_QUERIES for each in parents):
+            # dbt does not notice that a refreshed materialized view takes its readers along.
             stage += is_refresh
         stages[node_id] = stage
         if node.kind != "source" and not node.is_ephemeral:
@@ -90,11 +110,14 @@ def _will_do(change: Change, facts: Facts, relations: Relations, parent: Node) -
     return parent.id in facts.spared or facts.likeness.get(parent.id) in ("exact", "close")
 
 
-def _command(project: Project, nodes: list[Node], is_refresh: bool) -> str:
-    words = ["dbt", "build"]
+def _command(project: Project, nodes: list[Node], is_refresh: bool, is_untestable: bool) -> str:
+    only_runs = is_untestable and all(node.kind == "model" for node in nodes)
+    words = ["dbt", "run" if only_runs else "build"]
     if is_refresh:
         words.append("--full-refresh")
-    if _has_test_of_other_nodes(project, nodes):
+    if is_untestable and not only_runs:
+        words.append("--exclude-resource-type=unit_test")
+    if not only_runs and _has_test_of_other_nodes(project, nodes):
         # Such a test may read a node that only the usual run brings up to date.
         words.append("--indirect-selection=cautious")
     words.append("--select")

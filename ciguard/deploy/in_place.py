@@ -1,29 +1,34 @@
-"""What dbt's update in place leaves wrong without an error, and which nodes it may happen to."""
+"""Which nodes meet what production's last run has left, and what rids production of that."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 
 from ciguard.canonical.code import canonical_body
 from ciguard.columns.changes import column_changes
-from ciguard.deploy.needs import Break
 from ciguard.deploy.relations import STORED_QUERIES, Relations, is_protected, is_updated_in_place
-from ciguard.model.facts import Columns, CompiledModel, Facts
+from ciguard.model.facts import CompiledModel, Facts
 from ciguard.model.plan import Change
 from ciguard.model.project import Node
 from ciguard.model.report import ColumnChange, Cure
 from ciguard.model.traits import traits_of
 
-_TEXT = re.compile("char|text|string")
-# Each pair is a new type, and an old one that would round its values or cut them off.
-_NARROWINGS = (
-    (
-        r"(big)?(numeric|decimal)(?!\(\d+, ?0\))|float|double|real",
-        r"(tiny|small|big|huge)?int(eger|64)?",
-    ),
-    ("timestamp|datetime", "date"),
-)
-_ADDING_COLUMNS = ("append_new_columns", "sync_all_columns")
+
+def declared_constraints(node: Node) -> list[object]:
+    """dbt makes them only under an enforced contract."""
+    if not (node.config.get("contract") or {}).get("enforced"):
+        return []
+    of_columns = [(column.name, each) for column in node.columns for each in column.constraints]
+    return [*node.constraints, *of_columns]
+
+
+def has_hooks(node: Node) -> bool:
+    return bool(node.config.get("pre-hook") or node.config.get("post-hook"))
+
+
+def defines_more(node: Node) -> bool:
+    """Whether a build makes more than a relation, which may clash with what the last one made."""
+    return bool(declared_constraints(node) or node.config.get("indexes") or has_hooks(node))
 
 
 class InPlace:
@@ -45,21 +50,22 @@ class InPlace:
             return None
         return old
 
+    def predecessor(self, node: Node) -> Node | None:
+        return self._relations.predecessor(node)
+
     def cure(self, node: Node) -> Cure:
-        """What rids production of the node's old relation."""
+        """What may rid production of the node's old relation."""
         old = self.old_version(node)
-        # dbt refuses to load a seed over a view, even in a full refresh.
-        is_seed_over_view = node.kind == "seed" and old and old.materialized == "view"
         has_history = is_protected(node) or (old and old.kind == "snapshot")
-        if node.kind == "function" or has_history or is_seed_over_view:
-            return "migration"
-        return "full refresh"
+        return "migration" if node.kind == "function" or has_history else "full refresh"
 
     def needs_rehearsal(self, node: Node) -> bool:
         plan, facts = self._change.plan, self._facts
         planned = plan.nodes.get(node.id)
         if planned is None or planned.action != "build" or node.id in plan.unaffected:
             return False
+        if planned.changed and node.has_rows and node.language != "python" and defines_more(node):
+            return True
         if not is_updated_in_place(self._change.head, node):
             return False
         old = self.old_version(node)
@@ -90,9 +96,10 @@ class InPlace:
         return not set(before) <= set(self._facts.columns.get(node_id, ()))
 
     def has_new_query(self, node: Node) -> bool:
-        """Whether a materialized view or a dynamic table has a query that dbt would not apply."""
+        """Whether the warehouse refreshes the node with a query that dbt would not replace."""
         adapter = self._change.head.adapter
-        if node.materialized not in STORED_QUERIES or traits_of(adapter).applies_new_queries:
+        is_kept = node.materialized in STORED_QUERIES and not traits_of(adapter).applies_new_queries
+        if not (is_kept or node.is_streaming) or self.old_version(node) is None:
             return False
         before = self._facts.base_compiled.get(node.id)
         after = self._facts.compiled.get(node.id)
@@ -100,53 +107,13 @@ class InPlace:
             return node.id in self._change.plan.edited
         return _wherever_built(before, adapter) != _wherever_built(after, adapter)
 
-    def old_meaning(self, node: Node) -> Iterator[Break]:
-        """What the old relation keeps of the old definition, whatever a rehearsal shows."""
-        if self.old_version(node) is None:
-            return
-        if self.has_new_query(node):
-            yield Break("old query", self.cure(node))
-        diff = self._facts.diffs.get(node.id)
-        alters_rows = diff and (diff.rows.changed or diff.rows.removed or diff.dealt_key)
-        if node.materialized == "incremental" and alters_rows:
-            yield Break("old rows", self.cure(node))
-        elif node.config.get("on_schema_change") in _ADDING_COLUMNS:
-            for changed in self._column_changes.get(node.id, ()):
-                if changed.change == "renamed":
-                    yield Break("column emptied", self.cure(node), changed.after)
+    def renamed_columns(self, node: Node) -> list[str]:
+        changes = self._column_changes.get(node.id, ())
+        return [changed.after or "" for changed in changes if changed.change == "renamed"]
 
     @cached_property
     def _column_changes(self) -> Mapping[str, list[ColumnChange]]:
         return column_changes(self._change, self._facts)
-
-    def missing_rows(self, node: Node, surplus: int) -> Iterator[Break]:
-        """`surplus` is how many more rows the node has after its run than after a fresh build."""
-        diff = self._facts.diffs.get(node.id)
-        only_adds = diff and diff.rows.added and not (diff.rows.changed or diff.rows.removed)
-        if node.materialized == "incremental" and only_adds and surplus < 0:
-            yield Break("rows missing", self.cure(node))
-
-    def silent_losses(self, node: Node, kept: Columns) -> Iterator[Break]:
-        """How the columns after a run that passed fall short of those of a fresh build."""
-        cure = self.cure(node)
-        fresh = self._facts.columns.get(node.id, ())
-        kept_types = {column.name.lower(): column.type for column in kept}
-        for column in fresh:
-            kept_type = kept_types.get(column.name.lower())
-            if kept_type is None:
-                yield Break("column missing", cure, column.name)
-            elif _loses_values(column.type, kept_type):
-                yield Break("old type", cure, column.name, kept_type)
-        if node.kind != "seed" or not fresh:
-            return
-        names = [column.name.lower() for column in fresh]
-        for column in kept:
-            if column.name.lower() not in names:
-                yield Break("column kept", cure, column.name)
-        traits = traits_of(self._change.head.adapter)
-        loads_by_position = traits.loads_seeds_by_position and node.config.get("fast", True)
-        if loads_by_position and names != list(kept_types) and set(names) == kept_types.keys():
-            yield Break("columns swapped", cure)
 
 
 def _wherever_built(compiled: CompiledModel, adapter: str) -> str:
@@ -157,11 +124,3 @@ def _wherever_built(compiled: CompiledModel, adapter: str) -> str:
     for name in sorted(names, key=len, reverse=True):
         sql = re.sub(rf"""["`]?\b{re.escape(name)}["`]?\.""", "", sql)
     return canonical_body(sql, "sql", adapter, "closed")
-
-
-def _loses_values(new_type: str, kept_type: str) -> bool:
-    """Whether a cast from a column's new type to the table's may fail or change values."""
-    for wide, narrow in _NARROWINGS:
-        if re.match(wide, new_type) and re.fullmatch(narrow, kept_type):
-            return True
-    return bool(_TEXT.search(kept_type)) != bool(_TEXT.search(new_type))

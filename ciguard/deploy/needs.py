@@ -5,20 +5,24 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from ciguard.deploy.command import refresh_commands
+from ciguard.deploy.command import deploy_commands
 from ciguard.deploy.relations import Relations, relation_name
+from ciguard.model.diff import RowCounts
 from ciguard.model.facts import Facts
 from ciguard.model.graph import in_order
 from ciguard.model.plan import Change
 from ciguard.model.project import Node
 from ciguard.model.report import Cure, Deploy, Finding, LeftBehind, Severity
 from ciguard.model.restoring import restore
+from ciguard.model.wording import count, joined
 
 OldResult = Literal["pass", "fail", "error"]
 Harm = Literal[
     "run fails",
     "test fails",
     "child fails",
+    "unit test fails",
+    "fails after hooks",
     "fails on the base",
     "column missing",
     "column kept",
@@ -29,11 +33,25 @@ Harm = Literal[
     "old query",
     "old rows",
     "rows missing",
+    "rule missing",
+    "rule kept",
+    "rerun",
+    "appends",
 ]
-_ERRORS: tuple[Harm, ...] = ("run fails", "test fails", "child fails")
+_ERRORS: tuple[Harm, ...] = (
+    "run fails",
+    "test fails",
+    "child fails",
+    "unit test fails",
+    "fails after hooks",
+    "rerun",
+)
 _WHAT_HAPPENS: dict[Harm, str] = {
     "test fails": "{name} builds once, but after its next run the test {detail} fails",
     "child fails": "{name} builds once, but after its next run {detail} does not build",
+    "unit test fails": "`dbt build` runs the unit test {detail} before {name}, and it fails on "
+    "what production has",
+    "fails after hooks": "{name} fails on what main's `on-run-start` has made in production",
     "fails on the base": "A second run of {name} fails, as it does on the base",
     "column missing": "The next run of {name} silently leaves out the new column `{column}`",
     "column kept": "The next run of {name} keeps the removed column `{column}`",
@@ -47,6 +65,11 @@ _WHAT_HAPPENS: dict[Harm, str] = {
     "old rows": "The change alters rows that {name} already has, so production will mix both "
     "definitions",
     "rows missing": "The next run of {name} does not add all the rows that a fresh build has",
+    "rule missing": "Production's next runs of {name} leave it without its {detail}",
+    "rule kept": "Production's next runs of {name} leave it with the removed {detail}",
+    "rerun": "With no new rows in its sources, another run of {name} {detail}",
+    "appends": "{name} has neither a unique_key nor an is_incremental() filter, so with no new "
+    "rows in its sources, another run {detail}",
 }
 _OTHER_WAYS: dict[Harm, str] = {
     "run fails": "Keep the columns that the table has",
@@ -64,8 +87,10 @@ class Break:
     # This is None where the node goes wrong over a new relation of its own too.
     cure: Cure | None
     column: str | None = None
-    # The name of the test or the child that fails, or the type that the column keeps.
+    # The name of the test or the child that fails, the type that is kept, or a kind of index.
     detail: str | None = None
+    # What a run without new rows does to a fresh build.
+    rows: RowCounts | None = None
 
 
 @dataclass(frozen=True)
@@ -108,8 +133,12 @@ def after_the_merge(change: Change, facts: Facts) -> Deploy:
     histories = sorted(relations.histories(places), key=lambda history: history.node)
     protected = {history.node: history for history in histories if history.protected}
     cures: dict[str, set[Cure | None]] = defaultdict(set)
+    untestable = set()
     for node_id, stored in facts.deploy.items():
-        cures[node_id].update(broken.cure for broken in NodeDeploy.of(stored).breaks)
+        for broken in NodeDeploy.of(stored).breaks:
+            cures[node_id].add(broken.cure)
+            if broken.harm == "unit test fails":
+                untestable.add(node_id)
     for history in protected.values():
         if heir := history.successor or history.replaced_by:
             cures[heir].add("migration")
@@ -125,7 +154,7 @@ def after_the_merge(change: Change, facts: Facts) -> Deploy:
         if old.id not in protected:
             left_behind.append(LeftBehind(old.id, relation_name(old, places.get(old.id))))
     named = {left.node for left in left_behind} | {history.node for history in histories}
-    commands = refresh_commands(change, facts, to_refresh)
+    commands = deploy_commands(change, facts, to_refresh, untestable)
     return Deploy(
         full_refresh=tuple(to_refresh),
         left_behind=tuple(sorted(left_behind, key=lambda left: left.node)),
@@ -153,13 +182,14 @@ def break_finding(
         message += f": {cause}" if cause else "."
     else:
         wording = _WHAT_HAPPENS[broken.harm]
-        message = wording.format(name=node.name, column=broken.column, detail=broken.detail)
+        detail = _what_a_rerun_does(node, broken.rows) if broken.rows else broken.detail
+        message = wording.format(name=node.name, column=broken.column, detail=detail)
         message += f": {cause.rstrip('.')}." if cause else "."
         if broken.cure:
             message += f" It needs a {broken.cure}."
     severity: Severity = "error" if broken.harm in _ERRORS else "warning"
     return Finding(
-        "incremental-break",
+        "rerun-changes-rows" if broken.rows else "incremental-break",
         severity,
         message,
         _fix(node, broken),
@@ -171,8 +201,35 @@ def break_finding(
     )
 
 
+def _what_a_rerun_does(node: Node, rows: RowCounts) -> str:
+    if node.kind == "snapshot":
+        return f"a day later adds {count(rows.differing, 'new version')}"
+    counts = {"adds": rows.added, "drops": rows.removed, "alters": rows.changed}
+    return joined([f"{verb} {count(number, 'row')}" for verb, number in counts.items() if number])
+
+
 def _fix(node: Node, broken: Break) -> str:
+    if broken.rows:
+        advice = (
+            "Give it a unique_key that is never null, and a filter that leaves out no row which "
+            "the rows that it replaces were made from."
+        )
+        if node.kind == "snapshot":
+            advice = (
+                "Keep what reads the clock out of check_cols and updated_at, and make sure that "
+                "its unique_key is unique and never null."
+            )
+        return f"{advice} If this is meant, waive the rule, or list the columns in `diff.ignore`."
+    if broken.harm == "unit test fails":
+        return f"Plan the step under 'After the merge', which runs {node.name} without the test."
+    if broken.harm == "fails after hooks":
+        return "Have the hook alter or drop what it made before, or plan a migration."
     if broken.cure is None:
+        if not node.keeps_rows or broken.harm in ("rule missing", "rule kept"):
+            return (
+                "Leave its constraints and indexes unnamed, since the old table holds the name "
+                f"while the new one is built, and make its hooks safe to repeat. {_NO_CURE}"
+            )
         if broken.harm in ("test fails", "child fails"):
             return f"Check its unique_key, and the filter of its later runs. {_NO_CURE}"
         return f"Correct the part that runs only when the table exists. {_NO_CURE}"

@@ -26,7 +26,7 @@ def is_updated_in_place(project: Project, node: Node) -> bool:
         return False
     if node.materialized in STORED_QUERIES:
         return not _is_dropped_with_a_parent(project, node)
-    return node.kind == "seed" or node.keeps_rows
+    return node.kind == "seed" or node.keeps_rows or node.is_streaming
 
 
 def is_protected(node: Node) -> bool:
@@ -60,16 +60,17 @@ def _is_dropped_with_a_parent(project: Project, view: Node) -> bool:
 
 
 def bound_views(project: Project, node_id: str) -> list[str]:
-    """The views on a node's relation that keep the warehouse from dropping one of its columns."""
+    """The views that the warehouse drops together with a node's relation, or with its column."""
     if not traits_of(project.adapter).drops_cascade:
         return []
 
     def readers(parent_id: str) -> list[str]:
-        is_inlined = project.nodes[parent_id].is_ephemeral
-        return project.children[parent_id] if is_inlined or parent_id == node_id else []
+        children = map(project.nodes.__getitem__, project.children[parent_id])
+        unstored = ("view", "ephemeral", *STORED_QUERIES)
+        return [child.id for child in children if child.materialized in unstored]
 
     below = reachable([node_id], readers) - {node_id}
-    return sorted(child for child in below if project.nodes[child].materialized == "view")
+    return sorted(child for child in below if not project.nodes[child].is_ephemeral)
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,17 @@ Columns = tuple[BuiltColumn, ...]
 
 
 @dataclass(frozen=True)
+class TableRule:
+    """An index or a constraint as the warehouse has it, without its name."""
+
+    # Such as `unique index` or `primary key`.
+    kind: str
+    columns: str
+    # This may hold literals, so it is only compared.
+    definition: str
+
+
+@dataclass(frozen=True)
 class CompiledModel:
     sql: str
     # Where the SQL reads each parent. An ephemeral parent is a CTE named as the identifier.
@@ -112,7 +123,7 @@ class Facts:
     old_failures: dict[str, int] = field(default_factory=dict)
     # There is at most one, which covers the whole run.
     diff_costs: list[DiffCost] = field(default_factory=list)
-    # The incremental models and snapshots whose rehearsal was run, or is switched off.
+    # The nodes whose rehearsal was run, or is switched off.
     rehearsed: set[str] = field(default_factory=set)
     # What production needs of a node, as its receipt keeps it.
     deploy: dict[str, Mapping[str, Any]] = field(default_factory=dict)

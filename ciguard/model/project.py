@@ -226,6 +226,10 @@ class Node:
         return any(_SETS_A_MASK.search(hook["sql"]) for hook in self.config.get("post-hook", ()))
 
     @property
+    def is_streaming(self) -> bool:
+        return self.materialized == "streaming_table"
+
+    @property
     def is_microbatch(self) -> bool:
         strategy = self.config.get("incremental_strategy")
         return self.materialized == "incremental" and strategy == "microbatch"

@@ -12,7 +12,7 @@ Severity = Literal["error", "warning"]
 Action = Literal["build", "parent", "review"]
 Result = Literal["pass", "fail", "skipped", "recorded", "reused", "spared"]
 Status = Literal["pass", "fail", "error"]
-Cure = Literal["full refresh", "migration"]
+Cure = Literal["full refresh", "migration", "prior run"]
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,8 @@ class Deploy:
     migration: tuple[str, ...] = ()
     # The target whose names `left_behind` has, where production's own are not known.
     target: str | None = None
-    # What must run before `command`, where that reads new columns of a node that it may not touch.
+    # What must come before `command` and the usual run: the ordinary run of a node whose new
+    # columns the refresh or a unit test reads.
     run_first: str | None = None
     # A protected one is never in `left_behind`, which lists what may be dropped.
     histories: tuple[History, ...] = ()

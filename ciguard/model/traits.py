@@ -66,7 +66,6 @@ class Traits:
     drops_cascade: bool = False
     # Whether the adapter compares a materialized view's query itself.
     applies_new_queries: bool = False
-    loads_seeds_by_position: bool = False
     # Whether a catalog puts a table in a bucket or another service, which no sandbox contains.
     has_outside_catalogs: bool = False
     # The settings of a profile that renders and leads nowhere, unless it is a plain server's.

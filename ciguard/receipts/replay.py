@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Set
 
+from ciguard.deploy.in_place import defines_more
 from ciguard.deploy.needs import Break, Harm, NodeDeploy, break_finding
 from ciguard.deploy.relations import STORED_QUERIES, is_protected
 from ciguard.model.facts import Facts
@@ -122,7 +123,8 @@ def replay_deploy(node: Node, receipt: Receipt, has_same_base: bool) -> Facts:
         return facts
     if has_same_base:
         facts.failures += [break_finding(node, broken) for broken in _remarked(node, receipt)]
-    if node.keeps_rows or node.materialized in ("seed", "function", *STORED_QUERIES):
+    is_kept = node.materialized in ("seed", "function", "streaming_table", *STORED_QUERIES)
+    if node.keeps_rows or is_kept or defines_more(node):
         why = Why.DEPLOY_NOT_RECORDED if has_same_base else Why.DEPLOY_OF_OTHER_BASE
         facts.unchecked.append(why.gap(node.id))
     return facts

@@ -29,6 +29,11 @@ def deploy_lines(report: Report) -> list[str]:
         if commands := [_code(step) for step in (deploy.run_first, deploy.command) if step]:
             line += f" Just before production's next run, run {' and then '.join(commands)}"
         lines += [line, "A full refresh discards the rows that the sources no longer have."]
+    elif deploy.run_first:
+        lines.append(
+            "A unit test needs a table that production does not have in that form yet. Just "
+            f"before production's next run, run {_code(deploy.run_first)}"
+        )
     if deploy.left_behind:
         lines.append(_left_behind(report))
     gaps = [gap for gap in report.unchecked if gap.check in ("deploy", "incremental")]

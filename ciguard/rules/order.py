@@ -27,6 +27,7 @@ _TOPICS = {
     "column-removed": Topic.DATA,
     "sensitive-unmarked": Topic.DATA,
     "incremental-break": Topic.PRODUCTION,
+    "rerun-changes-rows": Topic.PRODUCTION,
     "contract-break": Topic.PRODUCTION,
     "relation-moved": Topic.PRODUCTION,
     "test-weakened": Topic.PRODUCTION,

@@ -1,18 +1,27 @@
 """Runs nodes over relations that an earlier run has left, and then what reads them."""
 
-from collections.abc import Collection, Mapping, Set
+import re
+from collections.abc import Collection, Mapping, Sequence, Set
 from dataclasses import dataclass, field
+from datetime import datetime, timezone
 from itertools import count
 from typing import NamedTuple
 
-from ciguard.backend.protocol import Side
-from ciguard.deploy.relations import bound_views
+from ciguard.backend.protocol import Form, Side
+from ciguard.deploy.relations import Relations, bound_views
+from ciguard.model.errors import RenderError
 from ciguard.model.gaps import Gap, Why
-from ciguard.model.graph import in_order, reachable, with_ancestors
-from ciguard.model.project import Project, Relation
+from ciguard.model.graph import in_order, inlined_parents, reachable, with_ancestors
+from ciguard.model.progress import Progress
+from ciguard.model.project import Node, Project, Relation
 from ciguard.model.run import Run
+from ciguard.model.sandbox import Sandbox
 from ciguard.run.placement import place_for_stage
 from ciguard.run.state import RunState, Stage
+from ciguard.selection.analysis import Analyzer
+from ciguard.sql.clock import pin_clock
+
+_JINJA_CLOCKS = re.compile(r"run_started_at|invocation_id|modules\.datetime")
 
 
 class Failure(NamedTuple):
@@ -22,12 +31,18 @@ class Failure(NamedTuple):
 
 @dataclass
 class Rerun:
-    """What became of one node's second run."""
+    """What became of one node's later runs."""
 
-    # This is set if the run, or a part of it, could not take place.
+    # This is set if a run, or a part of it, could not take place.
     obstacle: Gap | None = None
     # The node itself, or its tests and descendants, by id.
     failures: dict[str, Failure] = field(default_factory=dict)
+    # The unit tests that fail before the node has run, which is when `dbt build` runs them.
+    early_failures: dict[str, Failure] = field(default_factory=dict)
+    # Where its result can be read, if all its runs have passed.
+    result: Side | None = None
+    # Whether its SQL is another once its table exists. Only a run over its own build tells.
+    has_filter: bool = False
 
 
 def head_stage(state: RunState, area: str) -> Stage:
@@ -51,6 +66,21 @@ def with_parents(state: RunState, stage: Stage, ids: Collection[str]) -> list[st
     return [node_id for node_id in ids if node_id not in blocked]
 
 
+def build_apart(
+    state: RunState, stage: Stage, area: str, ids: Collection[str], form: Form = "real"
+) -> dict[str, Side | Gap]:
+    """Build each node afresh from the stage's copies, and give where it is, or why it is not."""
+    built: dict[str, Side | Gap] = {}
+    for level in _levels(stage.side.project, ids):
+        ready = with_parents(state, stage, level)
+        side = stage.side.fork(state.scratch, area)
+        run = side.build(ready, form)
+        for node_id in level:
+            why = Why.OVER_BUDGET if is_over_budget(run, node_id) else Why.NO_FIRST_RUN
+            built[node_id] = side if run.passed(node_id) else why.gap()
+    return built
+
+
 class SecondRun:
     """Each node reads its parents as a fresh build has them, so no failure hides another.
 
@@ -61,8 +91,7 @@ class SecondRun:
         self, state: RunState, first: Stage, second: Stage, area: str, runnable: Set[str]
     ) -> None:
         """`runnable` are the tests and the descendants that may be run."""
-        # The side on which each node that has passed its second run can be read.
-        self.passed_on: dict[str, Side] = {}
+        self.outcomes: dict[str, Rerun] = {}
         self._state = state
         self._first = first
         self._second = second
@@ -71,23 +100,33 @@ class SecondRun:
         self._runnable = runnable
         self._areas_below = (f"{area}{number}" for number in count())
         self._levels: list[list[str]] = []
-        self._outcomes: dict[str, Rerun] = {}
+        self._first_sql: dict[str, str] = {}
         # Where the result is of each node that has passed so far.
         self._results: dict[str, Relation] = {}
         # The failures of a node's readers that its own result does not cause alone.
         self._joint: list[tuple[str, str, Failure]] = []
 
-    def run_nodes(self, first_ids: Mapping[str, str]) -> None:
-        """`first_ids` has the first stage's node that leaves the relation for each node."""
-        self._outcomes = {node_id: Rerun() for node_id in first_ids}
-        self._levels = _levels(self._project, self._leave_relations(first_ids))
+    def run_nodes(self, first_ids: Mapping[str, str], forms: Sequence[Form]) -> None:
+        """Build each node's entry in `first_ids` in the first form, and run it in the others."""
+        self.outcomes = {node_id: Rerun() for node_id in first_ids}
+        if self._first is self._second:
+            ready = self._leave_own_relations(first_ids, forms[0])
+        else:
+            ready = self._leave_old_relations(first_ids, forms[0])
+        self._levels = _levels(self._project, ready)
         for level in self._levels:
-            self._run_level(level)
+            due = with_parents(self._state, self._second, level)
+            for node_id in set(level) - set(due):
+                self.outcomes[node_id].obstacle = Why.NO_PARENT.gap()
+            for position, form in enumerate(forms[1:]):
+                due = self._run_level(due, form, is_first=position == 0)
 
-    def run_readers(self, followers: Mapping[str, Set[str]]) -> dict[str, Rerun]:
+    def run_readers(self, followers: Mapping[str, Set[str]]) -> None:
         """Run the nodes' tests, and then each node's `followers` with theirs."""
         self._run_readers({node_id: self._tests_reading([node_id]) for node_id in self._results})
-        for node_id, outcome in self._outcomes.items():
+        for node_id, outcome in self.outcomes.items():
+            if outcome.early_failures and node_id in self._results:
+                outcome.failures |= self._run_unit_tests(node_id)
             if outcome.failures:
                 self._results.pop(node_id, None)
         # A follower may be a node of a later level, and is then built again.
@@ -97,47 +136,123 @@ class SecondRun:
                 built_on_it = followers.get(node_id, set()) & self._runnable
                 below[node_id] = built_on_it | self._tests_reading(built_on_it)
             self._run_readers(below)
-        explained = {failed for outcome in self._outcomes.values() for failed in outcome.failures}
+        explained = {failed for outcome in self.outcomes.values() for failed in outcome.failures}
         for node_id, failed_id, failure in self._joint:
             if failed_id not in explained:
-                self._outcomes[node_id].failures[failed_id] = failure
-        return self._outcomes
+                self.outcomes[node_id].failures[failed_id] = failure
 
-    def _leave_relations(self, first_ids: Mapping[str, str]) -> list[str]:
-        """Make the first run, and give the nodes that have a relation to run over."""
+    def _leave_own_relations(self, ids: Collection[str], form: Form) -> list[str]:
+        relations = Relations(self._state.change)
+        for node in map(self._project.nodes.__getitem__, ids):
+            if relations.predecessor(node) is None:
+                self.outcomes[node.id].early_failures = self._run_unit_tests(node.id)
+        for node_id, built in build_apart(self._state, self._first, self._area, ids, form).items():
+            if isinstance(built, Gap):
+                self.outcomes[node_id].obstacle = built
+            else:
+                self._first_sql[node_id] = built.own_sql(node_id)
+        return list(self._first_sql)
+
+    def _leave_old_relations(self, first_ids: Mapping[str, str], form: Form) -> list[str]:
         wanted = set(first_ids.values())
-        why_none = Why.NO_FIRST_RUN
-        if self._first is not self._second:
-            why_none = Why.NO_OLD_TABLE
-            # Production has these views from its last run, and only the change can run into them.
-            for first_id in first_ids.values():
-                wanted.update(bound_views(self._first.side.project, first_id))
+        # Production has these views from its last run, and only the change can run into them.
+        for first_id in first_ids.values():
+            wanted.update(_views_on(self._first.side.project, first_id))
         possible = with_parents(self._state, self._first, sorted(wanted))
-        run = self._first.side.fork(self._state.scratch, self._area).build(possible)
+        run = self._first.side.fork(self._state.scratch, self._area).build(possible, form)
         ready = []
         for node_id, first_id in first_ids.items():
-            if run.passed(first_id):
-                ready.append(node_id)
-            elif _is_over_budget(run, first_id):
-                self._outcomes[node_id].obstacle = Why.OVER_BUDGET.gap()
-            else:
-                self._outcomes[node_id].obstacle = why_none.gap()
+            if not run.passed(first_id):
+                why = Why.OVER_BUDGET if is_over_budget(run, first_id) else Why.NO_OLD_TABLE
+                self.outcomes[node_id].obstacle = why.gap()
+                continue
+            ready.append(node_id)
+            if form == "real":
+                self.outcomes[node_id].early_failures = self._run_unit_tests(node_id)
         return ready
 
-    def _run_level(self, level: list[str]) -> None:
-        ready = with_parents(self._state, self._second, level)
-        # The two forks share an area, so this run meets the relations that the first has left.
+    def _run_unit_tests(self, node_id: str) -> dict[str, Failure]:
+        """A test that mocks `this` takes its columns from whatever this area has of the node."""
+        tests = self._project.tests_of(node_id)
+        ids = [test.id for test in tests if test.id in self._runnable and _mocks_this(test)]
+        if not ids:
+            return {}
+        ready = with_parents(self._state, self._second, ids)
         side = self._second.side.fork(self._state.scratch, self._area)
-        run = side.build(ready)
-        failures = _failures(side, run, ready)
+        side.read_at(node_id, side.sandbox_place(node_id))
+        run = Run()
+        side.run_unit_tests(ready, Progress(), run)
+        return _failures(side, run, ready)
+
+    def _run_level(self, level: list[str], form: Form, is_first: bool) -> list[str]:
+        """Run these nodes once, and give those that pass."""
+        nodes, facts = self._project.nodes, self._state.facts
+        views: dict[str, set[str]] = {node_id: set() for node_id in level}
+        later = []
         for node_id in level:
-            if run.passed(node_id):
-                self._results[node_id] = side.sandbox_place(node_id)
-                self.passed_on[node_id] = side
-            elif node_id in failures:
-                self._blame(node_id, node_id, failures[node_id])
-            else:
-                self._outcomes[node_id].obstacle = Why.NO_PARENT.gap()
+            if self._first is self._second and nodes[node_id].kind == "snapshot":
+                later.append(node_id)
+            # dbt does not notice when a column that it replaces takes a view along.
+            is_reshaped = facts.base_columns.get(node_id) != facts.columns.get(node_id)
+            if is_reshaped and is_first and self._first is not self._second:
+                views[node_id] = _views_on(self._project, node_id) & self._runnable
+        now = [node_id for node_id in level if node_id not in later]
+        readers = with_parents(self._state, self._second, sorted(set().union(*views.values())))
+        # The forks share an area, so this run meets the relations that the last has left.
+        today = self._second.side.fork(self._state.scratch, self._area)
+        runs = [(today, now, today.build([*now, *readers], form))]
+        if later:
+            tomorrow, ready = self._a_day_later(later)
+            runs.append((tomorrow, later, tomorrow.build(ready, form)))
+        for side, ids, run in runs:
+            for node_id in ids:
+                self._note_run(node_id, side, run, views[node_id])
+        return [node_id for node_id in level if node_id in self._results]
+
+    def _note_run(self, node_id: str, side: Side, run: Run, views: Set[str]) -> None:
+        outcome = self.outcomes[node_id]
+        failures = _failures(side, run, [node_id, *sorted(views)])
+        for failed_id, failure in failures.items():
+            self._blame(node_id, failed_id, failure)
+        if run.passed(node_id):
+            self._results[node_id] = side.sandbox_place(node_id)
+            outcome.result = side
+            outcome.has_filter = side.own_sql(node_id) != self._first_sql.get(node_id)
+            return
+        self._results.pop(node_id, None)
+        outcome.result = None
+        if node_id not in failures:
+            outcome.obstacle = Why.NO_PARENT.gap()
+
+    def _a_day_later(self, snapshots: list[str]) -> tuple[Side, list[str]]:
+        """A side on which the ancestors that read the clock are new, and the snapshots it can run.
+
+        An ancestor that keeps its rows keeps their times too, so the search ends there.
+        """
+        project, today = self._project, self._second.side
+
+        def replaced_parents(node_id: str) -> list[str]:
+            parents = map(project.nodes.__getitem__, project.nodes[node_id].parents)
+            models = [each for each in parents if each.kind == "model" and not each.keeps_rows]
+            return [each.id for each in models if each.is_ephemeral or self._is_at_hand(each.id)]
+
+        above = reachable(snapshots, replaced_parents) - set(snapshots)
+        stored = [node_id for node_id in above if _runs(project, node_id)]
+        timed = [node_id for node_id in stored if _reads_clock(today, project.nodes[node_id])]
+        stale = reachable(timed, lambda node_id: above.intersection(project.children[node_id]))
+        due = with_parents(self._state, self._second, sorted(stale.intersection(stored)))
+        ancestors = Stage(today.fork(self._state.scratch, f"{self._area}later", days_later=1))
+        ancestors.build(due)
+        blocked = reachable(ancestors.failed, project.children.__getitem__)
+        ready = [node_id for node_id in snapshots if node_id not in blocked]
+        return ancestors.side.fork(self._state.scratch, self._area), ready
+
+    def _is_at_hand(self, node_id: str) -> bool:
+        """Whether the head has a node in a sandbox, so that both sides rebuild the same ones."""
+        state = self._state
+        head_id = state.plan.head_ids.get(node_id, node_id)
+        place = state.head.place(head_id) or self._second.side.place(node_id)
+        return head_id in state.affected or bool(place and Sandbox.of_schema(place.schema))
 
     def _run_readers(self, readers: Mapping[str, Set[str]]) -> None:
         """Where a failure may come from several nodes, each one's result is tried alone."""
@@ -150,7 +265,7 @@ class SecondRun:
             for failed_id in failed:
                 if failed_id in alone:
                     self._blame(node_id, failed_id, alone[failed_id])
-                elif not _is_over_budget(failures[failed_id].run, failed_id):
+                elif not is_over_budget(failures[failed_id].run, failed_id):
                     self._joint.append((node_id, failed_id, failures[failed_id]))
 
     def _build_on(self, rehearsed: Collection[str], ids: Set[str]) -> dict[str, Failure]:
@@ -166,10 +281,10 @@ class SecondRun:
 
     def _blame(self, node_id: str, failed_id: str, failure: Failure) -> None:
         """The change has been built in full, so it is not to blame for what a rehearsal costs."""
-        if _is_over_budget(failure.run, failed_id):
-            self._outcomes[node_id].obstacle = Why.OVER_BUDGET.gap()
+        if is_over_budget(failure.run, failed_id):
+            self.outcomes[node_id].obstacle = Why.OVER_BUDGET.gap()
         else:
-            self._outcomes[node_id].failures[failed_id] = failure
+            self.outcomes[node_id].failures[failed_id] = failure
 
     def _tests_reading(self, ids: Collection[str]) -> set[str]:
         tests = set()
@@ -180,12 +295,38 @@ class SecondRun:
         return tests
 
 
+def _views_on(project: Project, node_id: str) -> set[str]:
+    views = bound_views(project, node_id)
+    return {view_id for view_id in views if project.nodes[view_id].materialized == "view"}
+
+
+def _mocks_this(test: Node) -> bool:
+    if test.kind != "unit_test" or test.test is None:
+        return False
+    return any(given["input"].strip() == "this" for given in test.test.arguments["given"])
+
+
+def _reads_clock(side: Side, node: Node) -> bool:
+    project, analyzer = side.project, Analyzer(side.project)
+    texts = []
+    for part in (node, *inlined_parents(project, node)):
+        macros = analyzer.analysis(part).body.named("macro")
+        texts += [part.code, *(project.macros[macro_id].code for macro_id in macros)]
+    if any(map(_JINJA_CLOCKS.search, texts)):
+        return True
+    try:
+        sql = side.compile(node.id).sql
+    except RenderError:
+        return True
+    return pin_clock(sql, project.adapter, datetime.now(timezone.utc)) != sql
+
+
 def _runs(project: Project, node_id: str) -> bool:
     node = project.nodes[node_id]
     return node.kind != "source" and not node.is_ephemeral
 
 
-def _is_over_budget(run: Run, node_id: str) -> bool:
+def is_over_budget(run: Run, node_id: str) -> bool:
     refused = run.incidents.refused.get(node_id)
     return refused is not None and refused.rule == "over-budget"
 

@@ -30,8 +30,9 @@ def rehearse_new_tests(state: RunState, built: Collection[str]) -> None:
     stage = head_stage(state, "retested")
     runnable = set().union(*new_tests.values())
     second_run = SecondRun(state, stage, stage, "again", runnable)
-    second_run.run_nodes({node_id: node_id for node_id in new_tests})
-    for node_id, outcome in second_run.run_readers({}).items():
+    second_run.run_nodes({node_id: node_id for node_id in new_tests}, ("real", "real"))
+    second_run.run_readers({})
+    for node_id, outcome in second_run.outcomes.items():
         if outcome.obstacle or node_id in outcome.failures:
             gap = outcome.obstacle or Why.RERUN_FAILS.gap()
             state.facts.unchecked.append(gap.at(node_id))

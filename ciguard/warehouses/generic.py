@@ -11,7 +11,7 @@ from ciguard.guard.interception import require_interception
 from ciguard.guard.running_adapter import dbt_relation, list_relations
 from ciguard.model.dialects import sqlglot_dialect
 from ciguard.model.errors import CancelledError, CiguardError, LockedError
-from ciguard.model.facts import BuiltColumn, Columns
+from ciguard.model.facts import BuiltColumn, Columns, TableRule
 from ciguard.model.profile import Profile
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import NamedSandbox, Sandbox
@@ -110,6 +110,9 @@ class GenericWarehouse:
             return self._described(self.adapter.get_column_schema_from_query(empty))
 
     def syntax_error(self, sql: str) -> str | None:
+        return None
+
+    def table_rules(self, relation: Relation) -> set[TableRule] | None:
         return None
 
     def claim(self, sandbox: Sandbox) -> None:

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
-from ciguard.model.facts import Columns
+from ciguard.model.facts import Columns, TableRule
 from ciguard.model.profile import Profile
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import NamedSandbox, Sandbox
@@ -71,6 +71,9 @@ class Warehouse(Protocol):
 
     def syntax_error(self, sql: str) -> str | None:
         """Say why statements do not parse, without running any. See the trait `checks_syntax`."""
+
+    def table_rules(self, relation: Relation) -> set[TableRule] | None:
+        """Return a relation's indexes and constraints, or None where they cannot be read."""
 
     def claim(self, sandbox: Sandbox) -> None:
         """Let this run write to a sandbox, and let `in_use` see that from other machines."""

@@ -5,6 +5,7 @@ which starts the name of each of its nodes.
 """
 
 import os
+from datetime import date, timedelta
 from typing import NamedTuple
 
 from tests.gate.projects import properties
@@ -31,14 +32,44 @@ def incremental(columns="id, day, amount", later="day >", parent="events", where
     return {"models/@.sql": sql}
 
 
-def snapshot(columns, **config):
-    settings = "".join(f", {name}={value!r}" for name, value in config.items())
+def model(sql, **config):
+    settings = ", ".join(f"{name}={value!r}" for name, value in config.items())
+    sql = sql.replace("EVENTS", "{{ ref('events') }}").replace("THIS", "{{ this }}")
+    sql = sql.replace("[", "{% if is_incremental() %}").replace("]", "{% endif %}")
+    return {"models/@.sql": f"{{{{ config({settings}) }}}}\n{sql}\n"}
+
+
+def table(**config):
+    return model("select id, day from EVENTS", materialized="table", **config)
+
+
+def snapshot(columns, parent="events", **config):
+    config = {"unique_key": "id", "strategy": "check", "check_cols": "all"} | config
+    settings = ", ".join(f"{name}={value!r}" for name, value in config.items())
     sql = (
-        "{% snapshot @ %}\n"
-        f"{{{{ config(unique_key='id', strategy='check', check_cols='all'{settings}) }}}}\n"
-        f"select {columns} from {{{{ ref('events') }}}}\n{{% endsnapshot %}}\n"
+        f"{{% snapshot @ %}}\n{{{{ config({settings}) }}}}\n"
+        f"select {columns} from {{{{ ref('{parent}') }}}}\n{{% endsnapshot %}}\n"
     )
     return {"snapshots/@.sql": sql}
+
+
+def contract(*columns, **key):
+    entry = {"name": "@", "config": {"contract": {"enforced": True}}}
+    entry["columns"] = [{"name": name, "data_type": "integer"} for name in columns]
+    entry["constraints"] = [{"type": "primary_key", "columns": ["id"], **key}]
+    return {"models/@.yml": properties(entry)}
+
+
+def mocking_this(*columns):
+    old, new = dict.fromkeys(columns, 1), dict.fromkeys(columns, 2)
+    given = [{"input": "ref('events')", "rows": [old, new]}, {"input": "this", "rows": [old]}]
+    test = {"name": "@__unit", "model": "@", "given": given, "expect": {"rows": [new]}}
+    test["overrides"] = {"macros": {"is_incremental": True}}
+    return {"models/@__unit.yml": properties(unit_tests=[test])}
+
+
+def amount_as(kind):
+    return incremental(f"id, day, cast(amount as {kind}) as amount", **MERGE)
 
 
 def seed(text):
@@ -87,9 +118,19 @@ SYNC = {"on_schema_change": "sync_all_columns"}
 FAIL = {"on_schema_change": "fail"}
 BELOW = {"parent": "@__parent"}
 RELATED = {"relationships": {"arguments": {"to": "ref('@')", "field": "id"}}}
+KEEPS = {"materialized": "incremental"}
+INDEXED = {"indexes": [{"columns": ["id"], "unique": True}]}
+TOTALS = (
+    "select sign(day) as period, count(*) as visits, max(day) as day from EVENTS "
+    "[where day >= (select max(day) from THIS)] group by 1"
+)
+STAMPED = "id, amount, cast(now() as timestamp) as staged_at"
+EMPTIED = "{% if is_incremental() %} delete from {{ this }} {% endif %}"
+FOR_EVER = "cast('9999-12-31' as timestamp)"
 REFRESH, MIGRATION = "full_refresh", "migration"
 
-HARMFUL = {
+# One of production's next two runs fails.
+FAILING = {
     "typo": Case(incremental(), incremental(later="dya >")),
     "key_removed": Case(incremental(**MERGE) | UNIQUE, incremental(later="day >=")),
     "filter_widened": Case(incremental() | UNIQUE, incremental(later="day >=")),
@@ -131,14 +172,43 @@ HARMFUL = {
     "seed_over_view": Case(
         {"models/@.sql": "select 1 as id"}, {"models/@.sql": None} | seed("id\n1\n"), MIGRATION
     ),
-}
-HARMLESS = {
-    "refactored": Case(incremental() | UNIQUE, incremental("id, day, amount + 0 as amount")),
-    "key_added": Case(incremental() | UNIQUE, incremental(**MERGE)),
-    "appended": Case(
-        incremental(**APPEND) | child("id"), incremental(WIDER, **APPEND) | child("extra")
+    "unit_tested": Case(
+        incremental("id, day", **APPEND),
+        incremental(**APPEND) | mocking_this("id", "day", "amount"),
     ),
-    "synced": Case(incremental(**SYNC), incremental("id, day", **SYNC)),
+    "unit_tested_new": Case({}, incremental() | mocking_this("id", "day")),
+    "unit_tested_refresh": Case(
+        incremental("id, day"), incremental() | mocking_this("id", "day", "amount"), REFRESH
+    ),
+    "pg_dropped_under_view": Case(
+        incremental(**SYNC) | child("*"), incremental("id, day", **SYNC), REFRESH
+    ),
+    "pg_widened_under_view": Case(
+        amount_as("varchar(10)") | child("*"), amount_as("varchar(20)"), REFRESH
+    ),
+    "pg_view_between": Case(
+        {
+            "seeds/@__seed.csv": "id,day\n1,1\n",
+            "models/@__parent.sql": "select id, day from {{ ref('@__seed') }}",
+            **incremental("id, day", **BELOW),
+        },
+        {"seeds/@__seed.csv": "id,day,name\n1,1,a\n", **incremental("id + 1 as id, day", **BELOW)},
+        REFRESH,
+    ),
+    "pg_view_widened": Case(
+        stored_view("id") | child("id"), stored_view("id, day") | child("day"), REFRESH
+    ),
+    "pg_function_retyped": Case(function("numeric"), function("double precision"), MIGRATION),
+    "pg_key_named": Case(table(), contract("id", "day", name="@_key")),
+    "pg_index_named": Case(table(), table(post_hook="create index @_id on {{ this }} (id)")),
+    "pg_refresh_refused": Case(
+        incremental("id, day", **FAIL) | contract("id", "day", name="@_key"),
+        incremental(**FAIL) | contract("id", "day", "amount", name="@_key"),
+        MIGRATION,
+    ),
+}
+# Both runs pass, and leave something other than a fresh build gives.
+CORRUPTING = {
     "added_unread": Case(incremental(), incremental(WIDER), REFRESH),
     "redefined": Case(
         incremental() | UNIQUE, incremental("id, day, amount * 2 as amount"), REFRESH
@@ -154,59 +224,151 @@ HARMLESS = {
     "column_renamed": Case(
         incremental(**SYNC), incremental("id, day, amount as total", **SYNC), REFRESH
     ),
-    "later_rows": Case(incremental(where="day < 2"), incremental()),
     "earlier_rows": Case(incremental(where="day > 1"), incremental(), REFRESH),
+    "scale_widened": Case(amount_as("decimal(10, 2)"), amount_as("decimal(10, 4)"), REFRESH),
+    "null_key": Case({}, incremental("nullif(id, 3) as id, day", **MERGE)),
+    "window_totals": Case(
+        model(TOTALS, materialized="table"), model(TOTALS, unique_key="period", **KEEPS)
+    ),
+    "appends_all": Case({}, model("select id from EVENTS", **KEEPS)),
+    "snapshot_stamped": Case(
+        parent("id, amount") | snapshot("*", **BELOW), parent(STAMPED) | snapshot("*", **BELOW)
+    ),
+    "snapshot_valid_to": Case(
+        snapshot("id, day"), snapshot("id, day", dbt_valid_to_current=FOR_EVER), MIGRATION
+    ),
+    "pg_view_redefined": Case(stored_view("id"), stored_view("id + 1 as id"), REFRESH),
+    "pg_seed_narrowed": Case(seed("id,name\n1,a\n"), seed("id\n1\n"), REFRESH),
+    "pg_index_added": Case(incremental() | child("id"), incremental(**INDEXED), REFRESH),
+    "duck_seed_reordered": Case(seed("a,b\n1,2\n"), seed("b,a\n2,1\n"), REFRESH),
+}
+SOUND = {
+    "look_back": Case({}, incremental(later="day + 3 >", unique_key="id") | UNIQUE),
+    "delete_insert": Case(
+        incremental(),
+        incremental(later="day >=", unique_key="day", incremental_strategy="delete+insert"),
+    ),
+    "pg_microbatch": Case(
+        {},
+        named(
+            "parent",
+            model(f"select id, date '{date.today()}' as day from EVENTS", event_time="day"),
+        )
+        | model(
+            "select * from {{ ref('@__parent') }}",
+            incremental_strategy="microbatch",
+            event_time="day",
+            unique_key="id",
+            batch_size="day",
+            begin=str(date.today() - timedelta(days=2)),
+            **KEEPS,
+        ),
+    ),
+    "daily_append": Case(
+        {},
+        model(
+            "select current_date as day, id from EVENTS "
+            "[where current_date > (select max(day) from THIS)]",
+            **KEEPS,
+        ),
+    ),
+    "satellite": Case(
+        {},
+        model(
+            "select id, md5(cast(amount as text)) as hashdiff, now() as staged_at from EVENTS e "
+            "[where not exists (select 1 from THIS t "
+            "where t.id = e.id and t.hashdiff = md5(cast(e.amount as text)))]",
+            **KEEPS,
+        ),
+    ),
+    "snapshot_unchecked_stamp": Case(
+        parent("id, amount") | snapshot("*", check_cols=["amount"], **BELOW), parent(STAMPED)
+    ),
+    "snapshot_stamped_before": Case(
+        named("top", model(f"select {STAMPED} from EVENTS"))
+        | {"models/@__parent.sql": "select * from {{ ref('@__top') }}"}
+        | snapshot("*", **BELOW),
+        snapshot("id, amount + 0 as amount, staged_at", **BELOW),
+    ),
+    "refactored": Case(incremental() | UNIQUE, incremental("id, day, amount + 0 as amount")),
+    "key_added": Case(incremental() | UNIQUE, incremental(**MERGE)),
+    "appended": Case(
+        incremental(**APPEND) | child("id"), incremental(WIDER, **APPEND) | child("extra")
+    ),
+    "synced": Case(incremental(**SYNC), incremental("id, day", **SYNC)),
+    "later_rows": Case(incremental(where="day < 2"), incremental()),
     "always_refreshed": Case(incremental(), incremental("id, day", full_refresh=True)),
+    "was_a_view": Case({"models/@.sql": "select 'a' as name"}, incremental()),
+    "was_a_table": Case(table(), incremental("id, day", **MERGE)),
+    "renamed": Case(incremental(), incremental("id, day", alias="@_new")),
+    "new": Case({}, incremental() | UNIQUE),
+    "new_snapshot": Case({}, snapshot("id, day", dbt_valid_to_current=FOR_EVER)),
+    "snapshot_widened": Case(snapshot("id, day, amount"), snapshot(WIDER)),
+    "seed_longer": Case(seed("id\n1\n"), seed("id\n1\n2\n")),
+    "reordered": Case(incremental(), incremental("amount, day, id")),
+    "narrowed": Case(amount_as("bigint"), amount_as("smallint")),
+    "deletes_first": Case({}, model("select id from EVENTS", **KEEPS, pre_hook=EMPTIED)),
+    "key_unnamed": Case(table(), contract("id", "day")),
+    "hooked": Case(table(), table(post_hook="update {{ this }} set day = day + 1")),
+    "unit_test_added": Case(incremental(), mocking_this("id", "day")),
+    "pg_table_indexed": Case(table(), table(**INDEXED)),
+    "pg_index_kept": Case(incremental(**INDEXED), incremental(**INDEXED, **MERGE)),
+    "pg_view_dropped_with_parent": Case(
+        parent("*") | stored_view("id", **BELOW) | child("id"),
+        stored_view("id, day", **BELOW) | child("day"),
+    ),
+    "pg_function_redefined": Case(function("numeric"), function("numeric", "select x / 4.0")),
+}
+# The base goes wrong in the same way, so the change is not to blame.
+OLD_FAULTS = {
     "old_duplicates": Case(
         incremental(later="day >=") | UNIQUE,
         incremental("id, day, amount + 0 as amount", later="day >="),
     ),
-    "was_a_view": Case({"models/@.sql": "select 'a' as name"}, incremental()),
-    "renamed": Case(incremental(), incremental("id, day", alias="@_new")),
-    "new": Case({}, incremental() | UNIQUE),
-    "snapshot_widened": Case(snapshot("id, day, amount"), snapshot(WIDER)),
-    "seed_longer": Case(seed("id\n1\n"), seed("id\n1\n2\n")),
 }
-ON_POSTGRES = {
-    "dropped_under_view": Case(
-        incremental(**SYNC) | child("*"), incremental("id, day", **SYNC), REFRESH
-    ),
-    "view_between": Case(
-        {
-            "seeds/@__seed.csv": "id,day\n1,1\n",
-            "models/@__parent.sql": "select id, day from {{ ref('@__seed') }}",
-            **incremental("id, day", **BELOW),
-        },
-        {"seeds/@__seed.csv": "id,day,name\n1,1,a\n", **incremental("id + 1 as id, day", **BELOW)},
-        REFRESH,
-    ),
-    "view_widened": Case(
-        stored_view("id") | child("id"), stored_view("id, day") | child("day"), REFRESH
-    ),
-    "view_redefined": Case(stored_view("id"), stored_view("id + 1 as id"), REFRESH),
-    "view_dropped_with_parent": Case(
-        parent("*") | stored_view("id", **BELOW) | child("id"),
-        stored_view("id, day", **BELOW) | child("day"),
-    ),
-    "function_retyped": Case(function("numeric"), function("double precision"), MIGRATION),
-    "function_redefined": Case(function("numeric"), function("numeric", "select x / 4.0")),
-    "seed_narrowed": Case(seed("id,name\n1,a\n"), seed("id\n1\n"), REFRESH),
-}
-HARMFUL_ON_POSTGRES = {"dropped_under_view", "view_between", "view_widened", "function_retyped"}
-ON_DUCKDB = {
-    "seed_reordered": Case(seed("a,b\n1,2\n"), seed("b,a\n2,1\n"), REFRESH),
+# These sound rewrites are tried on each way to find new rows.
+for _name, _config in {
+    "append": {},
+    "merge": {"incremental_strategy": "merge", **MERGE},
+    "compound": {"unique_key": ["id", "day"], "later": "day >="},
+    "window": {"unique_key": "day", "later": "day + 1 >="},
+}.items():
+    for _edit, _arguments in {
+        "filtered": {"where": "id > 0"},
+        "widened": {"columns": WIDER, **APPEND},
+        "stamped": {"columns": "id, day, amount, now() as staged_at", **SYNC},
+        "protected": {"full_refresh": False},
+    }.items():
+        SOUND[f"{_name}_{_edit}"] = Case(
+            incremental(**_config), incremental(**_config | _arguments)
+        )
+# `tests/gate/test_rehearsal.py` has the like of these, or another case here does.
+SELDOM = {
+    *("typo", "removed", "added_refused", "added_and_read", "parent_widened", "filter_widened"),
+    *("added_unread", "redefined", "retyped", "seed_retyped", "old_rows_tested", "keys_shifted"),
 }
 
 
 def for_database(kind):
-    """Each case runs on one database at least. With CIGUARD_TEST_ALL_CASES, it runs on both."""
-    cases = dict(ON_POSTGRES if kind == "postgres" else ON_DUCKDB)
-    share = slice(-9, None) if kind == "postgres" else slice(12)
-    if os.environ.get("CIGUARD_TEST_ALL_CASES"):
-        share = slice(None)
-    for table in (HARMFUL, HARMLESS):
-        cases.update(list(table.items())[share])
-    return cases
+    """A harmful case runs on one database, with as many sound ones.
+
+    With CIGUARD_TEST_ALL_CASES, each case runs wherever it can.
+    """
+    own, other = ("pg_", "duck_") if kind == "postgres" else ("duck_", "pg_")
+    runs_all = os.environ.get("CIGUARD_TEST_ALL_CASES")
+    cases = {}
+    for name, case in (FAILING | CORRUPTING | OLD_FAULTS).items():
+        is_here = name.startswith(own) or (kind == "duckdb" and not name.startswith(other))
+        if (is_here and name not in SELDOM) or (runs_all and not name.startswith(other)):
+            cases[name] = case
+    sound = [name for name in SOUND if not name.startswith(other)]
+    if not runs_all:
+        # DuckDB takes them from the top, and Postgres its own and then those from the bottom.
+        if kind == "postgres":
+            sound.reverse()
+            sound.sort(key=lambda name: not name.startswith(own))
+        sound = sound[: len(cases)]
+    return cases | {name: SOUND[name] for name in sound}
 
 
 def files(cases, side):

@@ -4,7 +4,7 @@ import pytest
 
 from ciguard.model.run import Outcome, RefusedStatement
 from ciguard.run.rehearsal import rehearse
-from tests.run.fake_backend import FakeSide, change, model
+from tests.run.fake_backend import FakeConnection, FakeSide, change, model
 from tests.run.test_steps import built, rehearsed
 
 BASE = [
@@ -14,9 +14,9 @@ BASE = [
 ]
 
 
-@pytest.mark.parametrize("affordable_builds", [0, 1, 2])
+@pytest.mark.parametrize("affordable_builds", [0, 1, 2, 3])
 def test_a_rehearsal_beyond_the_budget_is_listed_and_is_no_error(affordable_builds, monkeypatch):
-    """The builds are those of the old table, of the change over it, and of the child."""
+    """The builds are those of the old table, of the change twice over it, and of the child."""
     planned = change(BASE, model("events", "id added", "raw", materialized="incremental"))
     state = built(planned)
     build, builds = FakeSide.build, []
@@ -32,8 +32,8 @@ def test_a_rehearsal_beyond_the_budget_is_listed_and_is_no_error(affordable_buil
     monkeypatch.setattr(FakeSide, "build", metered)
     rehearse(state, planned.plan.to_build)
     assert [found for found in state.facts.failures if found.severity == "error"] == []
-    [gap] = [gap for gap in state.facts.unchecked if gap.check == "incremental"]
-    assert (gap.node, "`budget`" in gap.reason) == ("events", True)
+    gaps = [gap for gap in state.facts.unchecked if gap.check == "incremental"]
+    assert {(gap.node, "`budget`" in gap.reason) for gap in gaps} == {("events", True)}
 
 
 def test_a_child_whose_data_was_not_compared_is_rehearsed_and_its_old_rows_are_listed():
@@ -42,3 +42,21 @@ def test_a_child_whose_data_was_not_compared_is_rehearsed_and_its_old_rows_are_l
     facts = rehearsed(planned)
     assert facts.rehearsed == {"events"}
     assert [(gap.node, gap.check) for gap in facts.unchecked] == [("events", "deploy")]
+
+
+def test_a_streaming_table_with_a_new_query_needs_a_refresh_and_is_not_run():
+    def streamed(code):
+        return model("events", code, "raw", materialized="streaming_table")
+
+    planned = change([BASE[0], streamed("id")], streamed("id added"))
+    connection = FakeConnection(planned)
+    [finding] = rehearsed(planned, connection).failures
+    assert (finding.cure, "new query" in finding.message) == ("full refresh", True)
+    assert {area for area, _, _ in connection.builds} == {"head", "base"}
+
+
+def test_a_plain_table_costs_no_further_build():
+    planned = change(BASE[:1], model("raw", "id added"))
+    connection = FakeConnection(planned)
+    rehearsed(planned, connection)
+    assert {area for area, _, _ in connection.builds} == {"head", "base"}

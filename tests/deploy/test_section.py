@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from ciguard.deploy.command import refresh_commands
+from ciguard.deploy.command import deploy_commands
 from ciguard.deploy.needs import Break, after_the_merge, break_finding
 from ciguard.model.facts import BuiltColumn, Facts
 from ciguard.model.project import Exposure, Node, Relation
@@ -88,7 +88,7 @@ def command(models, *to_refresh):
 
 def commands(models, facts, *to_refresh):
     changed = change(sketch({"top": ONE, **models}), sketch({"top": TWO, **models}))
-    return refresh_commands(changed, facts, to_refresh)
+    return deploy_commands(changed, facts, to_refresh)
 
 
 def test_the_command_builds_changed_ancestors_and_spares_the_rows_of_others():
@@ -143,7 +143,7 @@ def test_the_command_waits_for_a_table_that_is_read_as_a_source():
         source = replace(models.nodes["raw"], kind="source", code="")
         return replace(models, nodes={**models.nodes, "raw": source})
 
-    assert refresh_commands(change(side(ONE), side(TWO)), Facts(), ["log"]).refresh == (
+    assert deploy_commands(change(side(ONE), side(TWO)), Facts(), ["log"]).refresh == (
         "dbt build --full-refresh --select top && dbt build --full-refresh --select log"
     )
 

@@ -1,11 +1,12 @@
 """What the rehearsal says. `tests/deploy/test_oracle.py` holds its verdicts to plain dbt."""
 
+import json
 from datetime import date, timedelta
 
 from ciguard.model.project import Node
 from ciguard.receipts.receipt import Receipt, Remark
 from ciguard.receipts.replay import replay_deploy
-from tests.gate.databases import NO_RULES
+from tests.gate.databases import NO_RULES, project_on
 from tests.gate.projects import on_postgres, properties, results, unchecked
 from tests.support import tiny_project
 
@@ -157,6 +158,58 @@ def test_no_waiver_hides_what_outlasts_a_refresh_and_no_history_is_dropped(make_
             ("analytics.moved", "snapshot.shop.moved"),
         ]
         assert run.findings("relation-moved") == runs["check"].findings("relation-moved") != []
+
+
+def test_a_run_that_changes_rows_is_counted_listed_or_waived_and_verify_agrees(make_repo):
+    def keyed(columns, **meta):
+        config = f"materialized='incremental', unique_key='id', meta={ {'ciguard': meta} }"
+        return f"{{{{ config({config}) }}}}\nselect {columns} from {{{{ ref('raw_orders') }}}}"
+
+    counter = "id, {{ 2 if is_incremental() else 1 }} as runs"
+    repo = make_repo(tiny_project(ORDERS | {"ciguard.yml": NO_RULES + "format: false\n"}))
+    models = {
+        "waived": keyed(counter, skip={"rerun-changes-rows": "it counts its runs"}),
+        "ignored": keyed(counter, diff={"ignore": ["runs"]}),
+        "chance": keyed("id, random() as luck"),
+        "log": "{{ config(materialized='incremental') }} select 1 as id",
+    }
+    repo.write({f"models/{name}.sql": sql for name, sql in models.items()})
+    tested, verified = repo.json("test"), repo.json("verify")
+    assert (tested.status, verified.status) == (0, 0), tested
+    for run in (tested, verified):
+        [found] = run.findings("rerun-changes-rows")
+        assert (found["node"], found["severity"]) == ("model.shop.log", "warning")
+        assert found["message"].endswith("another run adds 1 row.")
+        assert list(unchecked(run, "incremental")) == ["chance"]
+
+    repo.write("models/waived.sql", keyed(counter))
+    run = repo.json("verify")
+    assert run.status == 1
+    assert "another run of waived alters 2 rows" in run.findings()[0]["message"], run
+
+
+def test_start_hooks_meet_what_the_bases_have_made(request):
+    def project(returns, columns):
+        hooks = [
+            "create schema if not exists {{ target.schema }}",
+            f"create or replace function {{{{ target.schema }}}}.dollars(c int) returns {returns} "
+            "language sql as 'select c / 100'",
+            f"create table if not exists {{{{ target.schema }}}}.run_log ({columns})",
+        ]
+        return {"dbt_project.yml": f"name: shop\nprofile: shop\non-run-start: {json.dumps(hooks)}"}
+
+    def logging(column):
+        hook = f"insert into {{{{ target.schema }}}}.run_log ({column}) values (1)"
+        sql = "select {{ target.schema }}.dollars(500) as amount"
+        return {"models/orders.sql": f"{{{{ config(post_hook='{hook}') }}}} {sql}"}
+
+    repo, _ = project_on("postgres", request, project("int", "a int") | logging("a"))
+    repo.write(project("numeric", "a int"))
+    [found] = repo.json("check").findings("incremental-break")
+    assert "cannot change return type" in found["message"]
+    repo.write(project("int", "a int, b int") | logging("b"))
+    [found] = repo.json("check").findings("incremental-break")
+    assert (found["node"], found["cure"]) == ("model.shop.orders", "migration")
 
 
 def test_an_older_receipt_leaves_the_deploy_unchecked():

@@ -104,7 +104,7 @@ def test_all_is_built_compared_and_rehearsed_inside_the_sandbox(tmp_path, second
     unchecked = {
         (entry["check"], str(entry["node"]).split(".")[-1]) for entry in run.json["unchecked"]
     }
-    assert {entry for entry in unchecked if entry[0] != "hook"} == {
+    assert {entry for entry in unchecked if entry[0] not in ("hook", "incremental")} == {
         ("format", "parquet"),
         ("format", "parquet_in_lake"),
         ("data", "sums"),

@@ -102,14 +102,17 @@ class FakeSide:
         return str(self._places[node_id])
 
     def run_jobs(self, jobs):
-        """Its tables have no rows, so every count is zero."""
-        return {node_id: job(lambda sql: [[0]]) for node_id, job in jobs.items()}
+        """Its tables have no rows, so a comparison ends with the count of both sides."""
+        return {node_id: job(lambda sql: [[0, 0], [1, 0]]) for node_id, job in jobs.items()}
 
     def run_unit_tests(self, ids, progress, run):
         pass
 
     def add_hooks(self, with_end):
         self.has_run_hooks = True
+
+    def made_by_hooks(self):
+        return set()
 
     def has_end_hooks(self):
         return False
@@ -133,7 +136,7 @@ class FakeSide:
     def one_connection(self):
         return nullcontext()
 
-    def fork(self, scratch, area):
+    def fork(self, scratch, area, days_later=0):
         fork = FakeSide(self._connection, self.project, area)
         fork.absorb(self)
         return fork
@@ -162,7 +165,7 @@ class FakeConnection:
         # The area, the node and the form of each build, in order.
         self.builds = []
         self.interrupt_at = None
-        self.warehouse = SimpleNamespace(relations=self._relations)
+        self.warehouse = SimpleNamespace(relations=self._relations, table_rules=lambda _: set())
 
     def state(self, facts=None, compares=False, **settings):
         settings = Settings(diff=DiffSettings(enabled=compares), **settings)
@@ -174,6 +177,9 @@ class FakeConnection:
 
     def base(self, schemas, head, own_files, own_hooks):
         return FakeSide(self, self._change.base, "base")
+
+    def hooks_guarded(self):
+        return nullcontext()
 
     def production_places(self):
         if self._production is None:

@@ -127,7 +127,11 @@ def test_a_rehearsal_over_the_bases_table_finds_a_column_that_is_left_out():
     planned = change([CHAIN[0], incremental("id")], incremental("id added"))
     connection = FakeConnection(planned)
     facts = rehearsed(planned, connection)
-    assert [area for area, _, _ in connection.builds[-4:]] == ["old", "old", "own", "own"]
+    assert [area for area, _, _ in connection.builds[-7:]] == [
+        *["oldreal"] * 3,
+        *["ownreal"] * 2,
+        *["cured"] * 2,
+    ]
     assert [(failure.rule, failure.column) for failure in facts.failures] == [
         ("incremental-break", "added")
     ]

@@ -73,11 +73,22 @@ def selector_emptied() -> None:
 def incremental_break() -> None:
     """Production's next run would fail (an error) or silently keep old data (a warning).
 
-    A fresh build does not show this, so all that dbt updates in place also runs over the base's
-    version, and is tested there: incremental models, snapshots, seeds, materialized views,
-    dynamic tables and functions. Mend the model, or waive the rule when a full refresh or a
+    A fresh build does not show this, so the change also runs twice over main's version of all
+    that dbt updates in place, and of what has constraints, indexes or hooks. The result is tested,
+    and held against a fresh build. Mend the model, or waive the rule when a full refresh or a
     migration is planned. The waiver holds only for the change that adds or rewords it, and
     never for what such a step does not cure.
+    """
+
+
+@built_in("rerun-changes-rows", None, always=True)
+def rerun_changes_rows() -> None:
+    """A run with no new rows in the sources changes an incremental model or a snapshot.
+
+    A null in `unique_key` doubles rows, a total over the latest rows replaces the true one, or a
+    snapshot checks a column that holds the time. It is an error, unless main changes as many
+    rows. A new incremental model with neither a key nor a filter gets a warning. For a model that
+    means to do so, waive the rule, or name the columns in `meta.ciguard.diff.ignore`.
     """
 
 

@@ -48,7 +48,6 @@ TRAITS = Traits(
     defaults_to_target_database=False,
     single_floats=("float", "float4", "real"),
     views_can_pivot=False,
-    loads_seeds_by_position=True,
     placeholder_profile={"path": "db.duckdb"},
     is_strictly_guarded=True,
     is_fully_watched=True,

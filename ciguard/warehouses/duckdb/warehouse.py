@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from ciguard.guard.running_adapter import literal
-from ciguard.model.facts import BuiltColumn, Columns
+from ciguard.model.facts import BuiltColumn, Columns, TableRule
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import NamedSandbox
 from ciguard.warehouses.generic import GenericWarehouse
@@ -32,14 +32,10 @@ class DuckDB(GenericWarehouse):
 
     def columns(self, relation: Relation) -> Columns:
         # The adapter flattens a struct and drops the column itself.
-        database = relation.database or self.database or ""
         with self.gateway.connected():
             rows = self.gateway.rows(
                 "select column_name, data_type from duckdb_columns() "
-                f"where lower(database_name) = lower({literal(database)}) "
-                f"and lower(schema_name) = lower({literal(relation.schema)}) "
-                f"and lower(table_name) = lower({literal(relation.identifier)}) "
-                "order by column_index"
+                f"where {self._is_about(relation)} order by column_index"
             )
         if len({name.lower() for name, _ in rows}) < len(rows):
             # Older versions list a view's repeated name as it was written. A reader sees `name_1`.
@@ -62,6 +58,25 @@ class DuckDB(GenericWarehouse):
                 if isinstance(error, duckdb.ParserException):
                     return str(error).partition("\n")[0]
         return None
+
+    def table_rules(self, relation: Relation) -> set[TableRule]:
+        with self.gateway.housekeeping("read a table's indexes"):
+            rows = self.gateway.rows(
+                "select lower(constraint_type) || ' constraint', "
+                "array_to_string(constraint_column_names, ', '), coalesce(expression, '') "
+                f"from duckdb_constraints() where {self._is_about(relation)} union all "
+                "select if(is_unique, 'unique index', 'index'), '', cast(expressions as text) "
+                f"from duckdb_indexes() where {self._is_about(relation)}"
+            )
+        return {TableRule(*row) for row in rows}
+
+    def _is_about(self, relation: Relation) -> str:
+        database = relation.database or self.database or ""
+        return (
+            f"lower(database_name) = lower({literal(database)}) "
+            f"and lower(schema_name) = lower({literal(relation.schema)}) "
+            f"and lower(table_name) = lower({literal(relation.identifier)})"
+        )
 
 
 def _columns_of(rows: list[tuple[Any, ...]]) -> Columns:

@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 from ciguard.model.driver_errors import sqlstate
-from ciguard.model.facts import BuiltColumn, Columns
+from ciguard.model.facts import BuiltColumn, Columns, TableRule
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import NamedSandbox, Sandbox
 from ciguard.warehouses.generic import GenericWarehouse
@@ -23,6 +23,31 @@ _VIEWS_ON_OTHER_SCHEMAS = """
     where view_schema.nspname in ({schemas}) and read_schema.nspname not in ({schemas})
 """
 _SYNTAX_ERROR = "42601"
+
+# Only Postgres 18 lists `not null` among the constraints. A function or a type in a definition
+# may lie in any of the run's schemas.
+_TABLE_RULES = r"""
+    with rules (kind, keys, definition) as (
+        select case when indisunique then 'unique index' else 'index' end, indkey::int2[],
+            substring(pg_get_indexdef(indexrelid) from ' USING .*')
+        from pg_index
+        where indrelid = to_regclass(%(name)s)
+            and indexrelid not in (select conindid from pg_constraint where conrelid = indrelid)
+        union all
+        select case contype when 'p' then 'primary key' when 'u' then 'unique constraint'
+            when 'c' then 'check constraint' else 'constraint' end, conkey,
+            pg_get_constraintdef(oid)
+        from pg_constraint where conrelid = to_regclass(%(name)s) and contype <> 'n'
+        union all
+        select 'not null constraint', array[attnum], ''
+        from pg_attribute where attrelid = to_regclass(%(name)s) and attnum > 0 and attnotnull
+    )
+    select kind, array_to_string(array(
+        select attname from pg_attribute
+        where attrelid = to_regclass(%(name)s) and attnum = any(keys) order by attname
+    ), ', '), regexp_replace(definition, 'ciguard_\w+[.]', '', 'g')
+    from rules
+"""
 _LOCK_TIMEOUT = "3s"
 _LOCK_NOT_AVAILABLE = "55P03"
 
@@ -99,6 +124,14 @@ class Postgres(SharedServer):
                     if sqlstate(error) == _SYNTAX_ERROR:
                         return str(error.diag.message_primary)
         return None
+
+    def table_rules(self, relation: Relation) -> set[TableRule]:
+        name = str(self.dbt_relation(relation).include(database=False))
+        with self.gateway.housekeeping("read a table's indexes"):
+            _, cursor = self.adapter.connections.add_query(
+                _TABLE_RULES, auto_begin=False, bindings={"name": name}
+            )
+            return {TableRule(*row) for row in cursor.fetchall()}
 
     def claim(self, sandbox: Sandbox) -> None:
         super().claim(sandbox)
