@@ -38,7 +38,7 @@ def test_the_models_of_another_project_are_read_and_never_built(make_repo, tmp_p
     repo.edit("marts/models/towns.sql", "select town", "select upper(town) as town")
     run = check()
     assert (run.status, run.names("build"), run.names("parent")) == (0, {"towns"}, set()), run
-    assert [diff["status"] for diff in run.json["diffs"]] == ["different"]
+    assert [diff["status"] for diff in run.json["diffs"]] == ["differs"]
 
     # Both sides must follow a model that has moved since the last run.
     repo.write(
