@@ -285,7 +285,7 @@ SOUND = {
         parent("id, amount") | snapshot("*", check_cols=["amount"], **BELOW), parent(STAMPED)
     ),
     "snapshot_stamped_before": Case(
-        named("top", model(f"select {STAMPED} from EVENTS"))
+        named("top", model(f"select {STAMPED} from EVENTS", materialized="table"))
         | {"models/@__parent.sql": "select * from {{ ref('@__top') }}"}
         | snapshot("*", **BELOW),
         snapshot("id, amount + 0 as amount, staged_at", **BELOW),
