@@ -59,8 +59,7 @@ def causes(report: Report) -> list[Cause]:
     exposed = {parent for exposure in report.exposures for parent in exposure.parents}
 
     def rank(start: Start) -> tuple[int, int, bool]:
-        shown = [start.diff] if start.diff else start.followers
-        urgency = min(_URGENCY[diff.status] for diff in shown)
+        urgency = min(_URGENCY[diff.status] for diff in (start.diff, *start.followers) if diff)
         return urgency, -reach[start.node], start.node not in exposed
 
     starts = [Start(each, diffs.get(each), tuple(below)) for each, below in followers.items()]

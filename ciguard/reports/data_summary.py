@@ -180,20 +180,23 @@ class Story:
             self._tell(start.diff, 1)
         else:
             self.lines.append((1, f"{self._name(start.node)}: its own rows were not compared"))
-        # The analyst runs `diff` to see every model.
-        tells_all = self._report.command == "diff" or len(start.followers) == 1
-        told, named = [], []
+        with_other_rows = [diff.node for diff in start.followers if diff.status == "differs"]
+        keeps_rows = not (start.diff and start.diff.status == "differs")
+        notable = set(with_other_rows[:1] if keeps_rows else [])
         for diff in start.followers:
-            is_notable = diff.node in self._readers or diff.where or breakdown(diff)
-            if diff.node in self.untold and (tells_all or is_notable):
-                told.append(diff)
-            else:
-                named.append(self._name(diff.node))
-        if named:
+            if diff.node in self._readers or diff.where or breakdown(diff):
+                notable.add(diff.node)
+        others = {diff.node for diff in start.followers} - notable
+        # One name is no shorter than its line, and the analyst runs `diff` to see every model.
+        if len(others) == 1 or self._report.command == "diff":
+            notable |= others
+        notable &= self.untold.keys()
+        if named := [self._name(diff.node) for diff in start.followers if diff.node not in notable]:
             verb = "differs" if len(named) == 1 else "differ"
             self.lines.append((2, f"{some(named, 2)} {verb} with it"))
-        for diff in told:
-            self._tell(diff, 2)
+        for diff in start.followers:
+            if diff.node in notable:
+                self._tell(diff, 2)
 
     def _tell(self, diff: Diff, depth: int) -> None:
         line = f"{self._name(diff.node)}: {self.untold.pop(diff.node)}"

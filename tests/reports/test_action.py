@@ -138,6 +138,9 @@ def test_a_pull_request_is_refused_then_mended(origin, start, github, users_venv
     assert set(job.restored) == {"partial_parse.msgpack"}
     (comment,) = github.bodies()
     assert "Passed" in comment
+    # The second push has left the model's code as it was.
+    before, now = (line.partition(" orders=")[2] for line in comment.splitlines()[-2:])
+    assert before == now != ""
 
 
 def test_packages_are_installed_and_a_refused_comment_changes_nothing(origin, start, github):

@@ -49,6 +49,13 @@ def test_differences_stand_under_the_edit_that_starts_them():
     ]
 
 
+def test_other_rows_below_a_retyped_column_get_a_line():
+    nodes = (model("stg"), model("a", "stg"), model("b", "a"), model("ranked", "b"))
+    diffs = [replace(differs(name, "stg"), status="reshaped") for name in ("stg", "a", "b")]
+    story = Story(Report("check", nodes=nodes, diffs=(*diffs, differs("ranked", "stg"))), 3)
+    assert story.lines[2:] == [(2, "a, b differ with it"), (2, "ranked: 1 of 9 rows removed")]
+
+
 def test_what_an_exposure_reads_is_never_folded_away():
     names = [f"m{n}" for n in range(9)]
     nodes = (*map(model, names), model("last", "m8"), *(model(f"c{n}", f"m{n}") for n in range(8)))
