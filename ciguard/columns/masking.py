@@ -16,7 +16,7 @@ def sensitive_columns(change: Change, facts: Facts, settings: Settings, node_id:
 
 
 def without_sensitive_sums(change: Change, facts: Facts, settings: Settings) -> Facts:
-    """The diffs, without the change of any sum that is or may be sensitive."""
+    """The diffs, without any value or any change of a sum that is or may be sensitive."""
     flows = _Flows(change, facts, settings)
     learned = Facts()
     for node_id, diff in facts.diffs.items():
@@ -28,6 +28,10 @@ def without_sensitive_sums(change: Change, facts: Facts, settings: Settings) -> 
             hidden = replace(column, sum_change=None, largest_change=None, why_no_sum=reason)
             columns.append(hidden if column.name in sensitive else column)
         learned.diffs[node_id] = replace(diff, columns=tuple(columns))
+        # A result of an earlier push may have values of a column that has been marked since.
+        shown = {item.column for item in (diff.where, *diff.groups, *diff.transitions) if item}
+        if sensitive & (shown | {group.sum_column for group in diff.groups}):
+            learned.diffs[node_id] = learned.diffs[node_id].without_values()
     return learned
 
 

@@ -6,13 +6,18 @@ from dataclasses import replace
 
 import pytest
 
+from ciguard.columns.masking import without_sensitive_sums
+from ciguard.columns.tracing import trace
 from ciguard.diff.comparison import compare
 from ciguard.diff.dealt_keys import see_through_key
 from ciguard.diff.disclosure import Disclosure, written_literals
 from ciguard.diff.explanation import explained, survey
-from ciguard.model.diff import Group, Transition, Where
+from ciguard.model.diff import Diff, Group, RowCounts, Transition, Where
+from ciguard.model.settings import Settings
 from ciguard.reports.data_summary import breakdown, diff_sentence
 from tests.diff.sides import model, project
+from tests.rules import sketch
+from tests.rules.test_data import BASE, EDIT, MARKED
 
 SEEDS = int(os.environ.get("CIGUARD_TEST_SEEDS", "5"))
 NOTHING = Disclosure()
@@ -238,3 +243,14 @@ def test_columns_of_any_type_and_collation_are_tried_together(db):
     pair = db.pair(table.format(1), table.format("case when n > 20 then 1 else 2 end"), key=KEY)
 
     assert diff_sentence(explain(db, pair)).endswith("all where `rate` is null")
+
+
+def test_an_earlier_result_loses_its_values_once_their_column_is_marked():
+    change, settings = sketch.change(*sketch.sides({**BASE, "a.yml": MARKED}, EDIT)), Settings()
+    facts = sketch.gather(change, settings)
+    facts.add(trace(change, facts, settings))
+
+    for column, values in (("id", ("7",)), ("cost", None)):
+        where = Where(column, ("7",), 1.0, 0.5)
+        facts.diffs["b"] = Diff("b", "differs", None, RowCounts(20, 10, 0, 10), where=where)
+        assert without_sensitive_sums(change, facts, settings).diffs["b"].where.values == values
