@@ -48,13 +48,12 @@ def expect_it_to_fit_a_phone(open_page, path):
     page = open_page(path, "#!/overview", screen={"width": 390, "height": 664})
     page.reload()
     page.click("#menu-switch")
+    menu = page.locator(".app-menu")
     for name in ("shop", "models", "orders"):
-        page.locator(".app-menu").get_by_text(name, exact=True).locator(
-            "visible=true"
-        ).first.click()
+        menu.get_by_text(name, exact=True).filter(visible=True).first.click()
     page.get_by_text("smallint").first.wait_for()
-    for part in ("#search", ".app-content h1", ".nav-tabs >> nth=0", "column-details .panel"):
-        frame = page.locator(part).bounding_box()
+    for part in ("#search", ".app-content h1", ".nav-tabs", "column-details .panel"):
+        frame = page.locator(f"{part}:visible").first.bounding_box()
         assert 0 <= frame["x"] < frame["x"] + frame["width"] <= 390
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     assert "maximum-scale" not in page.get_attribute("meta[name=viewport]", "content")
