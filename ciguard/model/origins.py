@@ -39,7 +39,7 @@ _FOR_EVERY_NODE = (
 
 def edits_of(change: Change, node_id: str) -> tuple[Edit, ...]:
     """What the author did to the node's own inputs. A node that is only downstream has none."""
-    planned = change.plan.nodes.get(node_id)
+    planned = change.plan.nodes.get(node_id) or change.plan.unplanned.get(node_id)
     if planned is None or not planned.changed:
         return ()
     node = change.head.nodes[node_id]

@@ -45,6 +45,8 @@ class Plan:
     excepted_columns: Mapping[str, Set[str]] = field(default_factory=dict)
     # Affected nodes that model names, --exclude or --depth kept out of `nodes`.
     left_out: frozenset[str] = frozenset()
+    # Why each of those would have been planned. Their edits still reach what is.
+    unplanned: Mapping[str, PlannedNode] = field(default_factory=dict)
     # The planned nodes and their ancestors that may read rows while they compile, on either side.
     querying: Set[str] = frozenset()
     # Every planned node of the head has a fingerprint here, and so have all its ancestors.

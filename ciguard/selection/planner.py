@@ -90,6 +90,7 @@ def make_plan(
         unaffected=frozenset({*causes.alone, *named}.intersection(planned) - affected),
         named=frozenset(named),
         left_out=frozenset(dropped.keys() & affected),
+        unplanned={node_id: wanted[node_id] for node_id in dropped if node_id in affected},
         querying=_QueryingModels(versions),
         fingerprints=Fingerprints(inputs, with_ancestors),
         ignoring_graph=idle_readers,

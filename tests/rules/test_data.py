@@ -6,10 +6,13 @@ from ciguard.columns.masking import sensitive_columns, without_sensitive_sums
 from ciguard.columns.tracing import trace
 from ciguard.model.diff import ColumnDiff, Diff, NullCounts, RowCounts
 from ciguard.model.gaps import Why
+from ciguard.model.origins import origins
+from ciguard.model.plan import Change
 from ciguard.model.report import Finding
 from ciguard.model.settings import Settings
 from ciguard.rules.built_in.data import data_changed, proved_same
 from ciguard.selection.narrowing import named_nodes
+from ciguard.selection.planner import make_plan
 from tests.rules import sketch
 
 BASE = {"a.sql": "select 1 as id, 2 as pay", "b.sql": "select id, pay * 2 as cost from @a"}
@@ -114,6 +117,12 @@ def test_what_is_proved_the_same_answers_for_no_old_debt():
 def test_a_name_takes_dbts_plus(name, expected):
     project = sketch.project({**BASE, "c.sql": "from @b", "d.sql": "from @c"})
     assert named_nodes(project, [name]) == set(expected)
+
+
+def test_an_edit_is_the_origin_although_only_a_model_below_it_is_named():
+    base, head = sketch.sides(BASE, EDIT)
+    change = Change(head, base, make_plan(head, base, models=["b"]))
+    assert origins(change, {"b": differing("b", 1, 1)}, ["b"]) == ("a",)
 
 
 def not_the_same(edits, diffs=(), unchecked=(), base=BASE):
