@@ -20,7 +20,7 @@ _Branches = tuple[int, ...]
 
 
 @dataclass
-class _Level:
+class _Brackets:
     """The state of reading within one pair of brackets."""
 
     # This is the index of the token before the opening bracket.
@@ -34,7 +34,7 @@ def unnamed_columns(tokens: Sequence[Token]) -> list[list[int]]:
     """List the indexes of the tokens of each select item that lacks an alias in some branch."""
     words, branches = _words(tokens), _branches(tokens)
     found = []
-    levels = [_Level()]
+    levels = [_Brackets()]
     # Each open `if` or `for` has its depth in brackets, and whether it stands in a select list.
     open_tags: list[tuple[int, bool]] = []
     # This is the index of the last token that was not a branch's tag.
@@ -66,7 +66,7 @@ def unnamed_columns(tokens: Sequence[Token]) -> list[list[int]]:
         if level.in_select_list and word not in ("select", ","):
             level.item.append(index)
         if word in ("(", "["):
-            levels.append(_Level(before))
+            levels.append(_Brackets(before))
         before = index
     return [item for item in found if item]
 

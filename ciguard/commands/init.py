@@ -4,7 +4,7 @@ from ciguard.commands import Output
 from ciguard.model.progress import Progress
 from ciguard.scaffold import hooks, make, settings
 from ciguard.scaffold.ci import JobCommand, Provider, guess_provider, write_job
-from ciguard.scaffold.settings import survey
+from ciguard.scaffold.settings import discover
 from ciguard.scaffold.writer import Writer
 from ciguard.workspace.settings_file import SETTINGS_FILE
 from ciguard.workspace.workspace import Workspace
@@ -13,7 +13,7 @@ from ciguard.workspace.workspace import Workspace
 def run(
     workspace: Workspace, progress: Progress, ci: JobCommand | None, provider: Provider | None
 ) -> Output:
-    found = survey(workspace, progress)
+    found = discover(workspace, progress)
     has_style = settings.has_sqlfluff_settings(workspace, found.adapter)
     writer = Writer(workspace.repository.root)
     command = ci or "check"

@@ -34,7 +34,7 @@ TINY = 1e-5
 
 
 @dataclass(frozen=True)
-class _Census:
+class _KeyCounts:
     rows: int
     null_keys: int = 0
     repeated_keys: int = 0
@@ -55,7 +55,7 @@ def compare(pair: Pair, query: Query, with_totals: bool = True) -> Comparison:
     layout = lay_out(pair)
     query = _within_length(layout, query)
     _refuse_long_values(layout, query)
-    base, head = _take_census(layout, query)
+    base, head = _count_keys(layout, query)
     if not base.rows and not head.rows:
         raise NotComparableError(Why.NO_ROWS.gap())
     if not layout.columns and base.rows == head.rows:
@@ -118,7 +118,7 @@ def _refuse_long_values(layout: ColumnLayout, query: Query) -> None:
                     raise NotComparableError(Why.VALUE_TOO_LONG.gap(column=column.name))
 
 
-def _take_census(layout: ColumnLayout, query: Query) -> tuple[_Census, _Census]:
+def _count_keys(layout: ColumnLayout, query: Query) -> tuple[_KeyCounts, _KeyCounts]:
     """Count each side's rows and bad keys. It comes first, as a join on a bad key can explode."""
     selects = []
     for side, (table, key) in enumerate(
@@ -138,10 +138,10 @@ def _take_census(layout: ColumnLayout, query: Query) -> tuple[_Census, _Census]:
             f"from (select {parts} from {table}) as parts group by {groups}) as counted"
         )
     base, head = sorted(integers(row) for row in query("\nunion all\n".join(selects)))
-    return _Census(*base[1:]), _Census(*head[1:])
+    return _KeyCounts(*base[1:]), _KeyCounts(*head[1:])
 
 
-def _key_problem(layout: ColumnLayout, base: _Census, head: _Census) -> str | None:
+def _key_problem(layout: ColumnLayout, base: _KeyCounts, head: _KeyCounts) -> str | None:
     if not layout.key:
         return "is not among the columns that are compared"
     if base.null_keys or head.null_keys:
@@ -158,7 +158,7 @@ def _where(in_base: int, in_head: int) -> str:
 
 
 def _tally(
-    layout: ColumnLayout, base: _Census, head: _Census, has_key: bool, query: Query
+    layout: ColumnLayout, base: _KeyCounts, head: _KeyCounts, has_key: bool, query: Query
 ) -> Tally:
     if not layout.columns:
         growth = head.rows - base.rows

@@ -66,7 +66,7 @@ def _needs_a_maintainer(coverage: Coverage) -> Finding:
 
 def not_run(coverage: Coverage, recent: Iterable[Receipt], base_name: str) -> list[Finding]:
     """One finding for each untested node. `recent` are the receipts that the base lacks."""
-    history = _History(coverage, recent, base_name)
+    history = _OutdatedReceipts(coverage, recent, base_name)
     findings = []
     for node in untested(coverage):
         findings.append(not_run_finding(node, history.explain(node), _FIX))
@@ -94,7 +94,7 @@ def not_run_finding(node: Node, problem: str, fix: str) -> Finding:
     return Finding("not-run", "error", f"{node.name} {problem}.", fix, node.id, path=node.path)
 
 
-class _History:
+class _OutdatedReceipts:
     """Tells from a node's outdated receipts why it has none that holds."""
 
     def __init__(self, coverage: Coverage, recent: Iterable[Receipt], base_name: str) -> None:

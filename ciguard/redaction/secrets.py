@@ -137,7 +137,7 @@ def secrets_in_profile(outputs: Any, dbt_vars: str | None) -> set[str]:
     """
     if not outputs:
         return set()
-    reader = _Reader(dbt_vars)
+    reader = _SecretFinder(dbt_vars)
     secrets = set(reader.secrets(outputs, is_secret=False))
     for target in outputs:
         if isinstance(target, dict):
@@ -154,7 +154,7 @@ def inline_secrets(text: str) -> Iterator[str]:
         yield unquote(password)
 
 
-class _Reader:
+class _SecretFinder:
     def __init__(self, dbt_vars: str | None) -> None:
         import yaml
 

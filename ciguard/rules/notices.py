@@ -17,7 +17,7 @@ from ciguard.rules.declaration import Rule
 from ciguard.rules.waivers import Waivers
 
 
-class _Remark(NamedTuple):
+class _Sentence(NamedTuple):
     """A sentence about a waiver, in two halves that the names of its holders go between."""
 
     column: str | None
@@ -42,25 +42,25 @@ def waiver_notices(context: Context) -> Iterator[str]:
         yield f"{opening} {listing(names)}{closing}"
 
 
-def _remarks(context: Context, node: Node, rules: Mapping[str, Rule]) -> Iterator[_Remark]:
+def _remarks(context: Context, node: Node, rules: Mapping[str, Rule]) -> Iterator[_Sentence]:
     now = Waivers(node, rules)
     before = Waivers(context.base_node(node.id), rules)
     for column, fault in now.refused:
         is_new = (column, fault) not in before.refused
         if is_new or node.id in context.change.plan.nodes:
-            yield _Remark(column, "A waiver on", f" is ignored: {fault}.")
+            yield _Sentence(column, "A waiver on", f" is ignored: {fault}.")
     if context.base is None:
         return
     for (rule, column), waiver in now.valid.items():
         previous = before.valid.get((rule, column))
         quoted_reason = f': "{waiver.reason}".'
         if previous is None:
-            yield _Remark(column, f"This change adds a waiver of {rule} on", quoted_reason)
+            yield _Sentence(column, f"This change adds a waiver of {rule} on", quoted_reason)
         elif previous.reason != waiver.reason:
-            yield _Remark(column, f"This change rewords a waiver of {rule} on", quoted_reason)
+            yield _Sentence(column, f"This change rewords a waiver of {rule} on", quoted_reason)
     for rule, column in before.valid:
         if (rule, column) not in now.valid:
-            yield _Remark(column, f"This change removes a waiver of {rule} from", ".")
+            yield _Sentence(column, f"This change removes a waiver of {rule} from", ".")
 
 
 def mark_notices(context: Context) -> Iterator[str]:

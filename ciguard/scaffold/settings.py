@@ -22,7 +22,7 @@ from ciguard.workspace.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Survey:
+class Discovery:
     adapter: str
     production_target: str | None
     # The project is None where it does not parse, and `problem` then says why.
@@ -53,7 +53,7 @@ def write_receipts_folder(
         writer.next_steps.append(f"Set `receipts: committed` in {SETTINGS_FILE}: CI needs them.")
 
 
-def write_settings(writer: Writer, workspace: Workspace, found: Survey, receipts: str) -> None:
+def write_settings(writer: Writer, workspace: Workspace, found: Discovery, receipts: str) -> None:
     """Write ciguard.yml, with an `enforce` that suits the project's debt."""
     enforce = "changed"
     if found.project:
@@ -167,7 +167,7 @@ def take_census(project: Project) -> Census:
     return Census(models, described, tested, with_columns, in_debt)
 
 
-def survey(workspace: Workspace, progress: Progress) -> Survey:
+def discover(workspace: Workspace, progress: Progress) -> Discovery:
     """Learn what can be learned without a connection, even of a project that does not parse."""
     profile = find_profile(workspace)
     production = profile.production_target(workspace.settings.defer)
@@ -178,8 +178,8 @@ def survey(workspace: Workspace, progress: Progress) -> Survey:
         adapter = _likely_adapter(workspace, profile)
         if adapter is None:
             raise
-        return Survey(adapter, production, None, error.message)
-    return Survey(project.adapter, production, project)
+        return Discovery(adapter, production, None, error.message)
+    return Discovery(project.adapter, production, project)
 
 
 def _likely_adapter(workspace: Workspace, profile: Profile) -> str | None:

@@ -18,7 +18,7 @@ def overlaid_lookups(overlay: Overlay, running: RunningAdapter) -> Iterator[None
 
     Only templates go through dbt's wrapper of the adapter, so its cache keeps the true names.
     """
-    lookups = _Lookups(overlay, running)
+    lookups = _Answers(overlay, running)
     answers: dict[str, Callable[..., Any]] = {
         "get_relation": lookups.get_relation,
         "list_relations_without_caching": lookups.list_relations,
@@ -37,7 +37,7 @@ def overlaid_lookups(overlay: Overlay, running: RunningAdapter) -> Iterator[None
         yield
 
 
-class _Lookups:
+class _Answers:
     """Each answer is given the adapter's own method, and takes that method's parameters."""
 
     def __init__(self, overlay: Overlay, running: RunningAdapter) -> None:

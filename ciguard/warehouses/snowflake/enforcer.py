@@ -133,7 +133,7 @@ class DynamicTables:
 
     def _is_harmless(self, overlay: Overlay, sql: str, is_full: bool) -> bool:
         """Whether a query reads only stored tables that it may, also through the run's views."""
-        names = relations_read(sql)
+        names = _named_relations(sql)
         if names is None:
             return False
         for name in names:
@@ -159,7 +159,7 @@ class DynamicTables:
         return None
 
 
-def relations_read(sql: str) -> list[Relation] | None:
+def _named_relations(sql: str) -> list[Relation] | None:
     """Return the relations that a statement reads, or None if its text does not show them all."""
     import sqlglot  # It is slow to import.
     from sqlglot import exp
