@@ -111,7 +111,7 @@ class Facts:
     base_columns: dict[str, Columns] = field(default_factory=dict)
     diffs: dict[str, Diff] = field(default_factory=dict)
     likeness: dict[str, Likeness] = field(default_factory=dict)
-    # Under --sample, the inputs of which only a window was read.
+    # Under --sample, the names of the inputs of which only a window was read.
     sampled: set[str] = field(default_factory=set)
     # The nodes that needed no build. One that a child needed has been built as any parent is.
     spared: set[str] = field(default_factory=set)

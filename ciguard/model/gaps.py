@@ -186,6 +186,10 @@ class Why(Enum):
     ATTEMPT_FAILED = "data", "{attempt} {name} failed[: {error}]"
     ABSOLUTE_PATH = "data", "it names a file by its absolute path, where the head's is"
     WAS_EPHEMERAL = "data", "it was ephemeral, and would read the head's files or functions"
+    EVENT_TIME_EDITED = (
+        "data",
+        "the change edits the `event_time` of {name}, so main's sample would have other rows",
+    )
     EPHEMERAL_UNSAMPLED = "data", "it was ephemeral, so its old rows cannot be sampled"
     SQL_UNREADABLE = "data", "its SQL could not be read[: {error}]"
     COUNT_FAILED = "data", "its rows could not be counted[: {error}]"
@@ -262,7 +266,7 @@ class Why(Enum):
         "its constraints changed, and ciguard cannot read a table's on {adapter}",
     )
     NO_OLD_HOOKS = "hook", "main's on-run-start fails, so the new one was not run after it"
-    OLD_MEANING = "deploy", "its data was not compared, so its old rows may keep an old meaning"
+    OLD_MEANING = "deploy", "not all its data was compared, so its old rows may keep an old meaning"
 
     # What a rule could not tell.
     TESTS_DISABLED = "tests", "its tests are disabled on the target {target}"

@@ -22,6 +22,11 @@ def obstacle(state: RunState) -> Gap | None:
         return Why.EMPTY_RUN.gap()
     if not can_compare(head.adapter):
         return Why.NO_DIALECT.gap(adapter=head.adapter)
+    if state.options.sample:
+        for node_id, base_id in state.plan.base_ids.items():
+            node, old = head.nodes[node_id], base.nodes[base_id]
+            if node.config.get("event_time") != old.config.get("event_time"):
+                return Why.EVENT_TIME_EDITED.gap(name=node.name)
     # One process runs both sides, and Python loads a module only once.
     if head.plugin_files != base.plugin_files:
         return Why.PLUGIN_EDITED.gap()

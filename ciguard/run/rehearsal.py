@@ -395,11 +395,13 @@ class _Rehearsal:
         is_alike = isinstance(old.rows, RowCounts) and not old.differing
         # A model's run may renew every row here, but production has older ones that none reaches.
         is_renewed = is_snapshot and is_alike
+        # A sample in which nothing differs says nothing of production's older rows.
+        is_compared = node.id in self._state.pairs and (old.differing or not self._facts.sampled)
         if alters_rows and not is_renewed:
             yield Break("old rows", None)
         elif not is_alike and (renamed := self.in_place.renamed_columns(node)):
             yield from (Break("column emptied", None, name) for name in renamed)
-        elif node.id not in self._state.pairs and self.in_place.may_differ(node):
+        elif not is_compared and self.in_place.may_differ(node):
             if node.id not in self._listed and not is_renewed:
                 self._facts.unchecked.append(Why.OLD_MEANING.gap(node.id))
         elif not old.differing:

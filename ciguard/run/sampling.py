@@ -16,15 +16,23 @@ def list_sample(state: RunState) -> None:
     length, facts = state.options.sample, state.facts
     if not length:
         return
+    head, base = state.change.head, state.change.base
     inputs: set[str] = set()
-    for node_id in state.built_now:
-        inputs.update(sampled_inputs(state.change.head, state.nodes[node_id]))
-    if not inputs:
+    names: set[str] = set()
+    for node_id, result in facts.results.items():
+        if result not in ("pass", "fail"):
+            continue
+        inputs.update(sampled_inputs(head, head.nodes[node_id]))
+        # The base's version may read an input that the head's no longer does.
+        if base and state.compares and node_id in state.plan.base_ids:
+            old = base.nodes[state.plan.base_ids[node_id]]
+            names.update(base.nodes[each].name for each in sampled_inputs(base, old))
+    names.update(head.nodes[node_id].name for node_id in inputs)
+    if not names:
         facts.notices.append("--sample changed nothing, since no input has an `event_time`.")
         return
-    facts.sampled.update(inputs)
-    names = listing(state.nodes[node_id].name for node_id in inputs)
-    facts.unchecked.append(Why.OUTSIDE_SAMPLE.gap(count=length, names=names))
+    facts.sampled.update(names)
+    facts.unchecked.append(Why.OUTSIDE_SAMPLE.gap(count=length, names=listing(names)))
     jobs = {}
     for node_id in sorted(inputs):
         with suppress(RenderError):

@@ -16,6 +16,7 @@ from tests.gate.data_changes import (
 from tests.gate.projects import on_postgres, results, unchecked
 
 TIMED = "{{ config(materialized='table', event_time='seen') }}"
+KEEPS_ROWS = "{{ config(materialized='incremental', unique_key='id') }}"
 DAYS = "select n as id, current_date - n::integer as seen from generate_series(1, 30) as s (n)"
 VISITS = "select e.id, {} as amount from {{{{ ref('events') }}}} as e"
 MODELS = {
@@ -25,6 +26,9 @@ MODELS = {
     "same": refactored(table("select events.id from {{ ref('events') }}")),
     "below_same": copy_of("same"),
     "archived": refactored(table("select id from {{ ref('archive') }}")),
+    "cut_loose": (copy_of("logins"), table("select 1 as id")),
+    "logins": TIMED + DAYS,
+    "ledger": refactored(KEEPS_ROWS + "select id from {{ ref('events') }}"),
     "refunds": ("select 1 as id", "select 29 as id"),
     "doubled": (table(VISITS.format(1)), table(VISITS.format(1) + ", (values (1), (2)) as t (n)")),
 }
@@ -41,7 +45,11 @@ def test_a_sample_compares_a_window_and_lists_the_rest(make_repo, request, datab
     assert repo.read("report.txt").startswith("This is a sample: the last 7 days of each input")
     assert diffs(run)["visits"]["rows"]["base"] == diffs(run)["visits"]["rows"]["head"] == 7
     assert (statuses(run)["below_same"], spared(run)) == ("identical", set())
-    assert unchecked(run, "data")[""] == "only the last 7 days of archive and events were read"
+    assert unchecked(run, "data")[""] == (
+        "only the last 7 days of archive, events and logins were read"
+    )
+    assert statuses(run)["ledger"] == "identical"
+    assert "may keep an old meaning" in unchecked(run, "deploy")["ledger"]
     listed = [gap["reason"] for gap in run.json["unchecked"] if gap["check"] == "sample"]
     assert sorted(listed) == [
         "archive has no rows in the window",

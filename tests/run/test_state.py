@@ -5,7 +5,10 @@ from dataclasses import replace
 import pytest
 
 from ciguard.model.facts import Facts
+from ciguard.model.gaps import Why
 from ciguard.model.project import TestDetails
+from ciguard.model.settings import Options
+from ciguard.run.both_sides import obstacle
 from ciguard.run.building import next_wave
 from tests.run.fake_backend import FakeConnection, change, model
 
@@ -147,3 +150,11 @@ def test_a_ladder_of_ephemeral_models_is_walked_once():
         rung = names
     state = state_of(change([*nodes, model("top", "id", *rung)], EDITED))
     assert state.may_be_spared(state.nodes["top"])
+
+
+def test_a_sample_is_not_compared_with_a_base_that_has_another_event_time():
+    timed = replace(CHAIN[0], config={**CHAIN[0].config, "event_time": "seen"})
+    state = state_of(change(CHAIN, timed))
+    assert obstacle(state) is None
+    state.options = Options(sample="7 days")
+    assert obstacle(state) == Why.EVENT_TIME_EDITED.gap(name="a")
