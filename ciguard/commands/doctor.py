@@ -14,7 +14,7 @@ from ciguard.backend.entry import (
 )
 from ciguard.commands import Output
 from ciguard.commands.preparation import open_project
-from ciguard.model.errors import CiguardError, ParseError
+from ciguard.model.errors import CiguardError, DeniedError, OutageError, ParseError
 from ciguard.model.progress import Progress
 from ciguard.model.sandbox import Sandbox, owner_id
 from ciguard.model.settings import Options
@@ -198,6 +198,8 @@ def _try_creating_a_schema(warehouse: Warehouse, workspace: Workspace) -> None:
         try:
             warehouse.create_schema(schema)
         except CiguardError as error:
-            error.fix = f"ciguard cannot work without that right. {warehouse.schema_grant()}"
+            # No grant would mend a warehouse that is down, or a disk that is full.
+            if isinstance(error, DeniedError) or not isinstance(error, OutageError):
+                error.fix = f"ciguard cannot work without that right. {warehouse.schema_grant()}"
             raise
         warehouse.drop_schema(schema)
