@@ -121,7 +121,7 @@ class GenericWarehouse:
         self.gateway.guard.sandboxes.add(sandbox)
 
     def in_use(self, sandbox: Sandbox) -> bool:
-        return False
+        return isinstance(sandbox, NamedSandbox) and bool(self._leases(sandbox))
 
     @contextmanager
     def reserved(self, sandbox: NamedSandbox) -> Iterator[bool]:
@@ -133,9 +133,7 @@ class GenericWarehouse:
         self.create_schema(schema)
         try:
             self.write_text(lease, "held")
-            others = map(_LEASE.fullmatch, self.relations(self.database, schema).keys() - {name})
-            taken = [int(other[1]) for other in others if other]
-            yield time.time() - max(taken, default=0) > _LEASE_SECONDS
+            yield self._leases(sandbox) == [name]
         finally:
             # After an outage the lease stays, and the outage is the better message.
             with suppress(CiguardError):
@@ -231,6 +229,15 @@ class GenericWarehouse:
     def _list(self, database: str | None, schema: str) -> dict[str, Any]:
         with self.gateway.housekeeping(f"read the schema {schema}"):
             return list_relations(self.adapter, Relation(database, schema, ""))
+
+    def _leases(self, sandbox: NamedSandbox) -> list[str]:
+        """Return the names of the leases that have not run out."""
+        leases = []
+        for name in self.relations(self.database, sandbox.record_schema):
+            taken = _LEASE.fullmatch(name)
+            if taken and time.time() - int(taken[1]) < _LEASE_SECONDS:
+                leases.append(name)
+        return leases
 
     def _markers(self, schema: str) -> list[Relation]:
         """Return the tables that `mark_used` has left in a schema."""

@@ -2,12 +2,13 @@
 
 import itertools
 import signal
+import time
 
 import psycopg2
 import pytest
 
 from tests.gate.data_changes import QUIET, copy_of, diffs, project, statuses, table, with_test
-from tests.gate.projects import on_postgres, properties, results, wait_for
+from tests.gate.projects import duck, on_postgres, properties, results, wait_for
 
 SOURCES = "version: 2\nsources: [{name: raw, schema: raw, tables: [{name: events}]}]\n"
 EVENTS = "select id, amount from {{ source('raw', 'events') }}"
@@ -136,3 +137,19 @@ def test_test_takes_a_right_back_without_a_build(repo, postgres):
     repo.write("models/models.yml", properties(entry))
     assert built(repo.json("test", "--no-diff")) == set()
     assert {name for (name,) in postgres.query(readable)} == {"stg", "side"}
+
+
+def test_a_lease_holds_off_clean_and_an_undone_change_leaves_no_table(make_repo):
+    repo = make_repo(project({"a": copy_of("raw")}))
+    repo.append("models/a.sql", " where id > 1")
+    tables = "select table_schema, table_name from information_schema.tables"
+    assert built(repo.json("check", "--keep", "pr_7")) == {"a"}
+
+    repo.git("restore", ".")
+    undone = repo.json("check", "--keep", "pr_7")
+    assert (undone.status, undone.json["sandbox"]["schemas"]) == (0, []), undone
+    [schema] = {schema for schema, _ in duck(repo / "shop.duckdb", tables)}
+    assert "_record_" in schema
+
+    duck(repo / "shop.duckdb", f"create table {schema}.ciguard_lease_{int(time.time())}_a (i int)")
+    assert "a run is using it" in repo.ciguard("clean", "pr_7").output

@@ -14,8 +14,8 @@ import pytest
 from tests.gate.data_changes import project, with_test
 from tests.gate.projects import on_postgres, results, wait_for
 
-# This seed gives a history with incremental models, a killed run and results to reuse.
-FIRST_SEED = 10
+# This seed gives a history with a merge, a cancelled run and results to reuse.
+FIRST_SEED = 19
 SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("CIGUARD_TEST_SEEDS", "1")))
 PUSHES = 3 if len(SEEDS) == 1 else 6
 NAMES = [f"m{number}" for number in range(7)]

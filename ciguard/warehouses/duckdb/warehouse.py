@@ -19,7 +19,7 @@ class DuckDB(GenericWarehouse):
 
     @contextmanager
     def reserved(self, sandbox: NamedSandbox) -> Iterator[bool]:
-        if "md:" in self.gateway.credentials.path or "motherduck:" in self.gateway.credentials.path:
+        if self.gateway.credentials.path.startswith(("md:", "motherduck:")):
             with super().reserved(sandbox) as is_free:
                 yield is_free
         else:
