@@ -218,10 +218,12 @@ class Keeper:
         refused.update(each for each in facts.results if facts.results[each] == "skipped")
         for gap in facts.unchecked:
             # Every run lints for itself.
-            if gap.node and gap.check not in {*_NEVER_CHECKED, "lint"}:
-                refused.add(gap.node)
-            elif gap.check == "expressions":
+            if gap.check in _NEVER_CHECKED or gap.check == "lint":
+                continue
+            if gap.check == "expressions":
                 refused.update(found.node for found in state.change.head.expressions.values())
+            else:
+                refused.update([gap.node] if gap.node else graph.ids)
         receipts = []
         for receipt in earned(self._needs, facts, due, failed, None):
             # Two runs do not give their unnamed columns the same numbers.
@@ -279,7 +281,9 @@ class Keeper:
     def _may_be_reused(self) -> bool:
         """No ledger tells when a function, or a table that a hook has made, is out of date."""
         state, change = self._state, self._state.change
-        if state.options.sample or (state.settings.hooks == "all" and state.head.has_end_hooks()):
+        if state.options.sample or state.plan.prepares_differently:
+            return False
+        if state.settings.hooks == "all" and state.head.has_end_hooks():
             return False
         known = set()
         for node_id in self._graph.ids:

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Set
 from functools import cache, cached_property
 
+from ciguard.deploy.in_place import defines_more
+from ciguard.deploy.relations import is_updated_in_place
 from ciguard.diff.options import diff_options
 from ciguard.model.digest import digest
 from ciguard.model.graph import ancestors_first, reachable, with_ancestors
@@ -89,6 +91,7 @@ def still_holding(
     Nothing is reused below what is built again: a view would read the new table, and a table
     would be older than its parent.
     """
+    head = graph.change.head
     stale = {*stale, *coverage.missing, *(graph.built - entries.keys())}
     while True:
         stale = graph.below(stale)
@@ -99,9 +102,11 @@ def still_holding(
             if _would_mix_ages(graph, entries, tables, node_id):
                 doubtful |= graph.above([node_id]) & tables
             # A test also runs on the rehearsal of what it reads, and a rehearsal is not kept.
-            node = graph.change.head.nodes[node_id]
+            node = head.nodes[node_id]
             for parent in holding & graph.built & set(node.parents if node.is_test else ()):
-                if graph.change.head.nodes[parent].keeps_rows:
+                if is_updated_in_place(head, head.nodes[parent]) or defines_more(
+                    head.nodes[parent]
+                ):
                     doubtful.add(parent)
         if not doubtful:
             return holding
