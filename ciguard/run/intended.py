@@ -9,6 +9,7 @@ from ciguard.diff.layout import top_level
 from ciguard.diff.pair import NotComparableError, Pair, Query, Table
 from ciguard.model.errors import CiguardError
 from ciguard.run.state import RunState
+from ciguard.run.verdicts import doubt_about_sameness
 
 
 def compare_other_columns(state: RunState) -> None:
@@ -22,7 +23,11 @@ def compare_other_columns(state: RunState) -> None:
         return
     with state.allowance.spending():
         answers = state.head.run_jobs(jobs)
-    state.facts.otherwise_same |= {node_id for node_id in jobs if answers[node_id] is True}
+    for node_id in jobs:
+        if answers[node_id] is True and node_id in state.facts.diffs:
+            state.facts.otherwise_same.add(node_id)
+            if doubt := doubt_about_sameness(state, state.head, state.nodes[node_id]):
+                state.facts.unchecked.append(doubt.at(node_id))
 
 
 def _without(pair: Pair, names: Set[str], model: str) -> Pair:

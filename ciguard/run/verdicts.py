@@ -73,7 +73,7 @@ def _conclude(state: RunState, head: Side, observed: Observed, may_be_exact: boo
         if not varies and (hint := _hint_on_order(state, head, node, diff)):
             diff = replace(diff, hints=(*diff.hints, hint))
     else:
-        doubt = _doubt_about_sameness(state, head, node)
+        doubt = doubt_about_sameness(state, head, node)
     if doubt:
         leave_out(state, node.id, doubt)
         return
@@ -104,7 +104,7 @@ def _hint_on_order(state: RunState, head: Side, node: Node, diff: Diff) -> str |
     return None
 
 
-def _doubt_about_sameness(state: RunState, side: Side, node: Node) -> Gap | None:
+def doubt_about_sameness(state: RunState, side: Side, node: Node) -> Gap | None:
     """Why equal rows here do not mean that production's will be equal."""
     head, base = state.change.head, state.base.side.project
     for part in (node, *inlined_parents(head, node)):

@@ -237,15 +237,19 @@ def test_except_lets_only_what_it_names_differ(make_repo):
         ),
         "tagged": (PLAIN, "{{ config(tags='meant') }}" + PLAIN + " limit 1"),
         "gone": PLAIN,
+        "row_filtered": tuple(
+            "{{ config(row_access_policy='own_rows on (id)') }}" + sql
+            for sql in pair("id, amount + 1 as amount")
+        ),
     }
     repo = make_repo(project(models))
     edit(repo, models)
     (repo / "models/gone.sql").unlink()
     meant = ["whole+", "one_column.AMOUNT", "one_column.extra", "two_columns.amount"]
-    meant += ["swapped.amount", "tag:meant", "gone"]
+    meant += ["swapped.amount", "tag:meant", "gone", "row_filtered.amount"]
     run = repo.json("check", "--expect-same", *(f"--except={each}" for each in meant))
     failed = {finding["node"].rpartition(".")[2] for finding in run.findings("data-changed")}
-    assert failed == {"not_named", "two_columns", "swapped"}
+    assert failed == {"not_named", "two_columns", "swapped", "row_filtered"}
     origins = {diff["node"]: diff["origins"] for diff in run.json["diffs"]}
     assert origins["model.shop.below_whole"] == ["model.shop.whole"]
     assert "goes with --expect-same" in repo.ciguard("check", "--except", "whole").output
