@@ -190,6 +190,8 @@ def _whole_rows(
     head = _weights("0", "0", "0", "1", nothing, _term(layout, measure, is_head=True))
     for weights, table, is_head in ((base, counted.base, False), (head, counted.head, True)):
         texts = [layout.dialect.readable(*column.on_side(is_head)) for column in columns]
+        # Spark's optimizer fails on a union that selects one column twice under one name.
+        texts = [f"{text} as t{number}" for number, text in enumerate(texts)]
         selects.append(f"select {', '.join([*weights, *texts])}\nfrom {table}")
     return "\nunion all\n".join(selects)
 
