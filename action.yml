@@ -7,9 +7,9 @@ branding:
 inputs:
   command:
     description: >-
-      `check` builds in a sandbox, `verify` reads receipts and needs no warehouse, `site` writes
-      dbt's documentation, and `cache` only parses, so that pull requests start warm. On a pull
-      request from a fork, `check` becomes `verify`.
+      `check` builds in temporary schemas, `verify` reads the results that `ciguard test` recorded
+      and needs no warehouse, `site` writes dbt's documentation, and `cache` only parses, so that
+      pull requests start warm. On a pull request from a fork, `check` becomes `verify`.
     default: check
   adapter:
     description: >-
@@ -31,7 +31,7 @@ inputs:
   vars:
     description: dbt's `--vars`, as YAML.
   base:
-    description: The ref to compare with. By default, the base of the event.
+    description: The ref to compare with. By default, the pull request's target, or what preceded a push.
   expect-same:
     description: For a refactor, fail unless all the data is identical (`true` or `false`).
     default: "false"
@@ -97,7 +97,7 @@ runs:
         INPUT_DBT2: ${{ inputs.dbt2 }}
         INPUT_PYTHON: ${{ inputs.python }}
 
-    - name: Find the project and the base
+    - name: Find the project and the commit to compare with
       id: prepare
       shell: bash
       run: exec "$CIGUARD_PYTHON" "$GITHUB_ACTION_PATH/action/prepare.py"

@@ -54,7 +54,8 @@ def refuse_strangers_with_secrets() -> None:
     if is_unsafe:
         raise InstallError(
             f"ciguard does not run on {name}: it would run a stranger's Jinja with this "
-            "repository's secrets. Use pull_request, where a fork is checked from its receipts."
+            "repository's secrets. Use pull_request, where a fork is checked from its recorded "
+            "results."
         )
 
 
@@ -114,9 +115,9 @@ def dbt_version(python: str, folder: Path) -> str:
     )
     if re.search(r" [2-9]\.", answer.stdout):
         raise InstallError(
-            "This is dbt 2, whose builds ciguard cannot guard. Name your warehouse in the input "
-            "`adapter` (such as bigquery): ciguard then runs in an environment of its own, with "
-            "dbt-core 1.x, and leaves your dbt alone."
+            "This is dbt 2, whose builds ciguard cannot keep away from production. Name your "
+            "warehouse in the input `adapter` (such as bigquery): ciguard then runs in an "
+            "environment of its own, with dbt-core 1.x, and leaves your dbt alone."
         )
     core = re.search(r"^dbt-core (\S+)", answer.stdout, re.MULTILINE)
     if core is None:

@@ -19,8 +19,8 @@ from ciguard.workspace.workspace import Workspace, open_workspace
 
 _FOR_BUILDS = ("--empty", "--no-diff", "--sample")
 FROM_A_FORK = (
-    "A pull request from a fork has no credentials, so nothing was built here. "
-    "It was checked from the receipts that `ciguard test` writes."
+    "A pull request from a fork has no credentials, so nothing was built here. It was checked "
+    "from the results that `ciguard test` records."
 )
 
 
@@ -31,7 +31,7 @@ def main() -> None:
     run.save()
     if run.command in ("check", "verify") and "--all" not in run.options:
         allow_fetching()
-        print(f"The base is {workspace.base.commit}.")
+        print(f"The change is compared with {workspace.base.commit}.")
     job.set_outputs(
         {
             "command": run.command,

@@ -60,7 +60,9 @@ _dbt = _together(
     _dbt_option("profiles-dir", "The folder of profiles.yml.", type=_PATH),
     _dbt_option("target", "The profile's target to build on.", "-t"),
     click.option("--vars", help="dbt's variables, as YAML."),
-    click.option("--threads", type=click.IntRange(min=1), help="How many nodes run at once."),
+    click.option(
+        "--threads", type=click.IntRange(min=1), help="How many models or tests run at once."
+    ),
     click.option("--verbose", "-v", is_flag=True, help="Show dbt's own log."),
 )
 _base = click.option("--base", envvar="CIGUARD_BASE", help="The branch or commit to compare with.")
@@ -70,7 +72,12 @@ _change = _together(
     click.option("--all", is_flag=True, help="Treat the whole project as new."),
 )
 _narrow = _together(
-    click.option("--exclude", multiple=True, metavar="SELECTOR", help="Leave these nodes out."),
+    click.option(
+        "--exclude",
+        multiple=True,
+        metavar="SELECTOR",
+        help="Leave out what this dbt selector matches.",
+    ),
     click.option("--depth", type=click.IntRange(min=0), help="Go at most this far downstream."),
 )
 _state = click.option("--state", type=_PATH, help="The folder of production's manifest.json.")
@@ -81,7 +88,9 @@ _sample = click.option(
     metavar="WINDOW",
     help="Read only the last '7 days', say, of each input with an event_time (dbt 1.10+).",
 )
-_no_diff = click.option("--no-diff", is_flag=True, help="Do not compare the data with the base's.")
+_no_diff = click.option(
+    "--no-diff", is_flag=True, help="Do not compare the data before and after the change."
+)
 _expect_same = _together(
     click.option(
         "--expect-same", is_flag=True, help="For a refactor: fail unless the data is identical."
@@ -154,7 +163,7 @@ def _command(name: str, *options: Decorator) -> Callable[[Command], Command]:
 
 @_command("check", _gate, _keep, _empty, _sample, _no_diff, _expect_same)
 def _check(invocation: Invocation) -> Output:
-    """Build, test, lint and review what changed, in a sandbox."""
+    """Build, test, lint and review what changed, in temporary schemas."""
     from ciguard.commands.check import run
 
     return invocation.in_project(run)
@@ -206,7 +215,7 @@ def _diff(invocation: Invocation, rows: int | None, by: tuple[str, ...]) -> Outp
 
 @_command("verify", _gate, _staged)
 def _verify(invocation: Invocation) -> Output:
-    """Run the gate from receipts. Needs no warehouse."""
+    """Check from the results that `test` recorded. Needs no warehouse."""
     from ciguard.commands.verify import run
 
     return invocation.in_project(run)
@@ -308,14 +317,18 @@ def _doctor(invocation: Invocation) -> Output:
 @_command(
     "clean",
     click.argument("name", required=False),
-    click.option("--receipts", is_flag=True, help="Instead, delete receipts that are on the base."),
+    click.option(
+        "--receipts",
+        is_flag=True,
+        help="Instead, delete the recorded results that have been merged.",
+    ),
     _base,
     _dbt,
 )
 def _clean(invocation: Invocation, name: str | None, receipts: bool) -> Output:
-    """Drop sandboxes that were left behind and your personal ones, or that of `--keep NAME`."""
+    """Drop your temporary schemas and those left behind, or those of `--keep NAME`."""
     if receipts and name is not None:
-        raise CiguardError("--receipts drops no sandbox, so it takes no name.", "Give only one.")
+        raise CiguardError("--receipts drops no schema, so it takes no name.", "Give only one.")
     from ciguard.commands.upkeep import clean
 
     return invocation.in_project(clean, name, receipts)

@@ -187,7 +187,7 @@ class DbtBackend:
             about_dbt.append("The project requires dbt 2, but ciguard runs it with dbt-core 1.x.")
         for selector in sorted(self._idle_selectors):
             about_dbt.append(
-                f"The selector `{selector}` in ciguard.yml matches no node that this run enables."
+                f"The selector `{selector}` in ciguard.yml matches nothing that this run enables."
             )
         stand_in = self._parser.profile.stand_in
         return Caveats(self._parses.base_problem, stand_in, placeholders, tuple(about_dbt))

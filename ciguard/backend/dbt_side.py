@@ -391,7 +391,7 @@ class DbtSide:
         """A schema for what belongs to no node: what `on-run-start` makes, and sequences."""
         assert self._schemas is not None
         gateway, overlay = self._gateway, self.overlay
-        with gateway.housekeeping("prepare its sandbox"):
+        with gateway.housekeeping("prepare its temporary schema"):
             overlay.is_searched = can_search_sandbox(overlay, gateway.enforcer)
             sequences = gateway.enforcer.sequences()
             if not (with_hooks or sequences):
@@ -435,7 +435,7 @@ class DbtSide:
             is_inside = self._gateway.guard.inside(getattr(node, "database", None), node.schema)
             if not (is_inside or node.is_ephemeral_model):
                 raise CiguardError(
-                    f"{node_id} could not be moved into the sandbox, so nothing was built.",
+                    f"{node_id} could not be moved into a temporary schema, so nothing was built.",
                     "This is a fault in ciguard: please report it.",
                 )
 

@@ -61,7 +61,7 @@ class Parses:
     def base(self) -> Parsed:
         if self._stored_base:
             return self._parser.restore(self._parser.base, self._stored_base)
-        self._runner.progress.phase("Parsing the base")
+        self._runner.progress.phase("Parsing the project as it was before the change")
         base = self._parser.parse(self._parser.base)
         stored = StoredParse.of(base.project, base.manifest)
         self._store(self._base_entry(), stored, self.variables(base.project))
@@ -220,7 +220,7 @@ class Parses:
         return {node.id for node in make_plan(project, deployed).nodes.values() if node.changed}
 
     def _parse_for(self, checkout: Checkout, target: str) -> Parsed:
-        self._runner.progress.phase(f"Finding the relations of {target}")
+        self._runner.progress.phase(f"Finding the tables of {target}")
         return self._parser.parse(checkout, target)
 
 

@@ -90,7 +90,7 @@ def _compile(reader: Reader, project: Project, node: Node) -> str:
         if is_built and not Sandbox.of_schema(relation.schema):
             elsewhere.append(parent.name)
     if elsewhere:
-        note = f"This reads {cut_tails(listing(elsewhere))} outside your sandbox."
+        note = f"This reads {cut_tails(listing(elsewhere))} outside your temporary schemas."
         return f"-- {note} `ciguard test` builds what you changed there.\n{sql}"
     return sql
 

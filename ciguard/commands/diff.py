@@ -40,7 +40,7 @@ def run(workspace: Workspace, progress: Progress, rows: int, by: Sequence[str]) 
         change = find_change(backend, workspace)
         if change.base is None:
             raise CiguardError(
-                f"There is no base to compare with: {backend.caveats().base_problem}",
+                f"There is nothing to compare with: {backend.caveats().base_problem}",
                 "Name a commit that dbt can parse, with --base.",
             )
         nodes, plan = change.head.nodes, change.plan

@@ -34,7 +34,7 @@ from ciguard.sync.updates import FileUpdate, updates
 from ciguard.workspace.files import write_atomically
 from ciguard.workspace.workspace import Workspace
 
-_NOTHING_COUNTS = "The change leaves nothing to mend. Model names or --all mend old debt too."
+_NOTHING_COUNTS = "The change leaves nothing to mend. Model names or --all mend older faults too."
 
 
 def run(workspace: Workspace, progress: Progress, check: bool, prune: bool, types: bool) -> Output:

@@ -28,7 +28,7 @@ from ciguard.workspace.workspace import Workspace
 
 LEAST_PRIVILEGE = (
     "Give the target a role that can create schemas and only read production (on DuckDB, a file "
-    "of its own). ciguard's guard cannot stop code that opens a connection of its own."
+    "of its own). ciguard cannot stop code that opens a connection of its own."
 )
 # The table has them in this order.
 TOPICS = (
@@ -172,13 +172,15 @@ def _examine_with_dbt(examination: Examination, workspace: Workspace, progress: 
             warehouse = connection.warehouse
             warehouse.ping()
             examination.ok("connection", "The warehouse answers.")
-            with examination.of("schema", "The role can create and drop a sandbox schema."):
+            with examination.of("schema", "The role can create and drop a temporary schema."):
                 _try_creating_a_schema(warehouse, workspace)
             _report_access(examination, warehouse.production_access(backend.profile))
         if examination.passed("packages"):
             with examination.of("parse"):
                 nodes = len(backend.head().nodes)
-                examination.ok("parse", f"dbt reads the project. Nodes and tests: {nodes}.")
+                examination.ok(
+                    "parse", f"dbt reads the project. Models, tests and the like: {nodes}."
+                )
 
 
 def _report_access(examination: Examination, access: Access) -> None:

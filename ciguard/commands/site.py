@@ -7,7 +7,7 @@ from ciguard.backend.protocol import Backend, Documentation
 from ciguard.commands import Output
 from ciguard.model.errors import CiguardError, ParseError
 from ciguard.model.progress import Progress
-from ciguard.model.wording import count, some
+from ciguard.model.wording import some
 from ciguard.reports import site_page
 from ciguard.reports.escaping import for_log
 from ciguard.workspace.files import write_atomically
@@ -38,7 +38,7 @@ def _gaps(documentation: Documentation) -> list[str]:
     lines = []
     for gap, names in gaps.items():
         if names:
-            lines.append(f"{gap}: {count(len(names), 'node')} ({some(names, 5)}).")
+            lines.append(f"{gap}: {some(names, 5)}.")
     return lines
 
 

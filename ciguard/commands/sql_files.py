@@ -51,7 +51,9 @@ def _as_advice(report: Report) -> Report:
     """Turn the errors that are left into warnings, which do not stop `make format test`."""
     if report.status == "pass":
         return report
-    notice = "Some findings must be mended by hand. `ciguard lint` and the gate fail on them."
+    notice = (
+        "Some findings must be mended by hand. `ciguard lint` and `ciguard check` fail on them."
+    )
     warnings = tuple(replace(finding, severity="warning") for finding in report.findings)
     return replace(report, findings=warnings, notices=(*report.notices, notice))
 

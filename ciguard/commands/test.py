@@ -105,7 +105,7 @@ def _with_unrecorded(report: Report, verified: Report) -> Report:
     names = [node.name for node in report.nodes if node.id in ids]
     if report.status != "pass" or not names:
         return report
-    notice = f"No receipt was earned by {listing(names)}, which `ciguard verify` will refuse."
+    notice = f"No pass was recorded for {listing(names)}, which `ciguard verify` will refuse."
     return replace(report, notices=(*report.notices, notice))
 
 

@@ -29,7 +29,7 @@ def _remove_merged_receipts(workspace: Workspace) -> Output:
     merged = [path for path in store.paths() if path in on_base]
     store.delete(merged)
     if not merged:
-        return Output("No receipts to remove: none is on the base.")
+        return Output("No recorded results to remove: none has been merged.")
     return Output("\n".join(f"Removed {path}" for path in merged))
 
 
@@ -50,7 +50,7 @@ def _drop_sandboxes(workspace: Workspace, progress: Progress, named: Sandbox | N
         except LockedError as error:
             return Output("\n".join([*lines, error.fix]), status=2)
     if not lines:
-        return Output("No sandboxes to drop.")
+        return Output("No temporary schemas to drop.")
     return Output("\n".join(lines))
 
 

@@ -52,7 +52,7 @@ _WHAT_HAPPENS: dict[Harm, str] = {
     "unit test fails": "`dbt build` runs the unit test {detail} before {name}, and it fails on "
     "what production has",
     "fails after hooks": "{name} fails on what main's `on-run-start` has made in production",
-    "fails on the base": "A second run of {name} fails, as it does on the base",
+    "fails on the base": "A second run of {name} fails, as it does on main",
     "column missing": "The next run of {name} silently leaves out the new column `{column}`",
     "column kept": "The next run of {name} keeps the removed column `{column}`",
     "column lost": "The next run of {name} silently leaves out `{column}`, or keeps its old type",
@@ -76,7 +76,7 @@ _OTHER_WAYS: dict[Harm, str] = {
     "column missing": "Set on_schema_change to sync_all_columns in its config",
     "old type": "Set on_schema_change to sync_all_columns in its config",
 }
-_NO_CURE = "A full refresh is no cure, so no waiver covers this."
+_NO_CURE = "A full refresh is no cure, so the rule cannot be waived for this."
 
 
 @dataclass(frozen=True)
@@ -178,7 +178,7 @@ def break_finding(
                 "so its next load fails"
             )
         elif broken.cure:
-            message = f"{node.name} needs a {broken.cure}: over the base's version it fails"
+            message = f"{node.name} needs a {broken.cure}: over main's version it fails"
         message += f": {cause}" if cause else "."
     else:
         wording = _WHAT_HAPPENS[broken.harm]

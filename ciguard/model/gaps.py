@@ -28,15 +28,16 @@ class Why(Enum):
     TOO_DEEP = "build", "left out by --depth {count}"
     GRAPH_READERS = (
         "build",
-        "left out {count} of {names}, which the change reaches only through `graph`; "
-        "set `graph_readers: true` in ciguard.yml to build such nodes",
+        "left out {count} of {names}, which the change reaches only through `graph`; set "
+        "`graph_readers: true` in ciguard.yml to build such models",
     )
     DISABLED = "build", "this change disables it on the target {target}"
     STILL_DISABLED = "build", "it is {state}, but disabled on the target {target}"
     DISABLED_HERE = "build", "[{change}|it is affected], but it is disabled on the target {target}"
     TEST_STILL_DISABLED = (
         "tests",
-        "it is {state}, but disabled on the target {target}, or names a node that is missing there",
+        "it is {state}, but disabled on the target {target}, or names something that is missing "
+        "there",
     )
     TEST_LOST_PARENT = (
         "tests",
@@ -46,7 +47,7 @@ class Why(Enum):
     BRANCHES_ON_TARGET = "target", "it branches on `target`, and only the branches for {target} run"
     NAMED_BY_TARGET = (
         "target",
-        "[{change}; ]it names relations by target, and only {target} was compared",
+        "[{change}; ]its table names depend on the target, and only {target} was compared",
     )
     DANGLING_REF = (
         "target",
@@ -67,7 +68,7 @@ class Why(Enum):
         "parse",
         "dbt 2 refuses main too, with {count} that may hide new ones. `dbt parse` lists them",
     )
-    ONLY_A_PARENT = "rules", "it is built only because another node needs it"
+    ONLY_A_PARENT = "rules", "it is built only because a model or a test needs it"
 
     # What was not built or tested.
     EMPTY_FILE = "build", "its file is empty"
@@ -94,7 +95,7 @@ class Why(Enum):
     )
     SAMPLE_MAY_EXPLAIN = "sample", "only a sample of {names} was read, which may explain it"
     OUTSIDE_SAMPLE = "data", "only the last {count} of {names} were read"
-    EMPTY_SAMPLE = "sample", "{name} has no rows in the window"
+    EMPTY_SAMPLE = "sample", "{name} has no rows in the period that --sample reads"
     MAY_BE_WORSE = (
         "worsening",
         "it fails on main too, and its rows do not show whether it has got worse",
@@ -122,8 +123,8 @@ class Why(Enum):
     )
     HOOK_CREATES = (
         "hook",
-        "a hook creates [{relation}|something], "
-        "which was made in the sandbox and may exist outside it",
+        "a hook creates [{relation}|something], which was made in a temporary schema and may "
+        "exist elsewhere",
     )
     STATEMENT_SKIPPED = "statement", "a statement was skipped[, because it {what}]"
     UNSEEN_LISTING = (
@@ -144,8 +145,8 @@ class Why(Enum):
     )
     NOT_DYNAMIC = (
         "materialization",
-        "it was built as a plain table, "
-        "since a dynamic one could alter or refresh what it reads outside the sandbox",
+        "it was built as a plain table, since a dynamic one could alter or refresh what it reads "
+        "outside the temporary schemas",
     )
 
     # Why a node's columns are not known. The first five keep its data from a comparison too.
@@ -161,14 +162,15 @@ class Why(Enum):
     # Why no node's data was compared.
     EMPTY_RUN = "data", "--empty reads none"
     NO_DIALECT = "data", "ciguard cannot compare rows on {adapter}"
-    PLUGIN_EDITED = "data", "the change edits a plugin, and the base cannot be built with its own"
+    PLUGIN_EDITED = "data", "the change edits a plugin, and main cannot be built with its own"
     MODULE_EDITED = (
         "data",
-        "the change edits a Python module, and the base cannot be built with its own",
+        "the change edits a Python module, and main cannot be built with its own",
     )
     START_FOR_HEAD_ALONE = (
         "data",
-        "the change edits `on-run-start`, which under `hooks: all` runs for the head alone",
+        "the change edits `on-run-start`, which under `hooks: all` runs only for your change, "
+        "and not for main",
     )
     START_EDITED = "data", "the change edits `on-run-start`, and a statement of it was skipped"
 
@@ -180,12 +182,15 @@ class Why(Enum):
     DIFF_TIMEOUT = "data", "`diff.timeout` in ciguard.yml is {count} s, and has run out"
     PARENT_NOT_COMPARED = "data", "a parent's data was not compared"
     NO_COLUMNS = "data", "its columns could not be read"
-    NO_BASE_COLUMNS = "data", "the base's columns could not be read"
+    NO_BASE_COLUMNS = "data", "its columns on main could not be read"
     ATTEMPT_HOOK_FAILED = "data", "an on-run-start hook failed before {attempt} it"
     ATTEMPT_STOPPED = "data", "{attempt} {name} was stopped[: it {what}]"
     ATTEMPT_FAILED = "data", "{attempt} {name} failed[: {error}]"
-    ABSOLUTE_PATH = "data", "it names a file by its absolute path, where the head's is"
-    WAS_EPHEMERAL = "data", "it was ephemeral, and would read the head's files or functions"
+    ABSOLUTE_PATH = (
+        "data",
+        "it names a file by its absolute path, so main would read your change's copy",
+    )
+    WAS_EPHEMERAL = "data", "it was ephemeral, and would read your change's files or functions"
     EVENT_TIME_EDITED = (
         "data",
         "the change edits the `event_time` of {name}, so main's sample would have other rows",
@@ -194,9 +199,9 @@ class Why(Enum):
     SQL_UNREADABLE = "data", "its SQL could not be read[: {error}]"
     COUNT_FAILED = "data", "its rows could not be counted[: {error}]"
     COMPARISON_FAILED = "data", "the comparison failed[: {error}]"
-    NO_ROWS = "data", "it has no rows on either side"
-    NO_SHARED_COLUMN = "data", "it has no column in common with the base"
-    ALL_IGNORED = "data", "all of the columns that both sides have are left out"
+    NO_ROWS = "data", "it has no rows before or after the change"
+    NO_SHARED_COLUMN = "data", "it has no column in common with main's version"
+    ALL_IGNORED = "data", "all of the columns that it shares with main's version are left out"
     TOO_WIDE = (
         "data",
         "a query that compares its {count} columns is longer than the warehouse allows; "
@@ -222,8 +227,8 @@ class Why(Enum):
     )
     MIXED_AGES = (
         "data",
-        "the head reads {name} and the base {other}, "
-        "which may hold the same data as of different times",
+        "your change reads {name} and main {other}, which may hold the same data as of different "
+        "times",
     )
     EDIT_IS_INCREMENTAL = (
         "data",
@@ -238,7 +243,7 @@ class Why(Enum):
         "what can be seen of it is the same, but a mask or a row filter on {name} may hide more",
     )
     HISTORY_LEFT = "data", "it moves to a new table, which starts without its history"
-    SAME_BATCHES = "data", "its last batches are the same on both sides, but no others were built"
+    SAME_BATCHES = "data", "its last batches are the same as main's, but no others were built"
     SAME_BELOW_UNKNOWN = "data", "its rows are the same here, but a parent's data was not compared"
 
     # What is not known of production's next run.
@@ -246,10 +251,10 @@ class Why(Enum):
     REHEARSAL_WITHOUT_ROWS = "incremental", "it depends on rows, and --empty reads none"
     PYTHON_MODEL = "incremental", "it is a Python model"
     OVER_BUDGET = "incremental", "too little of `budget` was left to finish it"
-    NO_FIRST_RUN = "incremental", "a table to run it over could not be built"
-    NO_OLD_TABLE = "incremental", "the base's version does not build, so its old table is unknown"
+    NO_FIRST_RUN = "incremental", "its first run failed, so a second could not be tried"
+    NO_OLD_TABLE = "incremental", "main's version does not build, so its old table is unknown"
     NO_PARENT = "incremental", "a parent could not be built for it"
-    NO_BASE_RERUN = "incremental", "the base's own second run is unknown[, as {obstacle}]"
+    NO_BASE_RERUN = "incremental", "what a second run does on main is unknown[, as {obstacle}]"
     READER_REFUSED = "incremental", "{name} was not run on its result[: it {what}]"
     RERUN_FAILS = "incremental", "its second run fails, so its new tests saw only its first"
     RERUN_NOT_COMPARED = (
@@ -270,12 +275,15 @@ class Why(Enum):
 
     # What a rule could not tell.
     TESTS_DISABLED = "tests", "its tests are disabled on the target {target}"
-    OLD_TEST_NOT_RUN = "weakened", "the base's form of the test {name} was not run on the head"
+    OLD_TEST_NOT_RUN = "weakened", "main's version of the test {name} was not run on your change"
     DRIFT_MAY_BE_OLD = (
         "columns",
-        "its YAML and its columns differ, and the base's columns are not known",
+        "its built columns are not the documented ones, and whether they were on main is not known",
     )
-    BREAK_MAY_BE_OLD = "columns", "it breaks {name}, and the base's columns are not known"
+    BREAK_MAY_BE_OLD = (
+        "columns",
+        "it breaks the rule {name}, and whether it did on main is not known",
+    )
     TABLES_UNPARSED = "tables", "hard-coded-table could not parse its SQL"
     RULE_NEEDS_COLUMNS = "rule", "{name} needs the built columns of {other}"
     RULE_MISSES_COLUMNS = "rule", "{name} does not see the columns that are named after rows"
@@ -306,20 +314,21 @@ class Why(Enum):
     # What receipts do not tell.
     COLUMNS_OF_OTHER_BASE = (
         "columns",
-        "it was tested against another base, so `ciguard test` will compare it with this one",
+        "it was tested against another commit of main, so `ciguard test` will compare it with "
+        "this one",
     )
     DATA_NOT_RECORDED = (
         "data",
-        "no recorded run has compared it with this base. `ciguard diff` does",
+        "no recorded run has compared it with this commit of main. `ciguard diff` does",
     )
     EXPRESSIONS_NOT_RECORDED = (
         "expressions",
         "{name} needs a warehouse, so only `ciguard test` and `ciguard check` try it",
     )
-    DEPLOY_OF_OTHER_BASE = "deploy", "it was tested against another base"
+    DEPLOY_OF_OTHER_BASE = "deploy", "it was tested against another commit of main"
     DEPLOY_NOT_RECORDED = (
         "deploy",
-        "its receipt is from an older ciguard, which did not record what production needs",
+        "it was tested by an older ciguard, which did not record what production needs",
     )
     # A receipt of format 1 or 2 has only the name of the check.
     NO_REASON_RECORDED = "build", "the recorded run {cause}"

@@ -20,11 +20,11 @@ class Because(Enum):
     CONFIG_VALUE = "config `{name}` changed from {before} to {after}"
     CONFIG_SOURCE = "the Jinja that sets config `{name}` changed"
     WHOLE_CONFIG_SOURCE = "the Jinja that sets its config changed"
-    RELATION = "its relation changed"
-    RELATION_MOVED = "its relation changed from {before} to {after}"
+    RELATION = "its table has another name or place"
+    RELATION_MOVED = "its table moved from {before} to {after}"
     ROWS = "its rows changed"
     FILE = "data file {name} changed"
-    REF = "its ref to {name} now means another node"
+    REF = "its ref to {name} now means something else"
     METRIC = "what it reads of metric `{name}` changed"
     ARGUMENTS = "its arguments changed"
     CONTRACT = "its contract changed"
@@ -38,19 +38,19 @@ class Because(Enum):
     SHARED = "{name} {verb}"
     SHARED_THROUGH = "{name} {verb}, {use} by {reader}"
     SHARED_BY_NAME = "{name} {verb}, and may be {use} by a name that {reader} computes"
-    SHARED_BY_ALL = "{change}, which is used before any node is built"
+    SHARED_BY_ALL = "{change}, which is used before anything is built"
 
     # Something else differs that bears on every node.
-    SETTING = "`{name}` changed in dbt_project.yml, which bears on every node"
-    ON_RUN_START = "`on-run-start` of {name} changed, which runs before every node"
-    ON_RUN_START_FILE = "data file {name} changed, which `on-run-start` reads before every node"
-    ON_RUN_START_REF = "the ref to {name} in `on-run-start` now means another node"
+    SETTING = "`{name}` changed in dbt_project.yml, which bears on every model"
+    ON_RUN_START = "`on-run-start` of {name} changed, which runs before every model"
+    ON_RUN_START_FILE = "data file {name} changed, which `on-run-start` reads before every model"
+    ON_RUN_START_REF = "the ref to {name} in `on-run-start` now means something else"
     PLUGIN_FILE = "{name} changed, part of a DuckDB plugin that sets up every connection"
 
     # It is built, although its result is the same.
     LISTED_COLUMNS = "its YAML lists other columns"
     LISTED_TYPE = "its YAML gives a column another type"
-    WAIVER_GONE = "a waiver about its columns is gone"
+    WAIVER_GONE = "a rule about its columns is no longer waived"
     STORED_DESCRIPTION = "a description changed that is written to the warehouse"
 
     # It is only reviewed.
@@ -61,7 +61,7 @@ class Because(Enum):
     ENTRY = "its YAML entry changed"
     TEXT = "its file changed, but not its result"
     DOCUMENTATION = "its documentation changed"
-    WAIVERS = "its waivers changed"
+    WAIVERS = "the rules that it waives changed"
     META = "its meta changed"
     TAGS = "its tags changed"
     PROPERTIES = "its properties changed"
@@ -74,7 +74,7 @@ class Because(Enum):
     NEEDED = "needed by {name}"
     NAMED = "named on the command line"
     ALL_GIVEN = "--all was given"
-    NO_BASE = "there is no base to compare with"
+    NO_BASE = "there is nothing to compare with"
 
     def reason(self, **details: object) -> "Reason":
         """It drops a detail that the sentence lacks, so that two reasons never say the same."""

@@ -31,13 +31,13 @@ _SAME = "same"
 _PROJECT_HOOKS = "project hooks"
 _WHAT_THE_RUN_DID = {
     "batches": "built only its last batches",
-    "columns": "could not read them",
+    "columns": "could not read its columns",
     "constraints": "left out its foreign keys",
     "data": "could not compare it",
     "export": "did not write its file",
     "grants": "skipped its grants",
     "hook": "skipped a hook",
-    "incremental": "could not rehearse it",
+    "incremental": "could not try what production's next run does to it",
     _PROJECT_HOOKS: "skipped a hook of the project",
 }
 
@@ -201,7 +201,11 @@ def decode_gap(encoded: Mapping[str, Any], node_id: str) -> Gap:
 
 
 def _gap_of_check(check: str, node_id: str | None) -> Gap:
-    gap = Why.NO_REASON_RECORDED.gap(cause=_WHAT_THE_RUN_DID.get(check, "left this out"))
+    gap = Why.NO_REASON_RECORDED.gap(
+        cause=_WHAT_THE_RUN_DID.get(
+            check, "did not check this, for a reason that is not known here"
+        )
+    )
     return gap.at(None, "hook") if check == _PROJECT_HOOKS else gap.at(node_id, check)
 
 

@@ -43,7 +43,7 @@ class LoadedFiles:
     def notices(self) -> list[str]:
         notices = []
         for path, problem in self.unreadable.items():
-            notices.append(f"The receipt {path} {problem}, so it counts as absent.")
+            notices.append(f"The recorded result {path} {problem}, so it counts as absent.")
         return notices
 
 

@@ -19,7 +19,7 @@ ChangedOn = Literal["branch", "base"] | None
 # The causes of a node's new key are the names of the nodes that changed, by where they did.
 Causes = dict[ChangedOn, set[str]]
 
-_FIX = "Run `ciguard test`, and commit the receipts that it writes."
+_FIX = "Run `ciguard test`, and commit the results that it records."
 
 
 def missing_receipts(workspace: Workspace, receipts: WorkspaceReceipts) -> list[Finding]:
@@ -40,7 +40,7 @@ def missing_receipts(workspace: Workspace, receipts: WorkspaceReceipts) -> list[
     fix = f"Run `git add {receipts.folder}`."
     for index, node in enumerate(untested(coverage)):
         if node.id in on_disk.coverage.held:
-            problem = "has passed, but its receipt is not staged"
+            problem = "has passed, but its recorded result is not staged"
             findings[index] = not_run_finding(node, problem, fix)
     return findings
 
@@ -57,7 +57,7 @@ def _needs_a_maintainer(coverage: Coverage) -> Finding:
         "not-run",
         "error",
         f"This job cannot test {names}: it builds nothing, and `receipts: local` keeps the "
-        "receipts out of git.",
+        "results of `ciguard test` out of git.",
         "A maintainer must run `ciguard check` on this change, as by pushing it to a branch of "
         "this repository. Or the team sets `receipts: committed` in ciguard.yml.",
         path=nodes[0].path,
@@ -115,9 +115,12 @@ class _OutdatedReceipts:
         needs = self._needs
         receipts = self._coverage.at_present_key(node.id)
         if not node.is_test and any(map(needs.perhaps_unnamed, receipts)):
-            return "must be tested again: its YAML lists a column that its receipt may not name"
+            return (
+                "must be tested again: its YAML lists a column that its recorded result may not "
+                "name"
+            )
         if node.id not in needs.built:
-            return "has no receipt, and its lineage is needed to follow a sensitive column"
+            return "has no recorded result, and its lineage is needed to follow a sensitive column"
         if self._coverage.unfinished(node.id):
             return "has passed, but the run was cut off before it read the columns"
         if any(self._coverage.was_not_rehearsed(receipt, node) for receipt in receipts):
@@ -127,7 +130,10 @@ class _OutdatedReceipts:
                 names = listing(needs.change.head.nodes[node_id].name for node_id in untried)
                 return f"must be tested again: {names} may not work after its next run"
         if any(receipt.passed for receipt in receipts):
-            return f"was not rehearsed over the table that {self._base_name} now gives it"
+            return (
+                "must be tested again: its next run was not tried on the table that "
+                f"{self._base_name} now gives it"
+            )
 
         earlier = self._passed_earlier[node.id]
         if not earlier:

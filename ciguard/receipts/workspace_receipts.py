@@ -38,8 +38,8 @@ class WorkspaceReceipts:
             return notices
         if self._workspace.repository.ignores(f"{self.folder}/a.json"):
             notices.append(
-                f"git ignores {self.folder}, so `ciguard verify` will find no receipts in CI. "
-                "Take it out of .gitignore, or set `receipts: local` if CI builds for itself."
+                f"git ignores {self.folder}, so `ciguard verify` will find no recorded results in "
+                "CI. Take it out of .gitignore, or set `receipts: local` if CI builds for itself."
             )
         return notices
 

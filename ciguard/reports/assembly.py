@@ -264,12 +264,15 @@ def _shown_parents(node: Node, change: Change, shown: Container[str]) -> Iterato
 def _notices(workspace: Workspace, caveats: Caveats) -> Iterator[str]:
     settings_file = posixpath.join(workspace.directory, SETTINGS_FILE)
     if not workspace.options.all and settings_file in workspace.changes.paths:
-        yield f"This change edits {settings_file}, which holds the gate's own settings."
+        yield f"This change edits {settings_file}, which holds ciguard's own settings."
     if not workspace.options.all and (edited := edited_plugin_files(workspace)):
         yield f"This change edits the team's own rules, in {', '.join(edited)}."
     yield from caveats.about_dbt
     if caveats.base_problem:
-        yield f"Everything counts as new, because the base cannot be used: {caveats.base_problem}"
+        yield (
+            "Everything counts as new, because the commit to compare with cannot be used: "
+            f"{caveats.base_problem}"
+        )
     if caveats.stand_in:
         yield "The profile is missing or incomplete here, so a stand-in was used for parsing."
     if caveats.placeholders:

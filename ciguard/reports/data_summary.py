@@ -298,7 +298,7 @@ def _misses_something(report: Report) -> bool:
 def _noun(report: Report, statuses: dict[str, str]) -> str:
     kinds = {node.kind for node in report.nodes if node.id in statuses}
     if len(kinds) > 1:
-        return "node"
+        return "table"
     return next(iter(kinds), "model")
 
 

@@ -45,7 +45,7 @@ def deploy_lines(report: Report) -> list[str]:
 _MIGRATIONS = {
     "snapshot": "change its table by hand, since its history cannot be built again",
     "function": "drop the old function first",
-    "model": "change its old relation by hand, since no full refresh replaces it",
+    "model": "change its old table or view by hand, since no full refresh replaces it",
 }
 
 

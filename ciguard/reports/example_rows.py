@@ -18,7 +18,7 @@ def render(examples: Examples) -> str:
     if not examples.rows:
         return ""
     blocks = [(_heading(examples, row), _lines(examples, row)) for row in examples.rows]
-    titles = ("", "base", "head")
+    titles = ("", "before", "after")
     table = [titles, *(line for _, lines in blocks for line in lines)]
     widths = [max(cell_len(line[position]) for line in table) for position in range(len(titles))]
 

@@ -179,7 +179,7 @@ def _missing_receipts(group: list[Finding]) -> Explanation:
         return Explanation([finding.message for finding in group], group[0].fix)
     lines = [finding.message for finding in group[:explained]]
     names = [name_in(finding.test or finding.node or "") for finding in group[explained:]]
-    lines.append(f"{len(names):,} more have no receipt: {some(names, 5)}")
+    lines.append(f"{len(names):,} more have no recorded result: {some(names, 5)}")
     return Explanation(lines, group[0].fix)
 
 

@@ -110,11 +110,13 @@ def _node_case(node: NodeReport, findings: Sequence[Finding], name: Names) -> El
     elif node.result == "fail":
         _add(case, "failure", f"{node.name} failed.")
     elif node.result == "recorded":
-        _add(case, "system-out", "A receipt covers it.")
+        _add(case, "system-out", "A recorded result covers it.")
     elif node.result == "reused":
         _add(case, "system-out", "Its result from an earlier push still holds.")
     elif node.result == "spared":
-        _add(case, "system-out", "It was spared: its affected parents came out identical.")
+        _add(
+            case, "system-out", "It did not need building: its affected parents came out identical."
+        )
     elif node.skipped_for:
         _add(case, "skipped", f"It was skipped, because {name(node.skipped_for)} failed.")
     elif node.result != "pass":

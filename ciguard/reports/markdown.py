@@ -185,7 +185,7 @@ class _Page:
             _folded(f"What {tense} built, and why ({len(self._graph):,})", self._node_table()),
             self._section("Column changes", summary.column_change_lines(report, 10), text),
             self._section("Exposures affected", exposures, text),
-            self._section("Waivers", report.waivers, self._waiver),
+            self._section("Waived rules", report.waivers, self._waiver),
             self._chart(),
         ]
         yield "\n".join(filter(None, folded))
@@ -245,7 +245,7 @@ class _Page:
         shown = mermaid.most_telling(self._graph)
         title = "Graph"
         if len(shown) < len(self._graph):
-            title += f" ({len(shown)} of {len(self._graph):,} nodes)"
+            title += f" ({len(shown)} of {len(self._graph):,} shown)"
         return _folded(title, block(mermaid.flowchart(shown), "mermaid"))
 
     def _section(self, title: str, items: Sequence[Item], write: Callable[[Item], str]) -> str:

@@ -131,7 +131,7 @@ def work_done(report: Report) -> list[str]:
         "{} failed.": by_result["fail"],
         "Skipped {}.": by_result["skipped"],
         _SPARED: by_result["spared"],
-        "Receipts cover {}.": by_result["recorded"],
+        "Recorded results cover {}.": by_result["recorded"],
         "Reused {}.": by_result["reused"],
         reviewed: with_action(report.nodes, "review"),
     }

@@ -56,7 +56,7 @@ class PlainProgress(Progress):
         ancestors = f" and {count(parents, 'needed ancestor')}" if parents else ""
         if self._total:
             self.say(
-                f"Building up to {count(nodes, 'node')}{ancestors}, with {count(tests, 'test')}"
+                f"Building up to {count(nodes, 'table')}{ancestors}, with {count(tests, 'test')}"
             )
 
     def finished(self, name: str, result: Result, seconds: float, is_test: bool = False) -> None:

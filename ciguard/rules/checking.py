@@ -93,7 +93,7 @@ def _crash(rule: Rule, error: BaseException, subject: Subject) -> CiguardError:
     place = crash_site(error, rule.file) or rule.place
     where = subject.node.name
     if not subject.side.is_head:
-        where += " as the base has it"
+        where += " as main has it"
     return CiguardError(
         f"{place}: the rule {rule.name} crashed on {where}: {crash_cause(error)}.",
         f"Mend the rule, or set `{rule.name}: off` under `rules:` in ciguard.yml.",

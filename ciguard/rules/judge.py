@@ -322,8 +322,8 @@ class _Triage:
                 return waiver
         if waivers:
             self.verdict.notices.append(
-                f"The waiver of {rule.name} on {node.name} is ignored: it was written for an "
-                "earlier change. Reword it if it holds for this one."
+                f"{rule.name} is not waived on {node.name}: the reason was written for an earlier "
+                "change. Reword it if it holds for this one."
             )
         return None
 

@@ -20,18 +20,19 @@ _OPENING = """\
 _GUIDE = """
 ## Who answers for what
 
-A finding that the base does not have always counts. It is *old debt* if the base has the same
-rule, node (after renames) and column; for `lint`, if its line is unchanged. `enforce` in
-`ciguard.yml` says where old debt counts too. Elsewhere it is one summary line.
+Here, "main" is the branch that a change is compared with. A finding that main does not have always
+counts. It is an *older finding* if main has it for the same rule, model (after renames) and column;
+for `lint`, if its line is unchanged. `enforce` in `ciguard.yml` says where older findings count
+too. Elsewhere they are one summary line.
 
-| `enforce` | Old debt counts in |
+| `enforce` | Older findings count in |
 |---|---|
 | `changed` (default) | Edited models. A reformat, a move or a change to `config()` is no edit. |
 | `new` | Nothing. |
 | `all` | Every affected model. |
 
-With `--all`, the whole project counts as new. Third-party packages are never judged. Where the
-base's columns cannot be had, `column-stale` and `column-unlisted` count in edited models and where
+With `--all`, the whole project counts as new. Third-party packages are never judged. Where
+main's columns cannot be had, `column-stale` and `column-unlisted` count in edited models and where
 the change to the YAML caused them; in other models they are listed as not checked.
 
 ## Settings
@@ -44,15 +45,15 @@ rules:
 ```
 
 `include` and `exclude` take files, folders and globs (`*`, `**`), relative to the dbt project. They
-are matched against the node's own file. Where a rule takes `kinds`, it judges only models until
+are matched against the model's own file. Where a rule takes `kinds`, it judges only models until
 that names others, such as `[model, seed, snapshot]`. Naming a convention turns it on, as an error.
 A rule that always counts cannot be turned off, turned down or narrowed. A rule that crashes stops
 the run with exit status 2.
 
 ## Waivers
 
-A node or a column waives a rule with a reason, which the report shows. A node's waiver covers its
-columns.
+A model, a column or the like can waive a rule: it names the rule under `skip`, with a reason, which
+the report shows. A model's waiver covers its columns.
 
 ```yaml
 columns:

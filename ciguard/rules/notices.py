@@ -48,19 +48,21 @@ def _remarks(context: Context, node: Node, rules: Mapping[str, Rule]) -> Iterato
     for column, fault in now.refused:
         is_new = (column, fault) not in before.refused
         if is_new or node.id in context.change.plan.nodes:
-            yield _Sentence(column, "A waiver on", f" is ignored: {fault}.")
+            yield _Sentence(column, "The `skip` on", f" is ignored: {fault}.")
     if context.base is None:
         return
     for (rule, column), waiver in now.valid.items():
         previous = before.valid.get((rule, column))
         quoted_reason = f': "{waiver.reason}".'
         if previous is None:
-            yield _Sentence(column, f"This change adds a waiver of {rule} on", quoted_reason)
+            yield _Sentence(column, f"This change waives the rule {rule} on", quoted_reason)
         elif previous.reason != waiver.reason:
-            yield _Sentence(column, f"This change rewords a waiver of {rule} on", quoted_reason)
+            yield _Sentence(
+                column, f"This change gives a new reason to waive {rule} on", quoted_reason
+            )
     for rule, column in before.valid:
         if (rule, column) not in now.valid:
-            yield _Sentence(column, f"This change removes a waiver of {rule} from", ".")
+            yield _Sentence(column, f"This change stops waiving {rule} on", ".")
 
 
 def mark_notices(context: Context) -> Iterator[str]:

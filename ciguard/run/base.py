@@ -47,7 +47,7 @@ def build_base_rows(state: RunState, base_ids: Mapping[str, str]) -> dict[str, G
     for node_id, base_id in base_ids.items():
         old = base.side.project.nodes[base_id]
         needed = with_ancestors(base.side.project, [base_id])
-        if problem := why_failed(base.side, run, "the base's build of", needed):
+        if problem := why_failed(base.side, run, "main's build of", needed):
             problems[node_id] = problem
         elif _reads_the_heads_files(state, needed):
             problems[node_id] = Why.ABSOLUTE_PATH.gap()
@@ -84,7 +84,7 @@ def read_base_columns(state: RunState) -> None:
             ids.append(node_id)
     if facts.base_columns.keys() >= set(ids):
         return
-    state.progress.phase("Reading the base's columns")
+    state.progress.phase("Reading the columns as they were before the change")
     rationing: AbstractContextManager[None] = nullcontext()
     if state.compares:
         rationing = state.allowance.spending(at_least=_SECONDS_FOR_COLUMNS)

@@ -108,9 +108,18 @@ def old_failure(project: Project, test: Node, rows: int, may_be_worse: bool) -> 
     return _test_finding(test, "warning", message, fix, _test_location(test))
 
 
-def with_new_rows(finding: Finding, new: int, total: int) -> Finding:
-    """The finding of a test that the base fails too, with how many of its rows are new."""
-    if new >= total:
+def with_new_rows(finding: Finding, new: int, total: int, found: int) -> Finding:
+    """The finding of a test that the base fails too, with how many of its rows are new.
+
+    What the test itself has `found` may be values or groups, each of which stands for many rows.
+    """
+    if found != total:
+        share = "all" if new >= total else f"{new:,}"
+        verb = "is" if share == "1" else "are"
+        said = f"Behind that are {total:,} rows, of which {share} {verb} new"
+        if total == 1:
+            said = "Behind that is 1 row, which is new"
+    elif new >= total:
         said = "The row at fault is new" if total == 1 else "All the rows at fault are new"
     else:
         said = f"{new:,} of the {total:,} rows at fault {'is' if new == 1 else 'are'} new"

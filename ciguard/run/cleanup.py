@@ -26,7 +26,8 @@ def claim(warehouse: Warehouse, sandbox: Sandbox) -> Iterator[None]:
         lock.acquire()
     except Timeout:
         raise CiguardError(
-            "Another `ciguard test` is using this branch's sandbox.", "Let it end, then try again."
+            "Another `ciguard test` is using this branch's temporary schemas.",
+            "Let it end, then try again.",
         ) from None
     try:
         warehouse.claim(sandbox)

@@ -25,7 +25,7 @@ def compare_built(state: RunState, may_put_off: bool = True) -> None:
         return
     while level := _next_level(state, may_put_off):
         if state.allowance.is_untouched:
-            state.progress.phase("Comparing the data with the base's")
+            state.progress.phase("Comparing the data before and after the change")
         # The step that reads columns lists those that cannot be read.
         for gap in describe(state, state.head, level, {}):
             assert gap.node

@@ -70,7 +70,7 @@ def judge_failed_tests(state: RunState, run: Run) -> None:
         if isinstance(rows, str):
             finding = blame.with_unknown_base(finding, rows)
         elif rows and rows.new:
-            finding = blame.with_new_rows(finding, rows.new, rows.head)
+            finding = blame.with_new_rows(finding, rows.new, rows.head, run.outcomes[test.id].rows)
         elif rows:
             facts.failures.append(blame.old_failure(project, test, rows.head, rows.may_be_worse))
             facts.results[test.id] = "pass"
@@ -117,7 +117,7 @@ def _rerun_on_base(state: RunState, tests: Collection[Node]) -> Mapping[str, New
                     jobs[test_id] = _job(state, head, test_id, base_id)
                 except RenderError as error:
                     found[test_id] = str(error)
-            elif failure := why_failed(base, run, "the base's run of", {base_id}):
+            elif failure := why_failed(base, run, "main's run of", {base_id}):
                 found[test_id] = failure.reason
         answers = head.run_jobs(jobs)
     for test_id, answer in answers.items():

@@ -61,7 +61,7 @@ class Production:
         for ancestor_id in walk([node_id], parents):
             if ancestor_id in self._undeployed:
                 name = nodes[ancestor_id].name if ancestor_id in nodes else ancestor_id
-                return f"production does not yet run the base's version of {name}"
+                return f"production does not yet run main's version of {name}"
         return None
 
     def unreadable(self, node_id: str) -> str | None:
@@ -148,7 +148,7 @@ class Production:
         else:
             return f"cannot be read ({problem})"
         if difference := self._unlike_code(node, actual):
-            return f"{difference}, unlike the base"
+            return f"{difference}, unlike main"
         return None
 
     def _has_protected_source(self, node_id: str) -> bool:

@@ -77,7 +77,7 @@ def rehearse(state: RunState, built: Collection[str]) -> None:
             ids["real" if is_updated_in_place(state.change.head, node) else "empty"].append(node.id)
     with state.connection.hooks_guarded():
         if any(ids.values()):
-            state.progress.phase("Rehearsing production's next run")
+            state.progress.phase("Trying production's next run on a copy")
         for form, of_form in ids.items():
             rehearsal.run(of_form, form)
         rehearsal.conclude(due)

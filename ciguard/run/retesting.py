@@ -25,7 +25,7 @@ def rehearse_new_tests(state: RunState, built: Collection[str]) -> None:
     new_tests = _new_tests(state, built)
     if not new_tests:
         return
-    state.progress.phase("Rehearsing the new tests")
+    state.progress.phase("Trying the new tests after production's next run")
     nodes = state.change.head.nodes
     stage = head_stage(state, "retested")
     runnable = set().union(*new_tests.values())
@@ -70,7 +70,7 @@ def run_old_tests(state: RunState) -> None:
     due = untried_weakenings(state.change, state.facts, state.settings)
     if not due or state.options.empty:
         return
-    state.progress.phase("Running the base's form of the weakened tests")
+    state.progress.phase("Running the weakened tests as they were before the change")
     head_ids = state.change.plan.head_ids
     parents = {
         base_id: head_ids[base_id] for weakening in due for base_id in weakening.test.parents

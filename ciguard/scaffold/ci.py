@@ -22,10 +22,10 @@ _FOLDERS = {"github": ".github/workflows", "gitlab": ".gitlab"}
 _GITLAB_PYTHON = (3, 12)
 _GITHUB_URL = re.compile(r"github\.com[/:]([\w.-]+/[\w.-]+?)(?:\.git)?/?$")
 _TRADE_OFF = """\
-  --ci check   builds and tests the change in CI and trusts no receipt, but needs warehouse
-               credentials there, and pays for a second build. Receipts stay out of git.
-  --ci verify  needs no credentials and builds nothing, but trusts the receipts of `ciguard test`,
-               which guard against forgetting, not against cheating."""
+  --ci check   builds and tests the change in CI itself, but needs warehouse credentials
+               there, and pays for a second build. What `ciguard test` records stays out of git.
+  --ci verify  needs no credentials and builds nothing, but trusts the results that `ciguard test`
+               records in git. That catches forgetting, but not cheating."""
 
 
 @dataclass(frozen=True)

@@ -30,12 +30,12 @@ TARGETS = (
     Target("plan", "plan $(CIGUARD_MODELS)", "Show what your change affects, and why"),
     Target("compile", "compile $(CIGUARD_MODELS)", "Print a model's SQL, to paste into a console"),
     Target("test", "test $(CIGUARD_MODELS)", "Format, then build and test what has not passed yet"),
-    Target("check", "check $(CIGUARD_MODELS)", "Run the whole gate, as CI does"),
+    Target("check", "check $(CIGUARD_MODELS)", "Run every check, as CI does"),
     Target("diff", "diff $(CIGUARD_MODELS)", "Show what your change does to the data"),
     Target("format", "format $(CIGUARD_MODELS)", "Tidy the changed lines of SQL"),
     Target("docs", "docs $(CIGUARD_MODELS)", "Mend the YAML that your change has outdated"),
     Target("site", "site", "Write dbt's documentation as one file"),
-    Target("clean", "clean", "Drop your sandboxes"),
+    Target("clean", "clean", "Drop your temporary schemas"),
 )
 
 

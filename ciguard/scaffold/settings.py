@@ -70,8 +70,8 @@ def write_settings(writer: Writer, workspace: Workspace, found: Discovery, recei
         return
     if enforce == "new":
         writer.remarks.append(
-            f"Over a tenth of the models lack one of these, so {SETTINGS_FILE} says "
-            "`enforce: new`: a change answers only for the debt that it adds."
+            f"Over a tenth of the models lack one of these, so {SETTINGS_FILE} says `enforce: "
+            "new`: a change answers only for the faults that it adds."
         )
     if found.production_target:
         writer.remarks.append(
@@ -89,12 +89,12 @@ def ciguard_settings(
     sections = [
         "# Lets `plan` and `verify` work where there is no profile.\n" + _line("adapter", adapter),
         f"# Read unchanged parents from this target, instead of building them.\n{defer}",
-        "# Where old debt counts: in edited models (changed), nowhere (new), or in every\n"
-        f"# affected model (all). New debt always counts.\nenforce: {enforce}\n",
-        "# Receipts are `committed` for a CI job that runs `verify`, and for pull requests from\n"
-        "# forks. `local` ones stay out of git, and serve the commit hook.\n"
+        "# Where findings that main has too count: in edited models (changed), nowhere (new),\n"
+        f"# or in every affected model (all). New findings always count.\nenforce: {enforce}\n",
+        "# `ciguard test` records its results. They are `committed` for a CI job that runs\n"
+        "# `verify`, and for pull requests from forks. `local` ones serve only the commit hook.\n"
         f"receipts: {receipts}\n",
-        "# A statement that runs for longer is cancelled, and its node fails.\ntimeout: 1 hour\n",
+        "# A statement that runs for longer is cancelled, and fails.\ntimeout: 1 hour\n",
     ]
     if traits_of(adapter).bills_by_the_byte:
         sections.append("# The most that one run may bill.\nbudget: 100 GiB\n")

@@ -10,7 +10,7 @@ from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import with_ancestors
 from ciguard.model.project import Node, Project
 from ciguard.model.reasons import Because, Reason
-from ciguard.model.wording import listing
+from ciguard.model.wording import count, listing
 from ciguard.selection.analysis import Analyzer
 
 # `warn_error_options` names the result of a test by this event.
@@ -59,8 +59,8 @@ def not_built(project: Project, ids: Collection[str]) -> Iterator[Gap]:
     if not ids:
         return
     packages = listing(project.nodes[node_id].package for node_id in ids)
-    nodes = "1 node" if len(ids) == 1 else f"{len(ids)} nodes"
-    yield Why.GRAPH_READERS.gap(count=nodes, names=packages)
+    models = count(len(ids), "model")
+    yield Why.GRAPH_READERS.gap(count=models, names=packages)
 
 
 def _bears_on_verdict(node: Node, describing: Set[str], warnings_fail: bool) -> bool:

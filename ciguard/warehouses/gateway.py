@@ -215,7 +215,8 @@ class Gateway:
             self.was_lost |= not isinstance(self._outage, DeniedError)
 
     def outage_error(self, kind: OutageKind, error: BaseException) -> OutageError:
-        return outage_error(kind, self.adapter.config.target_name, self.cause(error))
+        target = self.adapter.config.target_name
+        return outage_error(kind, target, self.cause(error), exhausted_resource(error))
 
     def cause(self, error: BaseException) -> str:
         """Return an error of the warehouse's in words that a report may have."""

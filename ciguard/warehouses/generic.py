@@ -74,12 +74,12 @@ class GenericWarehouse:
         )
 
     def create_schema(self, schema: str) -> None:
-        with self.gateway.housekeeping("create its sandbox"):
+        with self.gateway.housekeeping("create its temporary schema"):
             self.adapter.create_schema(self.dbt_relation(Relation(self.database, schema, "")))
             self.gateway.commit()
 
     def drop_schema(self, schema: str) -> None:
-        with self.dropping(f"the sandbox schema {schema}"):
+        with self.dropping(f"the temporary schema {schema}"):
             self.adapter.drop_schema(self.dbt_relation(Relation(self.database, schema, "")))
 
     def relations(self, database: str | None, schema: str) -> Mapping[str, bool]:
@@ -90,7 +90,7 @@ class GenericWarehouse:
         """List each schema first, since a drop needs to know the relation's kind."""
         if not relations:
             return
-        with self.gateway.housekeeping("drop a relation of its sandbox"):
+        with self.gateway.housekeeping("drop a table in its temporary schema"):
             schemas = {(relation.database, relation.schema) for relation in relations}
             listings = {schema: self._list(*schema) for schema in schemas}
             for relation in relations:
@@ -142,7 +142,7 @@ class GenericWarehouse:
     def read_text(self, table: Relation) -> str:
         if table.identifier not in self.relations(table.database, table.schema):
             return ""
-        with self.gateway.housekeeping("read its record"):
+        with self.gateway.housekeeping("read the results of earlier pushes"):
             rows = self.gateway.rows(f"select * from {self.dbt_relation(table)}")
         parts = sorted(str(row[0]) for row in rows)
         return "".join(part.partition(":")[2] for part in parts)
@@ -150,7 +150,7 @@ class GenericWarehouse:
     def write_text(self, table: Relation, text: str) -> None:
         self.drop_relations([table])
         name = self.dbt_relation(table)
-        with self.gateway.housekeeping("write its record"):
+        with self.gateway.housekeeping("record the results for the next push"):
             for start in range(0, len(text), _PART_LENGTH):
                 part = f"select 'at{start:010}:{text[start : start + _PART_LENGTH]}' as part"
                 statement = f"insert into {name}" if start else f"create table {name} as"
@@ -175,7 +175,7 @@ class GenericWarehouse:
 
     def mark_used(self, schema: str) -> None:
         today = Relation(self.database, schema, f"{_MARKER}{int(time.time() // _DAY)}")
-        with self.gateway.housekeeping("mark its sandbox as used"):
+        with self.gateway.housekeeping("mark its temporary schema as used"):
             markers = self._markers(schema)
             if today not in markers:
                 marker = self.dbt_relation(today)

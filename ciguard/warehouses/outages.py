@@ -39,8 +39,10 @@ _DENIED_OPENING = re.compile(
     r"insufficient (privileges|permissions)|access denied|sql access control error", re.IGNORECASE
 )
 
+# A write can fail in a statement, in a commit or in a checkpoint.
+_DUCKDB_FILE_ERRORS = ("IOException", "TransactionException", "FatalException")
 # In DuckDB's error, the system's words follow the file's name, or are wrapped in JSON.
-DISK_FULL = re.compile(rf'": {os.strerror(errno.ENOSPC)}(",|$)', re.MULTILINE)
+_DISK_FULL = re.compile(rf'": {os.strerror(errno.ENOSPC)}(",|$)', re.MULTILINE)
 
 # By SQLSTATE, BigQuery's reason, or the words with which the others open their message.
 _EXHAUSTED = {
@@ -51,9 +53,15 @@ _EXHAUSTED = {
 }
 
 
-def outage_error(kind: OutageKind, target: str, cause: str) -> OutageError:
+def outage_error(kind: OutageKind, target: str, cause: str, exhausted: str | None) -> OutageError:
     """Return the error that tells the user of an outage of this target's warehouse."""
     match kind:
+        case "unreachable" | "lost" if exhausted:
+            return OutageError(
+                f"The warehouse ran out of {exhausted}: {cause}",
+                "Free some or allow it more, and run again. That run, or `ciguard clean`, removes "
+                "what this one left.",
+            )
         case "unreachable":
             return OutageError(
                 f"The warehouse of the target `{target}` cannot be reached: {cause}",
@@ -87,7 +95,7 @@ def outage_error(kind: OutageKind, target: str, cause: str) -> OutageError:
 def exhausted_resource(error: BaseException) -> str | None:
     """Name what a statement ran out of, where the warehouse still serves smaller ones."""
     cause = driver_error(error)
-    if type(cause).__name__ == "IOException" and DISK_FULL.search(str(cause)):
+    if type(cause).__name__ in _DUCKDB_FILE_ERRORS and _DISK_FULL.search(str(cause)):
         return "disk space"
     signs = [sqlstate(error), server_message(error), server_fields(error).get("M", "")]
     # BigQuery's client has a list of details.

@@ -129,6 +129,7 @@ def _no_such_base(repository: Repository, refs: list[str], named: str | None) ->
     nearest = difflib.get_close_matches(refs[0], repository.branches(), n=1)
     hint = f"Did you mean {nearest[0]}? Otherwise run" if nearest else "Run"
     return CiguardError(
-        f"The base {named} is not a branch, tag or commit of this repository.",
+        f"{named}, which was named to compare with, is not a branch, tag or commit of this "
+        "repository.",
         f"{hint} `git fetch`, or correct --base or `base:` in ciguard.yml.",
     )

@@ -49,7 +49,7 @@ def _github_event() -> dict[str, Any]:
     except (OSError, ValueError) as error:
         raise CiguardError(
             f"GitHub's event file {path} cannot be read: {error}",
-            "Make it readable where ciguard runs, or name the base with --base.",
+            "Make it readable where ciguard runs, or name the branch to compare with in --base.",
         ) from None
 
 

@@ -122,12 +122,12 @@ def test_a_weakened_test_is_reported_with_what_it_would_have_found(make_repo):
         for finding in run.findings("test-weakened")
     }
     assert found == {
-        "removed": "is removed. As the base has it, it would have failed.",
-        "disabled": "is disabled. As the base has it, it still passes.",
-        "filtered": "now has a `where`. As the base has it, it would have failed.",
-        "lowered": "now only warns. As the base has it, it still passes.",
-        "blunted": "uses an edited macro or var. As the base has it, it would have failed.",
-        "edited": "has another query. As the base has it, it would have failed.",
+        "removed": "is removed. As main has it, it would have failed.",
+        "disabled": "is disabled. As main has it, it still passes.",
+        "filtered": "now has a `where`. As main has it, it would have failed.",
+        "lowered": "now only warns. As main has it, it still passes.",
+        "blunted": "uses an edited macro or var. As main has it, it would have failed.",
+        "edited": "has another query. As main has it, it would have failed.",
     }
     assert (run.status, unchecked(run, "weakened")) == (0, {}), run
 

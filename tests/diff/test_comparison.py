@@ -300,7 +300,7 @@ def test_the_change_of_a_sum(db, base, head, count, options, expected):
     ("base", "head", "reason"),
     [
         ("select 1 as a", "select 1 as b", "no column in common"),
-        ("select 1 as a where false", "select 1 as a where false", "no rows on either side"),
+        ("select 1 as a where false", "select 1 as a where false", "no rows before or after"),
         ("select 1 as clock", "select 2 as clock", "are left out"),
     ],
 )

@@ -22,16 +22,16 @@ def test_a_few_examples_show_each_kind_of_difference(db):
     examples = example_rows(*compared(db, key=("id",)), db.query, limit=3)
 
     assert render(examples).splitlines() == [
-        "          base   head",
+        "          before  after",
         "removed: id = 3",
         "  email   cy@x",
         "  amount  30",
         "changed: id = 2",
-        "  email   bob@x  bob@y",
-        "  amount  20     null",
+        "  email   bob@x   bob@y",
+        "  amount  20      null",
         "added: id = 5",
-        "  email          ed@x",
-        "  amount         50",
+        "  email           ed@x",
+        "  amount          50",
     ]
 
 
@@ -111,7 +111,7 @@ def test_control_characters_are_spelled_out():
 
 
 def test_null_is_told_from_text():
-    assert shown(None, "null") == ["  x  null  'null'"]
+    assert shown(None, "null") == ["  x  null    'null'"]
 
 
 def test_long_values_are_shown_where_they_differ():

@@ -143,7 +143,7 @@ def test_what_cannot_be_called_identical_is_listed(checked):
         "by_target": "only dev is compared",
         "row_filtered": "a mask or a row filter on row_filtered",
         "reading_masked": "a mask or a row filter on masked",
-        "mended": "the base's build of mended failed",
+        "mended": "main's build of mended failed",
         "unreadable": "the comparison failed",
     }
     assert "failed" not in reasons["never_filled"]

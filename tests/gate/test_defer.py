@@ -135,7 +135,7 @@ def test_a_parent_that_production_has_from_older_code_is_built(make_repo):
     repo.append("ciguard.yml", "deployed: release\n")
     for run in (with_state, repo.json("check")):
         assert run.names("parent") == {"rates", "edited", "below", "calling"}, run
-        assert "the base's version of edited" in unchecked(run, "production")["below"]
+        assert "main's version of edited" in unchecked(run, "production")["below"]
         assert assumed not in " ".join(run.json["notices"])
     repo.edit("ciguard.yml", "release", "relaese")
     run = repo.ciguard("check")

@@ -127,6 +127,6 @@ def test_a_query_that_is_stopped_while_compiling_shows_the_whole_cause(make_repo
     }
     repo = make_repo(tiny_project(on_postgres(postgres) | files))
     output = repo.ciguard("lint", "--all").output
-    assert "writes outside the sandbox through the function note" in output
+    assert "writes outside the temporary schemas through the function note" in output
     assert "`timeout` in ciguard.yml, which is 1 s." in output
     assert postgres.query("table tools.kept") == []

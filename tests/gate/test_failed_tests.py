@@ -28,7 +28,7 @@ FILES = {
 def test_the_command_in_the_fix_prints_sql_that_lists_the_failing_rows(make_repo):
     repo = make_repo(tiny_project(FILES))
     repo.edit("models/customers.sql", "1, 2", "1")
-    assert "outside your sandbox" in repo.ciguard("compile", "unique_orders_id").stdout
+    assert "outside your temporary schemas" in repo.ciguard("compile", "unique_orders_id").stdout
     failed = repo.json("test").findings("test-failed")
     assert any("a customer_id that customers lacks" in finding["message"] for finding in failed)
 

@@ -83,7 +83,10 @@ def test_hazards_on_postgres(make_repo, postgres):
         for entry in run.json["unchecked"]
     }
     assert skipped >= {
-        ("model.shop.function_hook", "it writes outside the sandbox through the function note"),
+        (
+            "model.shop.function_hook",
+            "it writes outside the temporary schemas through the function note",
+        ),
         ("model.shop.function_after_commit", "it changes audit.log without naming it"),
         ("model.shop.trigger_hook", "it changes audit.log without naming it"),
         ("model.shop.view_hook", "it inserts into the table under the view lines"),

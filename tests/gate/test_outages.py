@@ -6,7 +6,7 @@ import pytest
 from dbt.exceptions import DbtRuntimeError
 
 from ciguard.warehouses.duckdb.gateway import duckdb_outage
-from ciguard.warehouses.outages import any_outage, exhausted_resource
+from ciguard.warehouses.outages import any_outage, exhausted_resource, outage_error
 from ciguard.warehouses.postgres.gateway import postgres_outage
 from ciguard.warehouses.snowflake.gateway import snowflake_outage
 from tests.gate.projects import on_postgres, unchecked
@@ -52,6 +52,15 @@ def test_duckdb(tmp_path):
     assert duckdb_outage(error_of(connection.execute, "select 1")) == "lost"
     full = duckdb.IOException('IO Error: Could not write file "a.wal": No space left on device')
     assert duckdb_outage(full) == "lost"
+
+
+@pytest.mark.parametrize(
+    "kind", [duckdb.IOException, duckdb.TransactionException, duckdb.FatalException]
+)
+def test_a_full_disk_is_named_as_one(kind):
+    full = kind('Could not write file "a.wal": No space left on device')
+    error = outage_error(duckdb_outage(full), "dev", "cause", exhausted_resource(full))
+    assert error.message == "The warehouse ran out of disk space: cause"
 
 
 def test_what_a_statement_ran_out_of_is_named():

@@ -52,7 +52,7 @@ def test_a_sample_compares_a_window_and_lists_the_rest(make_repo, request, datab
     assert "may keep an old meaning" in unchecked(run, "deploy")["ledger"]
     listed = [gap["reason"] for gap in run.json["unchecked"] if gap["check"] == "sample"]
     assert sorted(listed) == [
-        "archive has no rows in the window",
+        "archive has no rows in the period that --sample reads",
         "only a sample of events was read, which may explain it",
     ]
     assert [finding["node"] for finding in run.findings("test-failed")] == ["model.shop.doubled"]

@@ -107,7 +107,7 @@ def test_doctor_finds_the_warehouse_usable(stage):
     run = stage.installed("doctor")
 
     assert run.status == 0, run
-    assert "can create and drop a sandbox" in run.output
+    assert "can create and drop a temporary schema" in run.output
 
 
 def test_site_holds_the_models(stage):

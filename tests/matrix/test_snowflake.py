@@ -26,7 +26,7 @@ def test_a_run_logs_in_once_for_each_thread(stage):
     stage.clean()
     assert run.status == 0, run
     assert "Comparing the data" in run.stderr
-    assert "Rehearsing" in run.stderr
+    assert "Trying production's next run" in run.stderr
     # dbt's main thread has a session too.
     assert 1 <= len(sessions) <= THREADS + 1
 

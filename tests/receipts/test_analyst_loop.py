@@ -267,7 +267,7 @@ def test_a_run_that_passes_with_a_node_skipped_says_that_it_has_no_receipt(make_
     repo.append("models/c.sql", "{{ kit.audit() }}\n")
     run = repo.json("test")
     assert (run.status, receipts(repo)) == (0, []), run
-    assert "No receipt was earned by c" in run.output
+    assert "No pass was recorded for c" in run.output
 
 
 def test_a_unit_test_that_is_renamed_while_its_source_changes_is_asked_for_once(make_repo):

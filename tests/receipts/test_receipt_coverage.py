@@ -208,7 +208,7 @@ def test_an_incremental_model_must_have_met_todays_base():
     receipts = [*run(version(1), version(0)), *run(version(2), version(0))]
     assert messages(version(2), version(0), receipts) == []
     assert messages(version(2), version(1), receipts) == [
-        "d was not rehearsed over the table that main now gives it."
+        "d must be tested again: its next run was not tried on the table that main now gives it."
     ]
 
 

@@ -38,7 +38,7 @@ def test_a_documented_project_and_a_second_run(shop):
     assert "|| 'verify' }}" in shop.read(".github/workflows/ciguard.yml")
     assert 'branches: [main, master, "trunk"]' in shop.read(".github/workflows/ciguard.yml")
     assert "6 (100%) have a description" in run.output
-    assert "not against cheating" in run.output
+    assert "but not cheating" in run.output
 
     shop.append("ciguard.yml", "rehearse: false\n")
     shop.commit()

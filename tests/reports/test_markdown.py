@@ -102,5 +102,5 @@ def test_2000_of_everything_fits_and_no_section_is_lost(limit, githubs):
     output = markdown.render(report, limit)
     assert len(output.encode()) < githubs
     assert output.count("<details") == output.count("</details>")
-    for words in ("2,000 errors", "Finding 0", "Waivers", "Not checked", "30 of 2,000 nodes"):
+    for words in ("2,000 errors", "Finding 0", "Waived rules", "Not checked", "30 of 2,000 shown"):
         assert words in output

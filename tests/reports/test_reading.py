@@ -220,7 +220,7 @@ def test_each_failed_test_of_a_model_keeps_its_own_fix():
 def test_128_missing_receipts_are_a_few_lines():
     findings = tuple(saying("not-run", f"m{n}", f"m{n} has not been tested.") for n in range(128))
     lines = render(Report("verify", findings=findings), "text").splitlines()
-    assert lines[4] == "  125 more have no receipt: m3, m4, m5, m6, m7 and 120 more"
+    assert lines[4] == "  125 more have no recorded result: m3, m4, m5, m6, m7 and 120 more"
     assert len(lines) == 8
 
 

@@ -68,7 +68,7 @@ def test_the_site_opens_from_disk_with_productions_catalog(make_repo, open_page,
     run = repo.ciguard("site", "--output", tmp_path / "site", env={"DBT_ENV_CUSTOM_ENV_X": "mine"})
 
     assert run.status == 0, run
-    assert "Not built on `prod`, so without column types: 1 node (writer)." in run.stdout
+    assert "Not built on `prod`, so without column types: writer." in run.stdout
     assert "Without compiled SQL" in run.stdout
     assert repo.status() == before
     with duckdb.connect(repo / "shop.duckdb") as database:

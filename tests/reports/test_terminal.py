@@ -157,7 +157,7 @@ def test_progress_in_a_log_is_plain_lines(capsys):
         progress.phase("Linting")
         progress.say("from dbt\n::add-mask::x")
     assert capsys.readouterr().err.splitlines() == [
-        "Building up to 3 nodes and 1 needed ancestor, with 3 tests",
+        "Building up to 3 tables and 1 needed ancestor, with 3 tests",
         "  1/7  pass  [red]orders  0.3s",
         "  6/7  fail  positive  0.1s",
         "  2 tests passed",

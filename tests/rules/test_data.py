@@ -146,10 +146,10 @@ def test_only_what_is_shown_to_be_identical_is_the_same():
         "The data of b is not known to be the same: it was not compared."
     ]
     assert not_the_same(EDIT, [same], [Why.NO_ROWS.gap("b")]) == [
-        "The data of b is not known to be the same: it has no rows on either side."
+        "The data of b is not known to be the same: it has no rows before or after the change."
     ]
     assert not_the_same({"b.sql": None}) == ["b is removed, and its data with it."]
-    assert "no base" in not_the_same(BASE, base=None)[0]
+    assert "nothing to compare with" in not_the_same(BASE, base=None)[0]
 
 
 def test_what_does_not_build_has_its_own_error():

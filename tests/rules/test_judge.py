@@ -183,7 +183,7 @@ def test_a_columns_waiver_spares_that_column_and_is_shown():
         ("vat", "only with the var on")
     ]
     assert result.notices == [
-        'This change adds a waiver of column-stale on orders.vat: "only with the var on".'
+        'This change waives the rule column-stale on orders.vat: "only with the var on".'
     ]
 
 
@@ -210,7 +210,7 @@ def test_removing_a_waiver_makes_its_finding_count():
     waiver = "models: [{name: a, meta: {ciguard: {skip: {model-untested: later}}}}]"
     result = verdict({"a.sql": "select 1 x", "a.yml": waiver}, {"a.yml": "models: [{name: a}]"})
     assert found(result) == ["model-untested a"]
-    assert result.notices == ["This change removes a waiver of model-untested from a."]
+    assert result.notices == ["This change stops waiving model-untested on a."]
 
 
 @pytest.mark.parametrize(("old", "holds"), [(None, True), ("in May", True), ("in June", False)])

@@ -57,7 +57,9 @@ def test_an_old_failure_is_a_warning_and_new_rows_are_counted():
     assert old.message.endswith(": 1,660 rows, as on main.")
     # The fix names no test, so that all of a model's old failures share it.
     assert TEST in old.message and TEST not in old.fix and "`ciguard compile`" in old.fix
-    assert with_new_rows(FAILURE, 3, 9).message == "It fails. 3 of the 9 rows at fault are new."
+    assert with_new_rows(FAILURE, 3, 9, 9).message == "It fails. 3 of the 9 rows at fault are new."
+    of_groups = with_new_rows(FAILURE, 10, 12, found=3)
+    assert of_groups.message == "It fails. Behind that are 12 rows, of which 10 are new."
 
 
 @pytest.mark.parametrize(

@@ -140,7 +140,7 @@ def test_a_rehearsal_over_the_bases_table_finds_a_column_that_is_left_out():
 
 @pytest.mark.parametrize(
     ("old_code", "rehearse", "reason"),
-    [("fail", True, "the base's version does not build"), ("id", False, "`rehearse` is off")],
+    [("fail", True, "main's version does not build"), ("id", False, "`rehearse` is off")],
 )
 def test_a_rehearsal_that_cannot_be_had_is_listed(old_code, rehearse, reason):
     planned = change([CHAIN[0], incremental(old_code)], incremental("id added"))

@@ -39,7 +39,7 @@ def test_a_comment_builds_nothing_of_it_and_one_line_says_so():
 
     assert built(plan) == set()
     (line,) = plan.unchecked
-    assert "3 nodes of audit" in line.reason
+    assert "3 models of audit" in line.reason
     assert "graph_readers: true" in line.reason
 
 

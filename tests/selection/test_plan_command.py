@@ -67,7 +67,7 @@ def test_the_settings_exclude_nodes_but_not_from_the_builds_that_others_need(mak
     assert run.status == 0, run
     assert run.names("parent") == {"orders"}
     assert "1 unchanged parent is read from production" in run.output
-    assert "`nightly` in ciguard.yml matches no node" in run.output
+    assert "`nightly` in ciguard.yml matches nothing" in run.output
 
     run = repo.ciguard("plan", "--exclude", "nightly")
     assert run.status == 2 and "matches nothing" in run.output

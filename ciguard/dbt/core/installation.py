@@ -92,8 +92,8 @@ def _installed_core() -> str:
 def _dbt_2_error(found: str) -> CiguardError:
     requirement = supported_dbt(sys.version_info[:2])
     return CiguardError(
-        f"{found}. ciguard cannot guard a build by dbt 2, which has no Python adapters, "
-        "and needs dbt-core 1.x for its own builds.",
+        f"{found}. ciguard cannot keep a build by dbt 2 away from production, since that has no "
+        "Python adapters. It needs dbt-core 1.x for its own builds.",
         "Keep your dbt, and move ciguard to an environment of its own: `pip uninstall "
         f"dbt-ciguard`, then `uv tool install SOURCE --with dbt-ADAPTER --with '{requirement}'`. "
         "SOURCE is ciguard's folder or git URL. See docs/setup.md.",

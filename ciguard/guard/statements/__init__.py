@@ -157,7 +157,7 @@ class _Judge:
             case Rename(old, new):
                 return self._rename(old, new)
             case Storage(path) if not self._is_own_folder(path):
-                return Objection("keeps a table's files outside the sandbox")
+                return Objection("keeps a table's files outside the temporary schemas")
             case Ending():
                 self.temporary.end(effect)
         return None

@@ -40,7 +40,7 @@ _LOCAL_ENGINE = re.compile(
     r"\w*mergetree|\w*log|memory|null|set|join|merge|dictionary|generaterandom|embeddedrocksdb"
     r"|atomic|ordinary|lazy|replicated|shared"
 )
-_ELSEWHERE = Objection("keeps a table's rows outside the sandbox")
+_ELSEWHERE = Objection("keeps a table's rows outside the temporary schemas")
 
 
 def clause_effects(cursor: Cursor, kind: str, altering: bool = False) -> Effects:

@@ -122,7 +122,9 @@ def _dynamic(dynamic: Dynamic, dialect: str | None) -> Effects:
         elif dynamic.sent_by is None:
             yield effect
         elif not isinstance(effect, Ending):
-            yield Objection(f"writes through {dynamic.sent_by}(), which acts outside the sandbox")
+            yield Objection(
+                f"writes through {dynamic.sent_by}(), which acts outside the temporary schemas"
+            )
 
 
 def _statement(cursor: Cursor) -> Effects:

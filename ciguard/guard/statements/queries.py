@@ -116,7 +116,7 @@ def _function(name: str, before: str, cursor: Cursor) -> Effects:
     if before == ".":
         owner = cursor.peek(-3)
     if name in _WRITING_FUNCTIONS:
-        yield Objection(f"calls {name}(), which acts outside the sandbox")
+        yield Objection(f"calls {name}(), which acts outside the temporary schemas")
     elif name in _SEQUENCE_FUNCTIONS:
         cursor.take("(")
         yield write("moves the sequence", cursor.name_in_string())

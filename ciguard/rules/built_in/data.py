@@ -21,9 +21,9 @@ _THRESHOLD = Option("0.2", {"title": "a fraction, such as 0.2", "type": "number"
 
 @built_in("data-changed", always=True, waivable=False)
 def data_changed_rule() -> None:
-    """With `--expect-same`, a model's data is not identical to the base's.
+    """With `--expect-same`, a model's data is not identical to main's.
 
-    A model, seed or snapshot of the base fails if its rows or columns differ, if it is
+    A model, seed or snapshot that main has fails if its rows or columns differ, if it is
     removed or left out, or if it could not be compared. A new model does not, and neither does
     what `--except` names. A column that differs in every run can be left out, in its YAML entry:
     `config: {meta: {ciguard: {diff: {ignore: [COLUMN]}}}}`.
@@ -34,8 +34,8 @@ def data_changed_rule() -> None:
 def data_jump(model: Subject, threshold: Annotated[float, _THRESHOLD] = 0.5) -> Iterator[Problem]:
     """A model goes empty, its rows or a sum move by more than half, or a column becomes all null.
 
-    Both sides are built from the same inputs, so the move is the change's own. `threshold` is the
-    share of the base's rows, or of its sum, by which they may move: 0.2 is 20%. An edit gets one
+    Main and the change are built from the same inputs, so the move is the change's own. `threshold`
+    is the share of main's rows, or of its sum, by which they may move: 0.2 is 20%. An edit gets one
     finding, which names the other models that jump with it.
     """
     node = model.node
@@ -95,8 +95,8 @@ def one_jump_for_each_edit(findings: list[Finding], change: Change, facts: Facts
 def data_changed(change: Change, facts: Facts) -> list[Finding]:
     """The findings of `--expect-same`: all that is not shown to hold the base's data."""
     if change.base is None:
-        message = "No data was compared, since there is no base to compare with."
-        fix = "Run without --all, against a base that parses."
+        message = "No data was compared, since there is nothing to compare with."
+        fix = "Run without --all, and give --base a commit that dbt can parse."
         return [Finding("data-changed", "error", message, fix)]
     plan = change.plan
     reasons = {gap.node: gap.reason for gap in facts.unchecked if gap.check == "data"}

@@ -26,7 +26,7 @@ _WORD = re.compile(r"[\w$]+")
 
 @built_in("column-removed", None, kinds=("model", "seed", "snapshot"))
 def column_removed(model: Subject) -> Iterator[Problem]:
-    """A column that the base has is gone: an error if something still names it, else a warning.
+    """A column that main has is gone: an error if something still names it, else a warning.
 
     Children that lose it through `select *` are reported too. What can still name it is a
     semantic model, a test, a snapshot's or an incremental model's settings, or a child that this

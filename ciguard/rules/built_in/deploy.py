@@ -21,10 +21,10 @@ from ciguard.yaml.positions import Positions
 def test_weakened(context: Context) -> Iterator[tuple[Node, Problem | Gap]]:
     """A test is removed, disabled, narrowed or turned down, while what it tested remains.
 
-    So is one that gets a `where` or a looser threshold, or accepts more values. The base's form is
-    run on the head, and the finding says whether that would have failed. A test with another query,
-    other arguments or an edited macro is reported only then. To move or rename a test is no
-    weakening.
+    So is one that gets a `where` or a looser threshold, or accepts more values. Main's version of
+    the test is run on the change, and the finding says whether that would have failed. A test with
+    another query, other arguments or an edited macro is reported only then. To move or rename a
+    test is no weakening.
     """
     head, facts = context.change.head, context.facts
     positions = Positions(head)
@@ -43,12 +43,12 @@ def test_weakened(context: Context) -> Iterator[tuple[Node, Problem | Gap]]:
         message = f"The test {test.name} of {subject.name} {weakening.how.what}."
         fix = "Keep the test as it was, or waive the rule with the reason why it no longer holds."
         if result == "fail":
-            message += " As the base has it, it would have failed."
+            message += " As main has it, it would have failed."
             fix = f"Mend {subject.name}, or waive the rule with the reason why the test may go."
         elif result == "pass":
-            message += " As the base has it, it still passes."
+            message += " As main has it, it still passes."
         elif result == "error":
-            message += " As the base has it, it ends in an error."
+            message += " As main has it, it ends in an error."
         location = _where_weakened(positions, weakening)
         yield subject, Problem(message, fix, column=weakening.column, location=location)
 
@@ -149,10 +149,10 @@ def _fate(head: Project, move: Move, place: Relation | None) -> str:
 def contract_break(context: Context) -> Iterator[tuple[Node, Problem]]:
     """An enforced contract loses a column, a type, a constraint, its enforcement or its model.
 
-    This is the check of dbt's `state:modified`: an error for a versioned model, and else a
-    warning. A model may go once its `deprecation_date` has passed. `ciguard plan` shows it too.
-    A waiver holds only for the change that adds or rewords it. That of a deleted version stands
-    on the versions that remain.
+    This is the check of dbt's `state:modified`: an error for a versioned model, and else a warning.
+    A model may go once its `deprecation_date` has passed. `ciguard plan` shows it too. The rule is
+    waived only for the change that adds or rewords the reason. For a deleted version, waive it on
+    the versions that remain.
     """
     change = context.change
     if change.base is None:

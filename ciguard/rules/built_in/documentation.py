@@ -57,7 +57,7 @@ def model_untested(model: Subject) -> Iterator[Problem | Gap]:
     """A model has no enabled data test or unit test of its own.
 
     Column, model-level, custom and singular tests all count; another model's `relationships` test
-    does not. Ephemeral models are exempt. A model whose tests were all disabled in the base too is
+    does not. Ephemeral models are exempt. A model whose tests were all disabled on main too is
     listed as not checked.
     """
     node, before = model.node, model.before
@@ -125,7 +125,7 @@ def column_undescribed(model: Subject) -> Iterator[Problem]:
     """A model's listed column has no description.
 
     `ciguard docs` copies the description of a column that comes unchanged from a parent. Listing a
-    column that the base has too is no new debt.
+    column that main has too is no new fault.
     """
     stale = {column.name for column in model.drift.stale}
     newly_listed = _old_but_newly_listed(model)

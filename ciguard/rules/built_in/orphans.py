@@ -16,10 +16,10 @@ EntryName = tuple[str, str]
 def yaml_orphan() -> None:
     """A YAML entry matches no model, seed or snapshot.
 
-    dbt only warns, and ignores the entry with all its tests. So a misspelt name is an error, as
-    is an entry that a rename left behind (`ciguard docs` mends that). The entry of a deleted
-    node loses nothing, and is a warning. An orphan that the base has too never counts, whatever
-    `enforce` says. The entry of a disabled model is no orphan.
+    dbt only warns, and ignores the entry with all its tests. So a misspelt name is an error, as is
+    an entry that a rename left behind (`ciguard docs` mends that). The entry of a deleted one loses
+    nothing, and is a warning. An orphan that main has too never counts, whatever `enforce` says.
+    The entry of a disabled model is no orphan.
     """
 
 

@@ -7,17 +7,17 @@ from ciguard.rules.declaration import built_in
 def parse_error() -> None:
     """dbt cannot parse the project.
 
-    Nothing else can be checked until it does. The finding has dbt's message, with the file and
-    the line. A base that does not parse is no error: everything then counts as new.
+    Nothing else can be checked until it does. The finding has dbt's message, with the file and the
+    line. It is no error if main does not parse: everything then counts as new.
 
     A dbt 2 on `PATH` parses the project too. Its new errors count, and the rest is still checked.
-    The project must also parse for production's target, unless the base does not either.
+    The project must also parse for production's target, unless main does not either.
     """
 
 
 @built_in("unsafe-write", always=True, waivable=False)
 def unsafe_write() -> None:
-    """A model's own SQL or macros would write outside the sandbox.
+    """A model's own SQL or macros would write outside the run's temporary schemas.
 
     The statement was stopped, or rolled back. Move the write to a hook or to an operation of its
     own, or make it write to `{{ this }}`.
@@ -37,7 +37,7 @@ def over_budget() -> None:
 def build_failed() -> None:
     """A model, seed or snapshot does not build.
 
-    The finding has the warehouse's message. What depends on the node is skipped.
+    The finding has the warehouse's message. What depends on it is skipped.
     """
 
 
@@ -45,7 +45,7 @@ def build_failed() -> None:
 def test_failed() -> None:
     """A data test or a unit test fails.
 
-    Only tests that changed or that read an affected node run. What dbt calls a warning stays a
+    Only tests that changed or that read something affected run. What dbt calls a warning stays a
     warning.
     """
 
@@ -55,14 +55,14 @@ def expression_failed() -> None:
     """A semantic model or a source's freshness names a column or a table that is not there.
 
     `dbt build` runs neither, so ciguard tries their SQL in a query of no rows when the change adds
-    or edits one, or the node under it. A fault that the base has too is listed as not checked.
-    Late data is never a finding.
+    or edits one, or the table under it. A fault that main has too is listed as not checked. Late
+    data is never a finding.
     """
 
 
 @built_in("selector-emptied", "warning", waivable=False)
 def selector_emptied() -> None:
-    """A selector in `selectors.yml` chose nodes, and now chooses none.
+    """A selector in `selectors.yml` chose something, and now chooses nothing.
 
     A job that uses it would do nothing, and pass. Mostly a tag or a folder was renamed. A selector
     that compares with a `state` is not judged.
@@ -73,11 +73,11 @@ def selector_emptied() -> None:
 def incremental_break() -> None:
     """Production's next run would fail (an error) or silently keep old data (a warning).
 
-    A fresh build does not show this, so the change also runs twice over main's version of all
-    that dbt updates in place, and of what has constraints, indexes or hooks. The result is tested,
-    and held against a fresh build. Mend the model, or waive the rule when a full refresh or a
-    migration is planned. The waiver holds only for the change that adds or rewords it, and
-    never for what such a step does not cure.
+    A fresh build does not show this, so the change also runs twice over main's version of all that
+    dbt updates in place, and of what has constraints, indexes or hooks. The result is tested, and
+    held against a fresh build. Mend the model, or waive the rule when a full refresh or a migration
+    is planned. It is waived only for the change that adds or rewords the reason, and never for what
+    such a step does not cure.
     """
 
 
@@ -94,7 +94,7 @@ def rerun_changes_rows() -> None:
 
 @built_in("not-run", always=True, waivable=False)
 def not_run_rule() -> None:
-    """`ciguard verify` finds no receipt for an affected node.
+    """`ciguard verify` finds no recorded result for an affected model, seed, snapshot or test.
 
-    The node has not passed in its present form. Run `ciguard test` and commit the receipts.
+    It has not passed in its present form. Run `ciguard test` and commit what it records.
     """

@@ -39,8 +39,8 @@ def hard_coded_table(model: Subject) -> Iterator[Problem | Gap]:
 def lint_rule() -> None:
     """sqlfluff finds something in a changed SQL file.
 
-    It is an error in a project that has sqlfluff settings, and else a warning. A violation on
-    an unchanged line is old debt. `ciguard format` mends the layout of the changed lines, and
+    It is an error in a project that has sqlfluff settings, and else a warning. A violation on an
+    unchanged line is an older finding. `ciguard format` mends the layout of the changed lines, and
     that of the others counts only under `enforce: all`.
     """
 

@@ -33,7 +33,7 @@ class BigQuery(GenericWarehouse):
     def create_schema(self, schema: str) -> None:
         sandbox = Sandbox.of_schema(schema)
         assert sandbox
-        with self.gateway.housekeeping("create its sandbox"):
+        with self.gateway.housekeeping("create its temporary schema"):
             dataset = bigquery.Dataset(self._dataset(schema))
             dataset.labels = {LABEL: sandbox.id}
             dataset.location = self._location
@@ -69,7 +69,7 @@ class BigQuery(GenericWarehouse):
         return None
 
     def drop_schema(self, schema: str) -> None:
-        doing = f"delete the sandbox dataset {schema}"
+        doing = f"delete the temporary dataset {schema}"
         with self.gateway.housekeeping(doing), suppress(exceptions.NotFound):
             dataset = self._client.get_dataset(self._dataset(schema))
             if _is_sandbox(dataset):
@@ -77,7 +77,7 @@ class BigQuery(GenericWarehouse):
 
     def last_used(self, schema: str) -> float | None:
         """Return the time of the mark, or that of the dataset's making if it has expired."""
-        with self.gateway.housekeeping(f"read the sandbox dataset {schema}"):
+        with self.gateway.housekeeping(f"read the temporary dataset {schema}"):
             created: float = self._client.get_dataset(self._dataset(schema)).created.timestamp()
         marked = super().last_used(schema)
         if marked is None:

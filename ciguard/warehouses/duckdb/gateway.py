@@ -18,7 +18,7 @@ from ciguard.warehouses.access import NO_PRODUCTION, Access
 from ciguard.warehouses.duckdb.enforcer import DuckDBEnforcer
 from ciguard.warehouses.duckdb.python_session import confined_python_models
 from ciguard.warehouses.gateway import Gateway
-from ciguard.warehouses.outages import DISK_FULL, OutageKind
+from ciguard.warehouses.outages import OutageKind, exhausted_resource
 from ciguard.workspace.package_files import rendered_value
 
 # Older adapters keep a snapshot's changes in a lasting table of the default schema.
@@ -186,7 +186,7 @@ def duckdb_outage(error: BaseException) -> OutageKind | None:
     kind = type(cause).__name__
     if kind in ("FatalException", "ConnectionException"):
         return "lost"
-    if kind in ("IOException", "TransactionException") and DISK_FULL.search(str(cause)):
+    if exhausted_resource(error) == "disk space":
         return "lost"
     if kind == "InvalidInputException" and _READ_ONLY.match(str(cause)):
         return "denied"

@@ -172,5 +172,5 @@ def _what_was_stopped(context: str) -> str:
     """Say what a query tried to do, from the context of Postgres's read-only error."""
     functions = _FUNCTION.findall(context)
     if functions:
-        return f"writes outside the sandbox through the function {functions[-1]}"
-    return "moves a sequence outside the sandbox"
+        return f"writes outside the temporary schemas through the function {functions[-1]}"
+    return "moves a sequence outside the temporary schemas"

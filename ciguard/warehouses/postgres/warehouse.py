@@ -59,7 +59,7 @@ class SharedServer(GenericWarehouse):
         if not schemas:
             return []
         names = ", ".join(f"'{schema}'" for schema in schemas)
-        with self.gateway.housekeeping("free the sandbox's views from production"):
+        with self.gateway.housekeeping("free the temporary views from production"):
             rows = self.gateway.rows(_VIEWS_ON_OTHER_SCHEMAS.format(schemas=names))
         views = []
         for schema, name, kind in sorted(rows):
@@ -152,7 +152,7 @@ class Postgres(SharedServer):
 
     def _announce(self, sandbox: Sandbox) -> Any:
         """Keep an idle connection in the sandbox's name while this process lives."""
-        with self.gateway.housekeeping("announce its sandbox"):
+        with self.gateway.housekeeping("mark its temporary schema as in use"):
             handle = self.gateway.open_beside(self.adapter.connections.get_thread_connection())
             self.gateway.exits.callback(handle.close)
             handle.cursor().execute(f"set application_name = 'ciguard {sandbox.id}'")

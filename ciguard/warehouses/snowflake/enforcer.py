@@ -19,7 +19,7 @@ from ciguard.sql.tokens import Cursor, Name, split
 
 _SYNTAX_ERROR = 1003
 _CREATION = re.compile(r"create (\w+ )*dynamic (iceberg )?table ", re.IGNORECASE)
-_HARM = "could alter or refresh what it reads outside the sandbox"
+_HARM = "could alter or refresh what it reads outside the temporary schemas"
 
 _BEFORE_A_RELATION = ("from", "join", "using")
 
