@@ -11,7 +11,7 @@ _URGENCY = {"differs": 0, "reshaped": 1, "new": 2}
 
 @dataclass(frozen=True)
 class Start:
-    """An edited node, with the unedited ones below it that differ with it, parents first."""
+    """A node that is edited or where edits meet, and what differs with it, parents first."""
 
     node: str
     # An ephemeral model has none, and neither has a source or what was not compared.
@@ -21,7 +21,7 @@ class Start:
 
 @dataclass(frozen=True)
 class Cause:
-    # It is empty for the nodes that differ although all that is edited above them is identical.
+    # Any of these may be the one. It is empty where all that is edited above is identical.
     edits: tuple[Edit, ...]
     starts: tuple[Start, ...]
 
@@ -33,27 +33,29 @@ class Cause:
 
 
 def causes(report: Report) -> list[Cause]:
-    """Every diff that is not identical is in one of these. A follower may be in several.
+    """Every diff that is not identical is in exactly one of these.
 
     Other rows come before other columns, and then the edit that reaches furthest leads.
     """
     diffs = {diff.node: diff for diff in report.diffs if diff.status != "identical"}
     identical = {diff.node for diff in report.diffs} - diffs.keys()
-    edits = {node.id: node.edits for node in report.nodes}
     followers: dict[str, list[Diff]] = {node_id: [] for node_id in diffs}
-    nearest: dict[str, set[str]] = defaultdict(set)
+    # For each node: the nodes in which its difference may begin, the nearest first, and its start.
+    roots: dict[str, list[str]] = defaultdict(list)
+    start_of: dict[str, str] = {}
     for node in report.nodes:
         if node.id in identical:
             continue
-        above = {each for parent in node.parents for each in nearest[parent]}
+        above = list(dict.fromkeys(root for parent in node.parents for root in roots[parent]))
         if node.edits or (node.id in diffs and not above):
-            nearest[node.id] = {node.id}
-            continue
-        nearest[node.id] = above
-        if node.id in diffs:
+            above = [node.id, *above]
+        roots[node.id] = above
+        # Under a parent that only some of the edits reach, the wrong one might get the blame.
+        alike = [parent for parent in node.parents if above and set(roots[parent]) == set(above)]
+        start_of[node.id] = start_of[alike[0]] if alike else node.id
+        if alike and node.id in diffs:
             del followers[node.id]
-            for start_id in sorted(above):
-                followers.setdefault(start_id, []).append(diffs[node.id])
+            followers.setdefault(start_of[node.id], []).append(diffs[node.id])
 
     reach = Counter(origin for diff in diffs.values() for origin in diff.origins)
     exposed = {parent for exposure in report.exposures for parent in exposure.parents}
@@ -63,7 +65,13 @@ def causes(report: Report) -> list[Cause]:
         return urgency, -reach[start.node], start.node not in exposed
 
     starts = [Start(each, diffs.get(each), tuple(below)) for each, below in followers.items()]
-    by_edits: dict[tuple[Edit, ...], list[Start]] = defaultdict(list)
+    edits = {node.id: node.edits for node in report.nodes}
+    found: dict[frozenset[Edit], Cause] = {}
     for start in sorted(starts, key=rank):
-        by_edits[edits.get(start.node, ())].append(start)
-    return [Cause(shared, tuple(members)) for shared, members in by_edits.items()]
+        # Nothing above a new node has made it new.
+        is_new = start.diff and start.diff.status == "new"
+        above = roots[start.node][: 1 if is_new else None]
+        shared = tuple(dict.fromkeys(edit for root in above for edit in edits[root]))
+        cause = found.get(frozenset(shared), Cause(shared, ()))
+        found[frozenset(shared)] = Cause(cause.edits, (*cause.starts, start))
+    return list(found.values())

@@ -190,7 +190,6 @@ class Story:
         # One name is no shorter than its line, and the analyst runs `diff` to see every model.
         if len(others) == 1 or self._report.command == "diff":
             notable |= others
-        notable &= self.untold.keys()
         if named := [self._name(diff.node) for diff in start.followers if diff.node not in notable]:
             verb = "differs" if len(named) == 1 else "differ"
             self.lines.append((2, f"{some(named, 2)} {verb} with it"))

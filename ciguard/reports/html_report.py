@@ -100,11 +100,11 @@ def _errors_by_rule(parts: Outline) -> dict[str, list[list[Finding]]]:
 
 def _other_edits(report: Report, graph: list[Vertex]) -> list[tuple[str, list[str]]]:
     """Return the edits under which no difference stands, each with the ids of its nodes."""
-    told = {cause.edits for cause in causes(report)}
+    told = {edit for cause in causes(report) for edit in cause.edits}
     by_title: dict[str, list[str]] = {}
     for vertex in graph:
         node = vertex.node
-        if node.edits and node.edits not in told:
+        if not told.issuperset(node.edits):
             by_title.setdefault(f"You {edits_in_words(node.edits)}", []).append(node.id)
         elif not node.edits and (node.changed or node.action == "review"):
             by_title.setdefault(some(node.reasons, 1), []).append(node.id)

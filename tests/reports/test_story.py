@@ -49,6 +49,30 @@ def test_differences_stand_under_the_edit_that_starts_them():
     ]
 
 
+def test_a_model_that_several_edits_reach_is_blamed_on_no_single_one():
+    nodes = (
+        model("orders"),
+        model("payments"),
+        model("refunds", "payments", edits=MACRO),
+        model("customers", "orders", "payments"),
+        model("regions", "customers", "orders"),
+    )
+    diffs = [differs("orders"), differs("payments"), differs("refunds", "payments", "refunds")]
+    diffs += [differs(name, "orders", "payments") for name in ("customers", "regions")]
+    story = Story(Report("check", nodes=nodes, diffs=tuple(diffs)), 9)
+    assert [line.removesuffix(": 1 of 9 rows removed") for line in story.as_text()] == [
+        "You changed payments (models/payments.sql)",
+        "  payments",
+        "You changed orders (models/orders.sql)",
+        "  orders",
+        "You changed the macro `cents` (macros/money.sql), payments (models/payments.sql)",
+        "  refunds",
+        "You changed orders (models/orders.sql), payments (models/payments.sql)",
+        "  customers",
+        "    -> regions",
+    ]
+
+
 def test_other_rows_below_a_retyped_column_get_a_line():
     nodes = (model("stg"), model("a", "stg"), model("b", "a"), model("ranked", "b"))
     diffs = [replace(differs(name, "stg"), status="reshaped") for name in ("stg", "a", "b")]
