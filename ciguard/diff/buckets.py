@@ -1,7 +1,8 @@
 """Counts the differing rows and all rows by the values of many columns, in one statement.
 
 Each row is repeated once for each column, so that one `group by` serves them all. The few values
-that lead come back one by one, and the rest in sums. A value that may not be shown stays behind.
+that lead come back one by one, and the rest in sums. Days all come back, in their order. A value
+that may not be shown stays behind.
 """
 
 import math
@@ -20,8 +21,6 @@ from ciguard.model.diff import Diff
 LEADING_VALUES = 5
 # A sample has about this many of the differing rows, and as many of the others.
 SAMPLE_ROWS = 2000
-# Where a value lies, seen from the lowest and the highest value that a differing row has.
-NULL, BEFORE, WITHIN, AFTER = range(4)
 
 
 @dataclass(frozen=True)
@@ -31,14 +30,18 @@ class Facet:
     column: SharedColumn
     purpose: Literal["where", "groups", "transitions"]
 
+    @property
+    def is_timeline(self) -> bool:
+        return self.purpose == "where" and self.column.values.head.is_moment
+
 
 @dataclass(frozen=True)
 class Bucket:
-    """The rows of one leading value, or of all the other values in one place."""
+    """The rows of one leading value or day, of the nulls, or of all the other values."""
 
     # The leading values are numbered from 1. It is 0 for the others.
     rank: int
-    place: int
+    is_null: bool
     distinct: int
     differing: int
     rows: int
@@ -46,8 +49,7 @@ class Bucket:
     base_sum: float
     head_sum: float
     # Each is None for null, and for a value that stayed behind. Only a transition has `old`.
-    lowest: str | None
-    highest: str | None
+    value: str | None
     old: str | None
     was_null: bool
 
@@ -71,36 +73,34 @@ def count_buckets(
         rows = _paired_rows(layout, diff, facets, measure, is_sample)
     else:
         rows = _whole_rows(layout, diff, facets, measure, is_sample)
-    first = "min(case when differing > 0 then label end) over (partition by facet)"
-    last = "max(case when differing > 0 then label end) over (partition by facet)"
+    is_timeline = _is_among([facet.is_timeline for facet in facets])
     is_group = _is_among([facet.purpose == "groups" for facet in facets])
     movement = f"case when {is_group} and differing > 0 then abs(head_sum - base_sum) else 0 end"
+    weight = f"case when {is_timeline} then 0 else differing end"
     ranked = (
         "select counted.*, row_number() over (partition by facet "
-        f"order by {movement} desc, differing desc, label, old_label) as turn,\n"
-        f"case when label is null then {NULL} when label < {first} then {BEFORE} "
-        f"when label > {last} then {AFTER} else {WITHIN} end as place\n"
+        f"order by {movement} desc, {weight} desc, label, old_label) as turn,\n"
+        "case when label is null then 1 else 0 end as is_missing\n"
         f"from ({_counted(layout, facets, rows)}) as counted"
     )
+    leads = f"{is_timeline} or (turn <= {LEADING_VALUES} and differing > 0)"
     label, old_label = (_shown(layout, facets, disclosure, name) for name in ("label", "old_label"))
     found = query(
-        "select facet, lead_turn, place, count(*) as labels, sum(differing) as n0, "
+        "select facet, lead_turn, is_missing, count(*) as labels, sum(differing) as n0, "
         "sum(row_count) as n1, sum(base_sum) as n2, sum(head_sum) as n3, "
-        f"min({label}) as n4, max({label}) as n5, min({old_label}) as n6, count(old_label) as n7\n"
-        f"from (select ranked.*, case when turn <= {LEADING_VALUES} and differing > 0 "
-        f"then turn else 0 end as lead_turn\nfrom ({ranked}) as ranked) as placed\n"
-        "group by facet, lead_turn, place\norder by facet, lead_turn, place"
+        f"min({label}) as n4, min({old_label}) as n5, count(old_label) as n6\n"
+        f"from (select ranked.*, case when {leads} then turn else 0 end as lead_turn\n"
+        f"from ({ranked}) as ranked) as placed\n"
+        "group by facet, lead_turn, is_missing\norder by facet, lead_turn, is_missing"
     )
     buckets: list[list[Bucket]] = [[] for _ in facets]
-    for *counts, base_sum, head_sum, lowest, highest, old, old_labels in found:
-        facet, rank, place, distinct, differing, row_count = integers(counts)
+    for *counts, base_sum, head_sum, value, old, old_labels in found:
+        facet, rank, is_null, distinct, differing, row_count = integers(counts)
         # A view is run anew for each part of the statement, so its counts may disagree.
         differing = min(differing, row_count)
         sums = float(base_sum or 0), float(head_sum or 0)
-        labels = lowest, highest, old
-        buckets[facet].append(
-            Bucket(rank, place, distinct, differing, row_count, *sums, *labels, not old_labels)
-        )
+        size = distinct, differing, row_count
+        buckets[facet].append(Bucket(rank, bool(is_null), *size, *sums, value, old, not old_labels))
     return buckets
 
 

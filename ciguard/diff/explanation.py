@@ -9,17 +9,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ciguard.diff.buckets import (
-    AFTER,
-    BEFORE,
-    NULL,
-    SAMPLE_ROWS,
-    WITHIN,
-    Bucket,
-    Facet,
-    count_buckets,
-    has_categories,
-)
+from ciguard.diff.buckets import SAMPLE_ROWS, Bucket, Facet, count_buckets, has_categories
 from ciguard.diff.disclosure import Disclosure
 from ciguard.diff.layout import ColumnLayout, SharedColumn, lay_out
 from ciguard.diff.pair import Pair, Query
@@ -112,7 +102,7 @@ def explained(found: Survey, disclosure: Disclosure, by: Sequence[str]) -> Diff:
         elif facet.purpose == "transitions":
             for item in leading[:_FEW]:
                 if item.was_null or (item.old is not None and disclosure.allows(name, item.old)):
-                    transitions.append(Transition(name, item.old, item.lowest, item.differing))
+                    transitions.append(Transition(name, item.old, item.value, item.differing))
     diff = replace(found.diff, groups=tuple(groups), transitions=tuple(transitions))
     best = _best(found.buckets, by)
     if best is None:
@@ -180,49 +170,68 @@ def _best(
 
 
 def _suspects(column: SharedColumn, buckets: list[Bucket]) -> Iterator[_Suspect]:
-    nulls = [item for item in buckets if item.place == NULL]
-    filled = [item for item in buckets if item.place != NULL]
+    nulls = [item for item in buckets if item.is_null]
+    filled = [item for item in buckets if not item.is_null]
     if nulls and filled:
         yield _Suspect(column, "null", nulls, buckets)
         yield _Suspect(column, "not null", filled, buckets)
     distinct = _distinct(buckets)
     if column.values.head.is_moment:
-        places = {item.place for item in buckets}
-        within = [item for item in buckets if item.place == WITHIN]
-        if {BEFORE, AFTER} <= places:
-            yield _Suspect(column, "between", within, buckets, distinct**2)
-        elif BEFORE in places or AFTER in places:
-            kind: ExtentKind = "newest" if BEFORE in places else "oldest"
-            yield _Suspect(column, kind, within, buckets, distinct)
+        hit = [position for position, item in enumerate(filled) if item.differing]
+        if not hit:
+            return
+        # A narrower range has to be so much better that it pays for its stray rows.
+        for (first, last), price in (((hit[0], hit[-1]), 1), (_densest(filled), distinct)):
+            within = filled[first : last + 1]
+            has_older, has_newer = first > 0, last < len(filled) - 1
+            if has_older and has_newer:
+                yield _Suspect(column, "between", within, buckets, price * distinct**2)
+            elif has_older or has_newer:
+                kind: ExtentKind = "newest" if has_older else "oldest"
+                yield _Suspect(column, kind, within, buckets, price * distinct)
     elif has_categories(column):
         leading = [item for item in buckets if item.rank]
         for size in range(1, len(leading) + 1):
             yield _Suspect(column, "values", leading[:size], buckets, math.comb(distinct, size))
 
 
+def _densest(days: Sequence[Bucket]) -> tuple[int, int]:
+    """The first and last day of the run whose share of the differing rows most exceeds its size."""
+    differing, rows = _totals(days)
+    best, ends = 0, (0, len(days) - 1)
+    excess = first = 0
+    for position, day in enumerate(days):
+        if excess <= 0:
+            excess, first = 0, position
+        excess += day.differing * rows - day.rows * differing
+        if excess > best:
+            best, ends = excess, (first, position)
+    return ends
+
+
 def _values(suspect: _Suspect, disclosure: Disclosure) -> tuple[str | None, ...] | None:
     column, chosen = suspect.column, suspect.chosen
     if suspect.kind in ("values", "null"):
         if all(_shows(column, item, disclosure) for item in chosen):
-            return tuple(item.lowest for item in chosen)
+            return tuple(item.value for item in chosen)
         return None
     # Among a range's written days, the first and the last need not be its ends.
     is_named = column.name in disclosure.columns and not column.is_sensitive
     if suspect.kind == "not null" or not is_named or _totals(chosen)[0] < disclosure.min_rows:
         return None
-    return min(item.lowest or "" for item in chosen), max(item.highest or "" for item in chosen)
+    return chosen[0].value, chosen[-1].value
 
 
 def _shows(column: SharedColumn, bucket: Bucket, disclosure: Disclosure) -> bool:
     """Whether a leading value may be shown. The warehouse's own test may have ignored case."""
-    stayed_behind = bucket.lowest is None and bucket.place != NULL
+    stayed_behind = bucket.value is None and not bucket.is_null
     if stayed_behind or column.is_sensitive or bucket.differing < disclosure.min_rows:
         return False
-    return disclosure.allows(column.name, bucket.lowest)
+    return disclosure.allows(column.name, bucket.value)
 
 
 def _group(name: str, bucket: Bucket, sum_column: str | None) -> Group:
-    group = Group(name, bucket.lowest, bucket.rows, bucket.differing)
+    group = Group(name, bucket.value, bucket.rows, bucket.differing)
     if not sum_column or not bucket.base_sum:
         return group
     change = float(f"{(bucket.head_sum - bucket.base_sum) / bucket.base_sum:.2g}")

@@ -123,6 +123,13 @@ def test_planted_causes_are_named_and_random_rows_are_not_explained(db):
             (),
             "all where `ordered_on` is from '2024-03-01' to '2024-03-31'",
         ),
+        (
+            "ordered_on between '2024-03-01' and '2024-03-31' or id < 5",
+            ["ordered_on"],
+            (),
+            "96% where `ordered_on` is from '2024-03-01' to '2024-03-31'",
+        ),
+        ("ordered_on > '2024-09-20' or id < 5", (), (), "97% in the newest 13% of `ordered_on`"),
     ],
 )
 def test_a_value_shows_only_if_it_is_written_or_asked_for(db, rows, by, literals, clause):
