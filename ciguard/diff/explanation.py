@@ -13,7 +13,7 @@ from ciguard.diff.buckets import SAMPLE_ROWS, Bucket, Facet, count_buckets, has_
 from ciguard.diff.disclosure import Disclosure
 from ciguard.diff.layout import ColumnLayout, SharedColumn, lay_out
 from ciguard.diff.pair import Pair, Query
-from ciguard.model.diff import Diff, Extent, ExtentKind, Group, Transition, Where
+from ciguard.model.diff import MAY_BE_SENSITIVE, Diff, Extent, ExtentKind, Group, Transition, Where
 
 _LEAST_OF_DIFFERING = 0.9
 _MOST_OF_OTHERS = 0.5
@@ -74,6 +74,9 @@ def survey(pair: Pair, diff: Diff, by: Sequence[str], fetched: Disclosure, query
         facets = [Facet(best.column, "where")] if best else []
 
     showable = [item for item in layout.columns if has_categories(item) and not item.is_sensitive]
+    for name in by:
+        if all(column.name != name for column in showable):
+            diff = replace(diff, hints=(*diff.hints, _why_no_groups(layout, name)))
     categories = []
     for column in showable:
         if diff.key and column.name in changed:
@@ -112,6 +115,14 @@ def explained(found: Survey, disclosure: Disclosure, by: Sequence[str]) -> Diff:
     where = Where(best.column.name, _values(best, disclosure), *shares)
     extent = Extent(best.kind, _distinct(best.chosen), _distinct(best.everything))
     return replace(diff, where=where, extent=extent)
+
+
+def _why_no_groups(layout: ColumnLayout, name: str) -> str:
+    reason = "it is new, or was left out of the comparison"
+    for column in layout.columns:
+        if column.name == name:
+            reason = MAY_BE_SENSITIVE if column.is_sensitive else "it holds floats or nested values"
+    return f"Its rows are not grouped by `{name}`, because {reason}."
 
 
 def _changed_columns(layout: ColumnLayout, diff: Diff) -> set[str]:

@@ -12,7 +12,7 @@ from ciguard.diff.comparison import compare
 from ciguard.diff.dealt_keys import see_through_key
 from ciguard.diff.disclosure import Disclosure, written_literals
 from ciguard.diff.explanation import explained, survey
-from ciguard.model.diff import Diff, Group, RowCounts, Transition, Where
+from ciguard.model.diff import Diff, Group, IgnoredColumn, RowCounts, Transition, Where
 from ciguard.model.settings import Settings
 from ciguard.reports.data_summary import breakdown, diff_sentence
 from tests.diff.sides import model, project
@@ -178,6 +178,22 @@ def test_the_groups_whose_sums_moved_most_come_first(db, key):
         Group("shop", "s1", 20, 20, "amount", 0.1),
     )
     assert breakdown(diff)[0].startswith("by `shop`: 's2' differs in 10 of 20 rows, `amount` +50%;")
+
+
+def test_a_column_that_gives_no_groups_says_why(db):
+    table = """select n as id, cast(1 as float8) as rate, 1 as skipped, 1 as pay, {} as amount
+        from generate_series(1, 20) as numbers (n)"""
+    options = {"ignored": (IgnoredColumn("skipped", ""),), "sensitive": {"pay"}}
+    pair = db.pair(table.format(1), table.format("1 as fresh, 2"), key=KEY, **options)
+
+    diff = explain(db, pair, ["rate", "skipped", "fresh", "pay"])
+
+    assert [hint.removeprefix("Its rows are not grouped by ") for hint in diff.hints] == [
+        "`rate`, because it holds floats or nested values.",
+        "`skipped`, because it is new, or was left out of the comparison.",
+        "`fresh`, because it is new, or was left out of the comparison.",
+        "`pay`, because the column may be sensitive.",
+    ]
 
 
 def test_a_changed_category_has_its_commonest_old_and_new_values(db):
