@@ -73,6 +73,19 @@ def test_one_edit_gives_one_jump():
     ]
 
 
+def test_a_jump_below_two_edits_is_laid_on_neither_alone():
+    base = {**BASE, "c.sql": "select 1 as pay", "d.sql": "select id from @a, @c"}
+
+    def jump(facts):
+        facts.diffs.update({name: differing(name, 100, 10) for name in "acd"})
+
+    found = sketch.verdict(base, {**EDIT, "c.sql": ("1", "2")}, jump).findings
+    assert [finding.message for finding in found if finding.rule == "data-jump"] == [
+        f"{name} goes from 100 rows to 10 (-90%). The same edit also moves perhaps d."
+        for name in "ac"
+    ]
+
+
 @pytest.mark.parametrize(
     ("diffs", "suspect"),
     [

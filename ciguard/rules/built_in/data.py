@@ -77,11 +77,14 @@ def one_jump_for_each_edit(findings: list[Finding], change: Change, facts: Facts
             edits: list[Edit | str] = [edit for each in above for edit in edits_of(change, each)]
             edits = edits or [finding.node]
             if all(edit in told for edit in edits):
-                first = told[edits[-1]]
+                positions = {told[edit] for edit in edits}
                 name = change.head.nodes[finding.node].name
-                if kept[first].node == finding.node:
-                    name = f"`{finding.column}`"
-                others.setdefault(first, []).append(name)
+                if own := {each for each in positions if kept[each].node == finding.node}:
+                    positions, name = own, f"`{finding.column}`"
+                for position in positions:
+                    # It is not known which of several edits moves it.
+                    text = name if len(positions) == 1 else f"perhaps {name}"
+                    others.setdefault(position, []).append(text)
                 continue
             told = dict.fromkeys(edits, len(kept)) | told
         kept.append(finding)
