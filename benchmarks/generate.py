@@ -242,12 +242,13 @@ class BigTable:
         _create(root, files, [EVENTS.format(name="events", rows=BIG_ROWS)], ["path:models"])
 
     def edit(self, number: int) -> Edit:
-        """Change one column in a fiftieth of the rows."""
+        """Change one column in a fiftieth of the rows, which `account_id` tells from the rest."""
         _write(self.root, self._model(number + 1))
         return Edit(["models/big.sql"], ["big"], differing=1)
 
     def _model(self, bonus: int) -> dict[str, str]:
-        columns = ["id", f"case when account_id = 0 then cents + {bonus} else cents end as amount"]
+        amount = f"case when account_id = 0 then cents + {bonus} else cents end as amount"
+        columns = ["id", "account_id", amount]
         kinds = ("cents % {0}", "cents / {0}.0", "status || (id % {0})")
         for number in range(len(columns), BIG_COLUMNS):
             columns.append(f"{kinds[number % len(kinds)].format(number * 101)} as value_{number}")
