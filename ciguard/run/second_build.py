@@ -137,7 +137,8 @@ def _judge(state: RunState, head: Side, node: Node, steady: Steady) -> Observed:
         doubt = Why.COLUMNS_VARY.gap(columns=names, cause=cause)
         ignored = [column for column in comparison.diff.ignored if column.name not in edited]
         comparison = replace(comparison, diff=replace(comparison.diff, ignored=tuple(ignored)))
-    elif comparison.diff.status == "differs":
+    elif comparison.diff.status == "differs" and node.id not in state.plan.excepted_columns:
+        # The doubt matters only where the rest may yet be called the same.
         doubt = None
     return Observed(comparison, doubt)
 

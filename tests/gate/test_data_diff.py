@@ -25,6 +25,10 @@ INCREMENTAL = (
 )
 IN_PRODUCTION = PLAIN + " {% if target.name == 'prod' %} where id > 1 {% endif %}"
 NUMBERED = f"select id, row_number() over (order by id) as place {FROM_RAW}"
+UNSTEADY = (
+    "{{{{ config(meta={{'ciguard': {{'diff': {{'key': ['id']}}}}}}) }}}} select range as id, "
+    "{0} as amount, case when range < 5 then {0} + random() end as other from range(40)"
+)
 STAMPS = "'{{ run_started_at }}' as started, '{{ invocation_id }}' as run, '{{ this }}' as place"
 MODELS = {
     "filtered": (table(PLAIN), table(f"select id, amount * 2 as amount {FROM_RAW} where id > 2")),
@@ -235,6 +239,8 @@ def test_except_lets_only_what_it_names_differ(make_repo):
             table("select * from (values (1, 1, 0), (2, 2, 0)) as t (id, other, amount)"),
             table("select * from (values (1, 2, 5), (2, 1, 5)) as t (id, other, amount)"),
         ),
+        # The rows that vary are set aside, and the edit of `other` lies in those.
+        "unsteady": (table(UNSTEADY.format(1)), table(UNSTEADY.format(2))),
         "tagged": (PLAIN, "{{ config(tags='meant') }}" + PLAIN + " limit 1"),
         "gone": PLAIN,
         "row_filtered": tuple(
@@ -246,10 +252,10 @@ def test_except_lets_only_what_it_names_differ(make_repo):
     edit(repo, models)
     (repo / "models/gone.sql").unlink()
     meant = ["whole+", "one_column.AMOUNT", "one_column.extra", "two_columns.amount"]
-    meant += ["swapped.amount", "tag:meant", "gone", "row_filtered.amount"]
+    meant += ["swapped.amount", "unsteady.amount", "tag:meant", "gone", "row_filtered.amount"]
     run = repo.json("check", "--expect-same", *(f"--except={each}" for each in meant))
     failed = {finding["node"].rpartition(".")[2] for finding in run.findings("data-changed")}
-    assert failed == {"not_named", "two_columns", "swapped", "row_filtered"}
+    assert failed == {"not_named", "two_columns", "swapped", "unsteady", "row_filtered"}
     origins = {diff["node"]: diff["origins"] for diff in run.json["diffs"]}
     assert origins["model.shop.below_whole"] == ["model.shop.whole"]
     assert "goes with --expect-same" in repo.ciguard("check", "--except", "whole").output
