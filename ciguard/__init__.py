@@ -1,3 +1,3 @@
 """A Git-aware quality gate for dbt projects."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
