@@ -25,7 +25,7 @@ from ciguard.workspace.package_files import DECLARATION_FILES, LOCK_FILE
 from ciguard.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
-    from ciguard.dbt.core.parser import Checkout, Parser
+    from ciguard.dbt.core.parser import Checkout, Parsed, Parser
     from ciguard.dbt.core.runner import Runner
 
 # A parse would download the packages that the first name, and write to the others. Without them, it
@@ -61,7 +61,7 @@ def dbt_2_version(workspace: Workspace, profile: Profile) -> str | None:
 
 
 def parse_with_dbt_2(
-    workspace: Workspace, runner: "Runner", parser: "Parser", has_base: bool
+    workspace: Workspace, runner: "Runner", parser: "Parser", head: "Parsed", has_base: bool
 ) -> Facts:
     """Find the errors that dbt 2 has for the head and not for the base."""
     if not dbt_2_version(workspace, parser.users_profile):
@@ -70,7 +70,11 @@ def parse_with_dbt_2(
         cause = "none is on PATH" if workspace.settings.dbt2 else "`dbt2` is off in ciguard.yml"
         return Facts(unchecked=[Why.NO_DBT_2.gap(cause=cause)])
     runner.progress.phase("Parsing the project with dbt 2")
-    errors = new = list(_errors(workspace, runner, parser.profile, parser.head))
+    found = list(_errors(workspace, runner, parser.profile, parser.head))
+    # It would have to download the models of other projects, and so finds none of them.
+    others = {node_id.split(".")[1] for node_id in head.manifest.external_node_unique_ids}
+    searches = [f"Searched for '{name}." for name in others]
+    errors = new = [each for each in found if not any(text in each.message for text in searches)]
     if errors and has_base:
         on_base = _errors(workspace, runner, parser.profile, parser.base)
         old = Counter(_identity(error, {}) for error in on_base)
@@ -83,6 +87,8 @@ def parse_with_dbt_2(
             if old[identity] < 0:
                 new.append(error)
     facts = Facts(failures=new)
+    if len(errors) < len(found):
+        facts.unchecked.append(Why.DBT_2_WITHOUT_MESH.gap())
     if len(new) < len(errors):
         shared = count(len(errors) - len(new), "error")
         facts.unchecked.append(Why.DBT_2_REFUSES_BASE.gap(count=shared))

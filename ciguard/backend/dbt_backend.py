@@ -176,7 +176,8 @@ class DbtBackend:
 
     def parse_with_dbt_2(self) -> Facts:
         has_base = not self._workspace.options.all and not self._parses.base_problem
-        return parse_with_dbt_2(self._workspace, self._runner, self._parser, has_base)
+        head = self._parses.head()
+        return parse_with_dbt_2(self._workspace, self._runner, self._parser, head, has_base)
 
     def caveats(self) -> Caveats:
         placeholders = tuple(sorted(set(self._parser.placeholders)))

@@ -64,6 +64,7 @@ class Why(Enum):
     ANALYSIS = "analysis", "the analysis {name} {state}, and dbt never runs one"
     CATALOGS_CHANGED = "catalog", "{name} changed, and was only parsed"
     NO_DBT_2 = "parse", "the project requires dbt 2, which has not parsed it, since {cause}"
+    DBT_2_WITHOUT_MESH = "parse", "dbt 2 could not follow the refs to other projects"
     DBT_2_REFUSES_BASE = (
         "parse",
         "dbt 2 refuses main too, with {count} that may hide new ones. `dbt parse` lists them",

@@ -23,6 +23,20 @@ PACKAGES = {
     "dbt_packages/tools/dbt_project.yml": "name: tools\n",
     "dbt_packages/tools/macros/one.sql": "{% macro one() %}1{% endmacro %}",
 }
+# This brings in a model of another project, as dbt-loom does.
+PLUGIN = """\
+from dbt.plugins.manager import dbt_hook, dbtPlugin
+from dbt.plugins.manifest import ModelNodeArgs, PluginNodes
+
+class Core(dbtPlugin):
+    @dbt_hook
+    def get_nodes(self):
+        nodes = PluginNodes()
+        nodes.add_model(ModelNodeArgs("people", "core", "people", "core", access="public"))
+        return nodes
+
+plugins = [Core]
+"""
 
 
 @pytest.fixture
@@ -76,6 +90,19 @@ def test_an_error_that_main_has_too_is_only_counted(on_dbt_2):
 
     repo.edit("models/orders.yml", "other\n", "other\n        meta: {owner: you}\n")
     assert places(repo.json("plan")) == [("models/orders.yml", 6)]
+
+
+def test_a_ref_to_another_project_is_listed_and_hides_no_error(on_dbt_2, tmp_path):
+    (tmp_path / "bin/dbt_other_project.py").write_text(PLUGIN)
+    repo = on_dbt_2(orders())
+    repo.write("models/towns.sql", "select * from {{ ref('core', 'people') }}\n")
+    repo.append("models/orders.yml", OLD_META)
+    repo.env["PYTHONPATH"] = str(tmp_path / "bin")
+
+    run = repo.run("ciguard", "plan", "--format", "json")
+
+    assert places(run) == [("models/orders.yml", 8)], run
+    assert "other projects" in gaps(run)[0]
 
 
 def test_a_verdict_serves_verify_only_with_the_dbt_2_that_gave_it(on_dbt_2):
