@@ -14,7 +14,7 @@ from ciguard.model.gaps import Why
 from ciguard.model.plan import Change
 from ciguard.model.report import Finding
 from ciguard.model.wording import listing
-from ciguard.selection.structure import is_restructured, may_parse_otherwise
+from ciguard.selection.structure import is_restructured, may_parse_otherwise, reads_target
 from ciguard.workspace.workspace import Workspace
 
 
@@ -22,9 +22,13 @@ def parse_for_production(
     workspace: Workspace, parser: Parser, parses: Parses, change: Change
 ) -> Facts:
     target = parser.users_profile.production_target(workspace.settings.defer)
-    if target in (None, parser.profile.target) or not may_parse_otherwise(change):
+    if target == parser.profile.target or not may_parse_otherwise(change):
         return Facts()
-    assert target
+    if target is None:
+        if parser.users_profile.outputs or not reads_target(change.head):
+            return Facts()
+        cause = "no profile here has its target, and ciguard.yml has no `defer` to name it"
+        return Facts(unchecked=[Why.PRODUCTION_UNPARSED.gap(target="production", error=cause)])
     try:
         failure = parses.failure_on(target, parser.head)
         if failure is None:

@@ -27,6 +27,10 @@ def may_parse_otherwise(change: Change) -> bool:
     return any(_TARGET.search(text) for text in edited)
 
 
+def reads_target(project: Project) -> bool:
+    return any(map(_TARGET.search, (repr(project.packages), *_texts(project))))
+
+
 def _structure(project: Project) -> object:
     nodes = {key: _outline(node) for key, node in project.nodes.items()}
     disabled = {key: _outline(node) for key, node in project.disabled.items()}

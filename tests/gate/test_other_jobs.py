@@ -13,7 +13,7 @@ name: shop
 profile: shop
 models:
   shop:
-    scratch: {+enabled: "{{ (target.name != 'prod') | as_bool }}"}
+    scratch: {+enabled: "{{ (target.schema != 'analytics') | as_bool }}"}
     hourly: {+tags: [hourly]}
 """
 SELECTORS = """\
@@ -76,8 +76,9 @@ def test_a_ref_that_production_disables_and_an_emptied_selector_are_found(make_r
     assert "does not parse for the target `prod`" in run.findings("parse-error")[0]["message"]
     assert "chose stock, and now" in run.findings("selector-emptied")[0]["message"]
 
-    # Production's target need not render.
-    repo.edit("profiles.yml", "schema: analytics", "schema: \"{{ env_var('NOT_SET') }}\"")
+    # Production's target need not render, and keeps its schema all the same.
+    unset = "path: \"{{ env_var('NOT_SET') }}\", schema: analytics"
+    repo.edit("profiles.yml", "path: shop.duckdb, schema: analytics", unset)
     assert set(places(repo.json("verify"))) >= expected
 
     # What main has too is listed, and an edit of the selectors alone is looked at.
@@ -100,6 +101,10 @@ def test_a_variable_that_only_production_needs_is_listed(make_repo):
 
     assert not run.findings("parse-error")
     assert any("it needs the variable RATE" in reason for reason in listed(run, "target"))
+
+    repo.delete("profiles.yml")
+    repo.append("ciguard.yml", "adapter: duckdb\n")
+    assert any("no profile here" in reason for reason in listed(repo.json("verify"), "target"))
 
 
 def test_an_edited_semantic_model_and_end_hook_are_tried_though_nothing_is_built(make_repo):

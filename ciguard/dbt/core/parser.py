@@ -153,8 +153,8 @@ class Parser:
         if is_complete and profile.adapter == self.profile.adapter:
             with suppress(ProfileError):
                 return self._parse(checkout, profile, self._cache_for(checkout, profile))
-        profile = replace(profile, adapters={})
-        profile = write_stand_in(profile, self.profile.adapter, self._folder("other_profile"))
+        profile, folder = replace(profile, adapters={}), self._folder("other_profile")
+        profile = write_stand_in(profile, self.profile.adapter, folder, keeps_names=True)
         return self._parse(checkout, profile, self._cache_for(checkout, profile))
 
     def _parse(self, checkout: Checkout, profile: Profile, cache: ParseCache | None) -> Parsed:

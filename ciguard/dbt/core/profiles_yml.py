@@ -22,6 +22,7 @@ from ciguard.workspace.workspace import Workspace
 from ciguard.yaml.loading import load_yaml
 
 _SERVER = {"host": "127.0.0.1", "port": 1, "user": "nobody", "password": "", "dbname": "db"}
+_NAMES = ("schema", "database", "dbname", "project", "catalog")
 
 
 def find_profile(workspace: Workspace) -> Profile:
@@ -198,12 +199,21 @@ def _parse_vars(cli_vars: str | None) -> dict[str, Any]:
     return parsed
 
 
-def write_stand_in(profile: Profile, configured_adapter: str | None, folder: Path) -> Profile:
-    """For a command that never connects: the same adapter, in a profile that leads nowhere."""
+def write_stand_in(
+    profile: Profile, configured_adapter: str | None, folder: Path, keeps_names: bool = False
+) -> Profile:
+    """For a command that never connects: the same adapter, in a profile that leads nowhere.
+
+    With `keeps_names`, it has the target's own schema and database, where those are plain text.
+    """
     adapter = profile.adapter or configured_adapter or _only_adapter(profile)
     require_adapter(adapter)
     settings = traits_of(adapter).placeholder_profile or _SERVER
     output = {"type": adapter, "schema": "staging", **settings}
+    for key, written in profile.output.items() if keeps_names else ():
+        name = "schema" if key == "dataset" else key
+        if name in _NAMES and name in output and "{" not in str(written):
+            output[name] = str(written)
     outputs = {profile.target: output}
     folder.mkdir(exist_ok=True)
     content = {profile.name: {"target": profile.target, "outputs": outputs}}
