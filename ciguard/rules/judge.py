@@ -1,5 +1,6 @@
 """Runs the rules over a change, and decides which of their problems the change answers for."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -67,6 +68,7 @@ def judge(change: Change, facts: Facts, settings: Settings) -> Verdict:
 
     verdict = triage.tidied()
     verdict.findings = one_jump_for_each_edit(verdict.findings, change, facts)
+    verdict.findings = [each for each in verdict.findings if not _is_echo(each, verdict.findings)]
     verdict.unchecked = _not_yet_listed(verdict.unchecked, facts.unchecked)
     verdict.notices += waiver_notices(context)
     verdict.notices += mark_notices(context)
@@ -98,6 +100,18 @@ def _nodes_to_judge(context: Context) -> Iterator[tuple[Node, Iterable[Rule]]]:
     # A new mark upstream reaches nodes that are not otherwise affected.
     for node_id in sorted(context.exposed - planned.keys()):
         yield nodes[node_id], [sensitive_unmarked]
+
+
+def _is_echo(failure: Finding, findings: list[Finding]) -> bool:
+    """Whether an expression fails for want of a column whose removal is an error already."""
+    if failure.rule != "expression-failed":
+        return False
+    words = re.findall(r"\w+", failure.message.lower())
+    for other in findings:
+        is_removal = other.rule == "column-removed" and other.severity == "error"
+        if is_removal and other.node == failure.node and (other.column or "").lower() in words:
+            return True
+    return False
 
 
 def _not_yet_listed(unchecked: list[Gap], listed: list[Gap]) -> list[Gap]:

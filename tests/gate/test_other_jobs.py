@@ -48,6 +48,7 @@ sources:
       - {name: orders, identifier: Order, quoting: {identifier: true}, loaded_at_field: synced_at}
       - {name: parcels, loaded_at_field: synced_at}
       - {name: absent, loaded_at_field: synced_at}
+      - {name: scans, identifier: parcels, loaded_at_query: "select max(synced_at) from {{ this }}"}
 """
 
 
@@ -137,6 +138,12 @@ def test_an_edited_semantic_model_and_end_hook_are_tried_though_nothing_is_built
     run = repo.json("verify")
     assert "the semantic model rides needs a warehouse" in listed(run, "expressions")[0]
     assert listed(run, "hook")
+
+    # A measure's column that is renamed is one error.
+    repo.git("checkout", "--", "dbt_project.yml", "models")
+    repo.edit("models/rides.sql", "as fare", "as price")
+    errors = [each for each in repo.json("check").findings() if each["severity"] == "error"]
+    assert [each["rule"] for each in errors] == ["column-removed"]
 
 
 def test_postgres_tries_freshness_and_end_hooks_and_reads_a_quoted_source(make_repo, postgres):
