@@ -3,7 +3,7 @@
 import re
 
 from ciguard.model.gaps import Why
-from ciguard.model.graph import reachable
+from ciguard.model.graph import inlined_parents, reachable
 from ciguard.model.project import Node, Project
 from ciguard.model.run import Run
 from ciguard.run.base import build_base_aside
@@ -54,9 +54,14 @@ def _missing_sibling(project: Project, node_id: str, run: Run) -> Node | None:
         words.update(re.findall(r"\w+", line))
     if "column" in words:
         return None
-    related = {node_id, *project.nodes[node_id].parents}
+    named = []
     for node in project.nodes.values():
-        is_named = node.relation and node.relation.identifier.lower() in words
-        if is_named and node.has_rows and node.id not in related:
-            return node
-    return None
+        if node.relation and node.relation.identifier.lower() in words:
+            named.append(node)
+    # A missing raw table often has the name of a model, such as the one that is made from it.
+    reader = project.nodes[node_id]
+    for part in (reader, *inlined_parents(project, reader)):
+        if any(node.id in part.parents for node in named):
+            return None
+    below = reachable([node_id], project.children.__getitem__)
+    return next((node for node in named if node.has_rows and node.id not in below), None)

@@ -190,6 +190,8 @@ def test_a_model_that_reads_a_sibling_without_ref_is_listed_with_what_follows(ma
         "models/report.sql": "select * from {{ ref('summary') }}",
         "models/report.yml": "models: [{name: report, columns: [{name: id, tests: [unique]}]}]",
         "models/wins.sql": "select * from {{ ref('scores') }}",
+        "models/raw.yml": "sources: [{name: raw, tables: [{name: scores}]}]",
+        "models/stg_scores.sql": "select * from {{ source('raw', 'scores') }}",
     }
     repo = make_repo(project(files))
     repo.write("models/orders.sql", "select 2 as id")
@@ -205,5 +207,7 @@ def test_a_model_that_reads_a_sibling_without_ref_is_listed_with_what_follows(ma
 
     # It is the change's fault where the change took the `ref` away.
     repo.write("models/wins.sql", "select * from dev.scores")
-    run = repo.json("check")
-    assert [each["node"] for each in run.findings("build-failed")] == ["model.shop.wins"]
+    # A missing source is no sibling, though it has a model's name.
+    repo.append("models/stg_scores.sql", " where wins > 0")
+    failed = {each["node"] for each in repo.json("check").findings("build-failed")}
+    assert failed == {"model.shop.wins", "model.shop.stg_scores"}
