@@ -12,6 +12,10 @@ from ciguard.warehouses.generic import GenericWarehouse
 
 
 class DuckDB(GenericWarehouse):
+    @property
+    def _is_motherduck(self) -> bool:
+        return bool(self.gateway.credentials.path.startswith(("md:", "motherduck:")))
+
     def schemas(self) -> list[str]:
         # dbt-duckdb compares the database's name as it is, and finds nothing if it is quoted.
         with self.gateway.housekeeping("list the schemas"):
@@ -19,7 +23,7 @@ class DuckDB(GenericWarehouse):
 
     @contextmanager
     def reserved(self, sandbox: NamedSandbox) -> Iterator[bool]:
-        if self.gateway.credentials.path.startswith(("md:", "motherduck:")):
+        if self._is_motherduck:
             with super().reserved(sandbox) as is_free:
                 yield is_free
         else:
@@ -50,6 +54,9 @@ class DuckDB(GenericWarehouse):
     def syntax_error(self, sql: str) -> str | None:
         import duckdb
 
+        # MotherDuck has statements of its own, such as `update share`.
+        if self._is_motherduck:
+            return None
         # DuckDB carries out some pragmas while it parses, so it gets an empty database.
         with duckdb.connect(config={"enable_external_access": False}) as empty:
             try:
