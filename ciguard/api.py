@@ -1,4 +1,4 @@
-"""The names with which a team writes and tests its own rules. docs/plugins.md describes them.
+"""The names with which a team writes and tests its own rules. See docs/reference/plugins.md.
 
 Nothing else in ciguard is meant to be imported.
 """

@@ -1,4 +1,4 @@
-"""The rules' own documentation, for `ciguard rules` and for docs/rules.md."""
+"""The rules' own documentation, for `ciguard rules` and for docs/reference/rules.md."""
 
 from textwrap import indent
 
@@ -8,7 +8,7 @@ from ciguard.rules.declaration import Rule
 _OPENING = """\
 # Rules
 
-<!-- Generated from the code: python -m ciguard.rules.manual > docs/rules.md -->
+<!-- Generated from the code: python -m ciguard.rules.manual > docs/reference/rules.md -->
 
 `ciguard rules` lists the rules, and `ciguard rules RULE` explains one. A team can
 [add its own](plugins.md).
@@ -108,7 +108,7 @@ def example_setting(rule: Rule) -> str:
 
 
 def page() -> str:
-    """The text of docs/rules.md."""
+    """The text of docs/reference/rules.md."""
     rows = []
     sections = []
     for rule in RULES.values():

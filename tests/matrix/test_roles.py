@@ -6,7 +6,7 @@ from tests.support import ROOT
 
 
 def test_the_documented_postgres_role_is_enough_and_cannot_write_to_production(open_stage):
-    page = (ROOT / "docs/warehouses.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/warehouses.md").read_text(encoding="utf-8")
     grants = re.search(r"\*\*Postgres\*\*.*?```sql(.*?)```", page, re.DOTALL)[1]
     with ExitStack() as exits:
         stage = open_stage("postgres-dbt111", exits).create(project.FILES)

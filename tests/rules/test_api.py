@@ -378,7 +378,7 @@ def test_a_rule_is_tested_on_subjects_made_by_hand():
 
 
 def test_the_rules_in_the_guide_for_other_tools_work():
-    page = (ROOT / "docs/migrating.md").read_text("utf-8")
+    page = (ROOT / "docs/reference/migrating.md").read_text("utf-8")
     plugins = plugin("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)))
     files = {**FILES, "s.csv": "select 1 as id", "models/c.sql": "select * from @s, @a;"}
     files["models/more/c.yml"] = "models: [{name: c, columns: [{name: PAID, description: No.}]}]"

@@ -218,7 +218,7 @@ def test_paths_are_relative_to_the_dbt_project(pattern, matches):
 
 
 def test_the_rules_page_is_current():
-    assert (ROOT / "docs/rules.md").read_text("utf-8") == page()
+    assert (ROOT / "docs/reference/rules.md").read_text("utf-8") == page()
 
 
 def test_the_rules_command(tmp_path, monkeypatch):

@@ -96,7 +96,7 @@ def _dbt_2_error(found: str) -> CiguardError:
         "Python adapters. It needs dbt-core 1.x for its own builds.",
         "Keep your dbt, and move ciguard to an environment of its own: `pip uninstall "
         f"dbt-ciguard`, then `uv tool install SOURCE --with dbt-ADAPTER --with '{requirement}'`. "
-        "SOURCE is ciguard's folder or git URL. See docs/setup.md.",
+        "SOURCE is ciguard's folder or git URL. See docs/reference/setup.md.",
     )
 
 

@@ -83,7 +83,7 @@ class Patch:
             raise CiguardError(
                 f"ciguard cannot work with this version of dbt or of its adapter: {self.owner} "
                 f"has no `{self.attribute}`. It is needed for this: {self.reason}",
-                "Upgrade ciguard, or install a version that docs/warehouses.md lists.",
+                "Upgrade ciguard, or install a version that docs/reference/warehouses.md lists.",
             ) from error
 
 
