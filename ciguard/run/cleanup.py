@@ -101,10 +101,7 @@ class _Tidying:
     def detach_and_drop(self) -> None:
         """Let the kept views that hold on to production read copies instead, and then drop."""
         try:
-            for view in self.warehouse.binding_views(self._kept_schemas()):
-                # A view whose rows cannot be copied is dropped instead.
-                with suppress(CiguardError):
-                    self.warehouse.detach(view)
+            detach_views(self.warehouse, self._kept_schemas())
         finally:
             # A cancelled CI job sends a second signal, which must not cut this short.
             with interrupts.held():
@@ -155,6 +152,13 @@ class _Tidying:
             f"{what} could not be dropped, because another session is using it. "
             "Once that has ended, run `ciguard clean`."
         )
+
+
+def detach_views(warehouse: Warehouse, schemas: list[str]) -> None:
+    for view in warehouse.binding_views(schemas):
+        # A view whose rows cannot be copied is dropped at the end of the run.
+        with suppress(CiguardError):
+            warehouse.detach(view)
 
 
 def sandboxes(warehouse: Warehouse) -> dict[Sandbox, list[str]]:

@@ -1,16 +1,18 @@
 """Lets `readers` query the affected models in a kept sandbox, unless production would not."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from ciguard.columns.masking import sensitive_columns
+from ciguard.jinja.reads import reads_of_value
 from ciguard.model.errors import CiguardError, OutageError
 from ciguard.model.gaps import Why
 from ciguard.model.graph import with_ancestors, with_descendants
 from ciguard.model.project import Node
 from ciguard.model.wording import listing
-from ciguard.run.cleanup import sandboxes
+from ciguard.run.cleanup import detach_views, sandboxes
 from ciguard.run.state import RunState
+from ciguard.selection.analysis import Analyzer
 
 # Adapters and packages have many names for these, such as `policy_tags`, `masking_policy`,
 # `column_mask`, `row_access_policy` and `row_filter`.
@@ -25,13 +27,16 @@ def share(state: RunState) -> None:
         return
     if readers:
         ledger.note_readers(readers)
-    allowed = _readers_by_node(state)
+    allowed = readers_by_node(state)
     granted: dict[str, dict[str, list[str]]] = {}
     for node_id, roles in allowed.items():
         place = ledger.place(node_id)
         if roles:
             granted.setdefault(place.schema, {})[place.identifier.lower()] = roles
-    for schema in sandboxes(warehouse).get(state.kept.sandbox, []):
+    schemas = sandboxes(warehouse).get(state.kept.sandbox, [])
+    # The copy of a view's rows is a new table, which default privileges may open to readers.
+    detach_views(warehouse, schemas)
+    for schema in schemas:
         names = warehouse.relations(warehouse.database, schema).keys()
         others = names - granted.get(schema.lower(), {}).keys()
         warehouse.set_readers(schema, dict.fromkeys(others, ()))
@@ -54,10 +59,10 @@ def share(state: RunState) -> None:
         )
 
 
-def _readers_by_node(state: RunState) -> dict[str, list[str]]:
+def readers_by_node(state: RunState) -> dict[str, list[str]]:
     """For each affected node that the sandbox has, the roles that may query it."""
     assert state.ledger
-    head, facts = state.change.head, state.facts
+    facts = state.facts
     allowed: dict[str, list[str]] = {}
     for node_id in state.plan.to_build:
         has_passed = facts.results.get(node_id) in ("pass", "recorded")
@@ -66,36 +71,72 @@ def _readers_by_node(state: RunState) -> dict[str, list[str]]:
         # A receipt may hold for other code than the table was built from.
         if node_id in state.built_now or state.ledger.has_current(node_id, state.plan.fingerprints):
             allowed[node_id] = []
-    upstream = [state.nodes[node_id] for node_id in with_ancestors(head, allowed)]
-    protected = [node.id for node in upstream if _is_protected(state, node)]
+    for reader, closed in _closed_by_reader(state, allowed).items():
+        for node_id in allowed.keys() - closed:
+            allowed[node_id].append(reader)
     for node_id in allowed:
         is_known = node_id in facts.columns
         if not is_known or sensitive_columns(state.change, facts, state.settings, node_id):
             allowed[node_id] = []
-        else:
-            allowed[node_id] = list(state.settings.readers)
-    privilege = state.connection.warehouse.read_privilege
-    for reader in state.settings.readers:
-        closed = [node.id for node in upstream if _grants_omit(node, privilege, reader)]
-        for node_id in with_descendants(head, [*protected, *closed]) & allowed.keys():
-            allowed[node_id] = [role for role in allowed[node_id] if role != reader]
     return allowed
 
 
-def _is_protected(state: RunState, node: Node) -> bool:
+def _closed_by_reader(state: RunState, ids: Collection[str]) -> dict[str, set[str]]:
+    """The nodes at or below a protection. One that the change removes holds until the merge."""
+    head, base, plan = state.change.head, state.change.base, state.plan
+    upstream = with_ancestors(head, ids)
+    sides = [(head, upstream, {node_id: node_id for node_id in head.nodes})]
+    if base:
+        old_ids = [plan.base_ids[node_id] for node_id in upstream if node_id in plan.base_ids]
+        sides.append((base, with_ancestors(base, old_ids), dict(plan.head_ids)))
+    privilege = state.connection.warehouse.read_privilege
+    closed: dict[str, set[str]] = {reader: set() for reader in state.settings.readers}
+    for project, side_ids, head_ids in sides:
+        analyzer, nodes = Analyzer(project), [project.nodes[each] for each in side_ids]
+        end_hooks = project.packages[project.name].settings.get("on-run-end")
+        if _hooks_protect(analyzer, project.name, end_hooks):
+            return dict.fromkeys(closed, set(ids))
+        protected = []
+        for node in nodes:
+            if _declares_protection(analyzer, node) or _skips(state, node, head_ids.get(node.id)):
+                protected.append(node.id)
+        for reader in closed:
+            omitting = [node.id for node in nodes if _grants_omit(node, privilege, reader)]
+            below = with_descendants(project, [*protected, *omitting]) & head_ids.keys()
+            closed[reader] |= with_descendants(head, [head_ids[each] for each in below])
+    return closed
+
+
+def _declares_protection(analyzer: Analyzer, node: Node) -> bool:
     settings = [node.config, node.meta]
     for column in node.columns:
         settings += [column.meta, column.extra]
     if any(map(_names_protection, settings)):
         return True
-    if any(gap.node == node.id and gap.why in _SKIPPED for gap in state.facts.unchecked):
+    return _hooks_protect(analyzer, node.package, _hooks(node))
+
+
+def _skips(state: RunState, node: Node, head_id: str | None) -> bool:
+    """Whether a hook or a statement of either side's node has not run here, and may protect it."""
+    if head_id is None:
+        return bool(_hooks(node))
+    if any(gap.node == head_id and gap.why in _SKIPPED for gap in state.facts.unchecked):
         return True
-    hooks = [*(node.config.get("pre-hook") or ()), *(node.config.get("post-hook") or ())]
-    # Of a node that was not built here, it is not known what its hooks do.
-    has_run = (
-        state.facts.results.get(node.id) in ("pass", "recorded") and node.id not in state.deferred
-    )
-    return bool(hooks) and (not has_run or bool(_PROTECTION.search(str(hooks))))
+    has_passed = state.facts.results.get(head_id) in ("pass", "recorded")
+    ran = _hooks(state.nodes[head_id]) if has_passed and head_id not in state.deferred else []
+    return any(hook not in ran for hook in _hooks(node))
+
+
+def _hooks(node: Node) -> list[object]:
+    return [*(node.config.get("pre-hook") or ()), *(node.config.get("post-hook") or ())]
+
+
+def _hooks_protect(analyzer: Analyzer, package: str, hooks: object) -> bool:
+    if not hooks:
+        return False
+    called = analyzer.walker(package).follow(reads_of_value(hooks)).named("macro")
+    texts = [str(hooks), *(analyzer.project.macros[macro_id].code for macro_id in called)]
+    return any(map(_PROTECTION.search, texts))
 
 
 def _names_protection(settings: object) -> bool:

@@ -125,6 +125,8 @@ def test_a_run_that_finds_it_in_use_is_plain_and_a_killed_one_holds_nothing(
 
 
 def test_test_takes_a_right_back_without_a_build(repo, postgres):
+    # This would open the parents, and the copy of the rows of the view `stg`.
+    postgres.query("alter default privileges grant select on tables to reporter")
     readable = (
         "select table_name from information_schema.table_privileges where grantee = 'reporter'"
     )
