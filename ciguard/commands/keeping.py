@@ -53,7 +53,7 @@ class Keeper:
         self._schemas = state.kept
         self._sandbox = sandbox
         self._warehouse = state.connection.warehouse
-        self._table = Relation(self._warehouse.database, sandbox.record_schema, "ciguard_record")
+        self._table = Relation(self._warehouse.database, sandbox.record_schema, sandbox.record_table)
         self._started = time.time()
         self._graph = BothSides(state.change)
         self._needs = Needs(state.change, frozenset(), state.settings, state.options)

@@ -6,7 +6,7 @@ from ciguard.backend.entry import find_profile, open_backend
 from ciguard.commands import Output
 from ciguard.model.errors import LockedError
 from ciguard.model.progress import Progress
-from ciguard.model.sandbox import Sandbox, owner_id
+from ciguard.model.sandbox import NamedSandbox, owner_id
 from ciguard.receipts.store import COMMITTED_FOLDER, Store
 from ciguard.run import cleanup
 from ciguard.run.ledger import named_sandbox
@@ -33,7 +33,7 @@ def _remove_merged_receipts(workspace: Workspace) -> Output:
     return Output("\n".join(f"Removed {path}" for path in merged))
 
 
-def _drop_sandboxes(workspace: Workspace, progress: Progress, named: Sandbox | None) -> Output:
+def _drop_sandboxes(workspace: Workspace, progress: Progress, named: NamedSandbox | None) -> Output:
     lines = []
     with (
         open_backend(workspace, progress) as backend,

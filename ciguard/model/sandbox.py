@@ -7,7 +7,7 @@ import secrets
 import socket
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from filelock import FileLock
@@ -21,6 +21,7 @@ _CHECKSUM = re.compile(r"_(?=([0-9a-f]{4})[0-9a-f]{2}_(\w+))")
 _MAX_SCHEMA = 63
 _GIVEN_NAME = re.compile(r"[a-z0-9]+(_[a-z0-9]+)*")
 _MAX_GIVEN_NAME = 30
+RECORD_PREFIX = "ciguard_record_"
 
 
 def _digest(*parts: object, length: int) -> str:
@@ -108,6 +109,9 @@ class Sandbox:
 class NamedSandbox(Sandbox):
     """That of `check --keep`. Its token is its name, and its owner stands for the project."""
 
+    # Two projects may have one owner by chance, so this has a long hash. No schema's name tells it.
+    record_table: str = field(default="", compare=False)
+
     @classmethod
     def of_project(cls, name: str, *project: object) -> "NamedSandbox":
         token = name.strip().lower()
@@ -117,7 +121,8 @@ class NamedSandbox(Sandbox):
                 f"Use up to {_MAX_GIVEN_NAME} letters and digits, with single underscores between "
                 "them, as in pr_123.",
             )
-        return cls(_digest(*project, length=4), token)
+        project_hash = _digest(*project, length=32)
+        return cls(project_hash[:4], token, RECORD_PREFIX + project_hash)
 
     @classmethod
     def of_schema(cls, schema: str) -> "NamedSandbox | None":

@@ -11,7 +11,7 @@ from filelock import Timeout
 
 from ciguard.backend.schemas import Schemas
 from ciguard.model.errors import CiguardError, LockedError
-from ciguard.model.sandbox import NamedSandbox, Sandbox
+from ciguard.model.sandbox import RECORD_PREFIX, NamedSandbox, Sandbox
 from ciguard.model.signals import interrupts
 from ciguard.warehouses.protocol import Warehouse
 
@@ -45,6 +45,7 @@ def reserve(warehouse: Warehouse, sandbox: NamedSandbox) -> Iterator[bool]:
         try:
             held.enter_context(sandbox.lock())
             is_free = held.enter_context(warehouse.reserved(sandbox))
+            is_free = is_free and not is_another_projects(warehouse, sandbox)
         except Timeout:
             is_free = False
         if not is_free:
@@ -154,6 +155,12 @@ class _Tidying:
         )
 
 
+def is_another_projects(warehouse: Warehouse, sandbox: NamedSandbox) -> bool:
+    """Whether a project with the same name and checksum has its record there."""
+    names = warehouse.relations(warehouse.database, sandbox.record_schema)
+    return any(name.startswith(RECORD_PREFIX) and name != sandbox.record_table for name in names)
+
+
 def detach_views(warehouse: Warehouse, schemas: list[str]) -> None:
     for view in warehouse.binding_views(schemas):
         # A view whose rows cannot be copied is dropped at the end of the run.
@@ -192,7 +199,7 @@ def _free_production(warehouse: Warehouse, sandbox: Sandbox, schemas: list[str])
 
 
 def clean(
-    warehouse: Warehouse, owner: str, named: Sandbox | None = None
+    warehouse: Warehouse, owner: str, named: NamedSandbox | None = None
 ) -> Iterator[tuple[list[str], str | None]]:
     """Drop the named sandbox, or all that may go. Yield their schemas, and why any stay.
 
@@ -201,6 +208,9 @@ def clean(
     locked = None
     for sandbox, schemas in sandboxes(warehouse).items():
         if named and sandbox != named:
+            continue
+        if named and is_another_projects(warehouse, named):
+            yield schemas, "it is another project's, which has the same checksum"
             continue
         is_own = sandbox.owner == owner or sandbox == named
         if not is_own and not _abandoned(warehouse, sandbox, schemas):

@@ -17,6 +17,7 @@ from ciguard.workspace.workspace import Workspace
 
 # No relation has this key, since it has no dot.
 _READERS = "readers"
+_HOST = re.compile(r"^(\w+://[^/]*|[^/]*:)")
 
 
 def kept_sandbox(workspace: Workspace, profile: Profile) -> Sandbox:
@@ -32,13 +33,18 @@ def kept_sandbox(workspace: Workspace, profile: Profile) -> Sandbox:
 def named_sandbox(workspace: Workspace, name: str) -> NamedSandbox:
     """Return the sandbox that has this name in every clone of the repository.
 
-    A shallow clone lacks the first commit, so the end of the remote's address stands for the
-    repository. That is the same over SSH and HTTPS, and with any credentials.
+    A shallow clone lacks the first commit, so the remote's path stands for the repository.
     """
     repository = workspace.repository
     address = repository.remote_url() or repository.root.as_posix()
-    path = address.lower().rstrip("/").removesuffix(".git").rstrip("/")
-    return NamedSandbox.of_project(name, re.split(r"[/:\\]", path)[-2:], workspace.directory)
+    return NamedSandbox.of_project(name, repository_path(address), workspace.directory)
+
+
+def repository_path(address: str) -> list[str]:
+    """The part of a remote's address that is the same over SSH and HTTPS, for any user."""
+    path = _HOST.sub("", address.lower()).rstrip("/").removesuffix(".git")
+    # Azure DevOps and Bitbucket Server put these words into only one of their two addresses.
+    return [part for part in re.split(r"[/\\]", path) if part not in ("", "v3", "_git", "scm")]
 
 
 def has_readers(file: Path | None) -> bool:

@@ -155,3 +155,10 @@ def test_a_lease_holds_off_clean_and_an_undone_change_leaves_no_table(make_repo)
 
     duck(repo / "shop.duckdb", f"create table {schema}.ciguard_lease_{int(time.time())}_a (i int)")
     assert "a run is using it" in repo.ciguard("clean", "pr_7").output
+
+    # This is what a project with the same checksum would have left.
+    duck(repo / "shop.duckdb", f"create table {schema}.ciguard_record_other (i int)")
+    before = duck(repo / "shop.duckdb", tables)
+    assert "another project's" in repo.ciguard("clean", "pr_7").output
+    assert repo.json("check", "--keep", "pr_7").json["sandbox"] is None
+    assert duck(repo / "shop.duckdb", tables) == before

@@ -6,12 +6,14 @@ import zlib
 
 import pytest
 
+from ciguard.guard.guard import Guard
 from ciguard.model.errors import CiguardError
 from ciguard.model.gaps import Why
 from ciguard.model.report import Finding
 from ciguard.model.sandbox import NamedSandbox, Sandbox
 from ciguard.receipts.receipt import Receipt
 from ciguard.receipts.record import Entry, Record, decode, encode
+from ciguard.run.ledger import repository_path
 
 RECORD = Record(
     {"a": Entry("stamp", 5.0, has_table=True, findings=(Finding("r", "warning", "it's", "f"),))},
@@ -53,3 +55,29 @@ def test_a_schema_tells_whose_it_is(name, schema):
 def test_a_bad_name_is_refused(name):
     with pytest.raises(CiguardError, match="cannot be part of a schema's name"):
         NamedSandbox.of_project(name)
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "https://token:secret@git.example/Acme/data/shop.git/",
+        "git@git.example:acme/data/shop.git",
+        "ssh://git@git.example:2222/acme/data/shop",
+        "https://acme@dev.azure.com/acme/data/_git/shop",
+        "git@ssh.dev.azure.com:v3/acme/data/shop",
+    ],
+)
+def test_every_address_of_a_repository_gives_its_whole_path(address):
+    assert repository_path(address) == ["acme", "data", "shop"]
+
+
+@pytest.mark.parametrize(
+    "sql", ["create table {}.a as select 1", "insert into {}.a values (1)", "drop table {}.a"]
+)
+def test_the_projects_code_may_not_write_beside_the_record(sql):
+    sandbox = NamedSandbox.of_project("pr_1", "acme/shop")
+    guard = Guard("postgres", "db", set(), run_all_hooks=False)
+    guard.sandboxes.add(sandbox)
+    assert guard.stays_inside(sql.format(sandbox.schema("record")))
+    assert not guard.stays_inside(sql.format(sandbox.record_schema))
+    assert not guard.stays_inside(sql.format(sandbox.record_schema.upper()))

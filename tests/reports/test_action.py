@@ -165,11 +165,10 @@ def test_packages_are_installed_and_a_refused_comment_changes_nothing(origin, st
 
 def test_a_fork_is_verified_and_not_built(origin, start, github):
     origin.edit("data stack/models/orders.sql", "1 as id", "2 as id")
-    job = start(
-        *pull_request(origin, "stranger/shop"), comment="false", args="--empty --no-diff"
-    ).run()
+    inputs = {"comment": "false", "keep": "true", "args": "--empty --no-diff"}
+    job = start(*pull_request(origin, "stranger/shop"), **inputs).run()
     assert job.failed
-    assert job.report["command"] == "verify", job.log
+    assert (job.report["command"], job.report["sandbox"]) == ("verify", None), job.log
     assert {each["rule"] for each in job.report["findings"]} == {"not-run"}
     assert "from a fork" in job.summary
     assert "steps.cache.outcome" not in job.values and not job.cache.exists()
@@ -219,8 +218,9 @@ def test_the_base_of_several_commits_is_fetched(origin, start, github, name):
         "push": {"before": base, "ref": "refs/heads/change"},
         "merge_group": {"merge_group": {"base_sha": base}},
     }
-    job = start(name, events[name], commits[-1]).run()
+    job = start(name, events[name], commits[-1], keep="true").run()
     assert (job.report["base_commit"], job.outputs["affected"]) == (base, "1"), job.log
+    assert job.report["sandbox"] is None
     assert github.comments == []
 
 
