@@ -53,7 +53,9 @@ class Keeper:
         self._schemas = state.kept
         self._sandbox = sandbox
         self._warehouse = state.connection.warehouse
-        self._table = Relation(self._warehouse.database, sandbox.record_schema, sandbox.record_table)
+        self._table = Relation(
+            self._warehouse.database, sandbox.record_schema, sandbox.record_table
+        )
         self._started = time.time()
         self._graph = BothSides(state.change)
         self._needs = Needs(state.change, frozenset(), state.settings, state.options)
@@ -352,6 +354,7 @@ def _context(state: RunState) -> str:
         [
             __version__,
             change.head.target,
+            state.connection.warehouse.session(),
             replace(settings, base=None, rules={}, plugins=(), reuse=0),
             replace(
                 options,

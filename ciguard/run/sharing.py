@@ -95,7 +95,7 @@ def _closed_by_reader(state: RunState, ids: Collection[str]) -> dict[str, set[st
         analyzer, nodes = Analyzer(project), [project.nodes[each] for each in side_ids]
         end_hooks = project.packages[project.name].settings.get("on-run-end")
         if _hooks_protect(analyzer, project.name, end_hooks):
-            return dict.fromkeys(closed, set(ids))
+            return {reader: set(ids) for reader in closed}
         protected = []
         for node in nodes:
             if _declares_protection(analyzer, node) or _skips(state, node, head_ids.get(node.id)):

@@ -36,6 +36,12 @@ class ResolvedInputs(Inputs):
         analyzer = Analyzer(project)
         super().__init__(analyzer, TargetResolver(analyzer))
 
+    def variables_of(self, dependencies: Dependencies) -> Values:
+        for pattern in dependencies.taken_from("env_var"):
+            for name, value in self.project.env_vars.items():
+                if fnmatchcase(name, pattern):
+                    yield Item("env var", name), value
+
     def _config(self, node: Node, analysis: Analysis) -> Values:
         # The Jinja that sets a value counts too, since another target may take another branch.
         for key, written_values in analysis.config.items():
@@ -58,10 +64,7 @@ class ResolvedInputs(Inputs):
         else:
             yield Item("relation"), None
         yield Item("parents"), node.parents
-        for pattern in analysis.whole.taken_from("env_var"):
-            for name, value in self.project.env_vars.items():
-                if fnmatchcase(name, pattern):
-                    yield Item("env var", name), value
+        yield from self.variables_of(analysis.whole)
         if node.kind == "source":
             computed = [part for part in written_relation(node) if "{" in str(part)]
             yield Item("config source", "schema"), canonical_value(computed)
@@ -147,7 +150,11 @@ class Fingerprints(Mapping[str, str]):
     def _digests(self) -> dict[str, str]:
         inputs = self._inputs
         project = inputs.project
-        shared = digest([project.dbt_version, project.adapter, sorted(inputs.shared.items())])
+        items = dict(inputs.shared)
+        # A plan does without these, since both its sides see one environment.
+        for dependencies in inputs.analyzer.preparations.values():
+            items.update(inputs.variables_of(dependencies))
+        shared = digest([project.dbt_version, project.adapter, sorted(items.items())])
         found: dict[str, str] = {}
         for node_id in self._ids:
             node = project.nodes[node_id]

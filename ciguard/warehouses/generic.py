@@ -42,6 +42,11 @@ class GenericWarehouse:
         self.adapter = gateway.adapter
         self.database: str | None = gateway.credentials.database
 
+    def session(self) -> Mapping[str, object]:
+        # A tag often names the run, and has no bearing on a result.
+        settings = self.gateway.credentials.connection_info()
+        return {key: value for key, value in settings if not key.startswith("query_tag")}
+
     def ping(self) -> None:
         with self.gateway.housekeeping("query the warehouse"):
             self.gateway.rows("select 1 as answer")

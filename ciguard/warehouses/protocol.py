@@ -38,6 +38,9 @@ class Warehouse(Protocol):
     # What `grants` calls the right to query a relation.
     read_privilege: str
 
+    def session(self) -> Mapping[str, object]:
+        """The target's settings, such as its role, without the secret ones."""
+
     def ping(self) -> None:
         """Raise unless the warehouse answers."""
 

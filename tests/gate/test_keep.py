@@ -103,6 +103,25 @@ def test_each_push_pays_only_for_what_it_changed(repo, push, postgres):
     assert postgres.schemas() == {"raw"}
 
 
+def test_nothing_is_reused_under_another_session(make_repo, postgres):
+    files = on_postgres(postgres) | {"models/a.sql": table("select 1 as id")}
+    repo = make_repo(project({}, files=files))
+    repo.append("dbt_project.yml", "\non-run-start: \"set my.id = {{ env_var('ID') }}\"\n")
+    repo.commit()
+    repo.git("branch", "--force", "main")
+    repo.write("models/a.sql", table("select 3 as id"))
+    arguments = ("check", "--keep", "pr_7", "--no-diff")
+    repo.env["ID"] = "1"
+    assert built(repo.json(*arguments)) == {"a"}
+    assert built(repo.json(*arguments)) == set()
+
+    repo.env["ID"] = "2"
+    assert built(repo.json(*arguments)) == {"a"}
+
+    repo.write("profiles.yml", files["profiles.yml"].replace('"type"', '"role": "builder", "type"'))
+    assert built(repo.json(*arguments)) == {"a"}
+
+
 def test_a_run_that_finds_it_in_use_is_plain_and_a_killed_one_holds_nothing(
     repo, postgres, tmp_path
 ):
