@@ -53,11 +53,30 @@ class InPlace:
     def predecessor(self, node: Node) -> Node | None:
         return self._relations.predecessor(node)
 
+    def base_version(self, node: Node) -> Node | None:
+        """Its predecessor, or else the node itself on the base, if that has another relation."""
+        base, base_id = self._change.base, self._change.plan.base_ids.get(node.id)
+        if old := self.predecessor(node):
+            return old
+        if base and base_id and base.nodes[base_id].has_rows:
+            return base.nodes[base_id]
+        return None
+
+    def met_version(self, node: Node) -> Node | None:
+        """Its predecessor, or else its old table, which may hold the name of a key or an index."""
+        old = self.base_version(node)
+        if old is None or self.predecessor(node):
+            return old
+        # A target may hide that the schema is another, and would then put both in one place.
+        is_renamed = _table_name(old) != _table_name(node)
+        return old if is_renamed and defines_more(old) and defines_more(node) else None
+
     def cure(self, node: Node) -> Cure:
         """What may rid production of the node's old relation."""
         old = self.old_version(node)
         has_history = is_protected(node) or (old and old.kind == "snapshot")
-        return "migration" if node.kind == "function" or has_history else "full refresh"
+        is_out_of_reach = node.kind == "function" or self.predecessor(node) is None
+        return "migration" if is_out_of_reach or has_history else "full refresh"
 
     def needs_rehearsal(self, node: Node) -> bool:
         plan, facts = self._change.plan, self._facts
@@ -114,6 +133,10 @@ class InPlace:
     @cached_property
     def _column_changes(self) -> Mapping[str, list[ColumnChange]]:
         return column_changes(self._change, self._facts)
+
+
+def _table_name(node: Node) -> str | None:
+    return node.relation.identifier.casefold() if node.relation else None
 
 
 def _wherever_built(compiled: CompiledModel, adapter: str) -> str:

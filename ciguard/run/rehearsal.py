@@ -14,7 +14,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ciguard.backend.protocol import Form, Side
-from ciguard.deploy.in_place import InPlace, declared_constraints
+from ciguard.deploy.in_place import InPlace, declared_constraints, has_hooks
 from ciguard.deploy.needs import Break, NodeDeploy, break_finding
 from ciguard.deploy.relations import is_updated_in_place
 from ciguard.diff.options import diff_options
@@ -75,6 +75,10 @@ def rehearse(state: RunState, built: Collection[str]) -> None:
             rehearsal.skip(node.id, Why.PYTHON_MODEL.gap())
         elif not node.is_streaming:
             ids["real" if is_updated_in_place(state.change.head, node) else "empty"].append(node.id)
+    if state.ledger and state.head.made_by_hooks():
+        # A rehearsed hook may rewrite a table that another has made, and a new build restores that.
+        hooked = [node.id for node in due if has_hooks(node) and state.settings.rehearse]
+        state.ledger.enter(dict.fromkeys(hooked, ""))
     with state.connection.hooks_guarded():
         if any(ids.values()):
             state.progress.phase("Trying production's next run on a copy")
@@ -132,7 +136,7 @@ class _Rehearsal:
         if own_ids:
             self._own |= self._run_head(self._head, f"own{form}", own_ids, (form, form))
             self._set_aside_what_varies(own_ids)
-        twice = self._run_base(old_ids, form)
+        twice = self._run_base(ids, form)
         for node in map(self._project.nodes.__getitem__, ids):
             old, own = self._old.get(node.id, _Track()), self._own.get(node.id, _Track())
             self._found[node.id] = list(self._judge(node, old, own, twice.get(node.id, _Track())))
@@ -166,7 +170,7 @@ class _Rehearsal:
         return base_stage(self._state)
 
     def _old_ids(self, ids: Collection[str]) -> dict[str, str]:
-        olds = {node_id: self.in_place.predecessor(self._project.nodes[node_id]) for node_id in ids}
+        olds = {node_id: self.in_place.met_version(self._project.nodes[node_id]) for node_id in ids}
         return {node_id: old.id for node_id, old in olds.items() if old}
 
     def _needs_own_track(self, node_id: str) -> bool:
@@ -200,14 +204,14 @@ class _Rehearsal:
         second_run.run_readers(followers)
         return tracks
 
-    def _run_base(self, old_ids: Mapping[str, str], form: Form) -> dict[str, _Track]:
+    def _run_base(self, ids: Collection[str], form: Form) -> dict[str, _Track]:
         """The base's own second run of the nodes that have gone wrong, by the head's ids."""
         suspects, failed = {}, set[str]()
-        for node_id, old_id in old_ids.items():
-            old, own = self._old[node_id], self._own.get(node_id, _Track())
-            has_old_rows = self._base.side.project.nodes[old_id].keeps_rows
-            if own.has_gone_wrong or (old.rerun.failures and has_old_rows):
-                suspects[node_id] = old_id
+        for node_id in ids:
+            old, own = self._old.get(node_id, _Track()), self._own.get(node_id, _Track())
+            before = self.in_place.base_version(self._project.nodes[node_id])
+            if before and (own.has_gone_wrong or (old.rerun.failures and before.keeps_rows)):
+                suspects[node_id] = before.id
                 failed.update(old.rerun.failures, own.rerun.failures)
         if not suspects:
             return {}
@@ -375,17 +379,17 @@ class _Rehearsal:
 
     def _leftovers(self, node: Node) -> Iterator[Break]:
         """What production's relation keeps of the old definition, without an error."""
-        if self.in_place.old_version(node) is None:
-            return
         if self.in_place.has_new_query(node):
             yield Break("old query", None)
             return
         old, own = self._old.get(node.id, _Track()), self._own.get(node.id, _Track())
         losses = [loss for loss in old.losses if loss not in own.losses]
         yield from losses
-        if node.kind == "seed" and old.differing and not losses:
+        if losses or self.in_place.old_version(node) is None:
+            return
+        if node.kind == "seed" and old.differing:
             yield Break("columns swapped", None)
-        if node.keeps_rows and not losses:
+        if node.keeps_rows:
             yield from self._stale_rows(node, old, own)
 
     def _stale_rows(self, node: Node, old: _Track, own: _Track) -> Iterator[Break]:

@@ -16,6 +16,7 @@ from ciguard.model.progress import Progress
 from ciguard.model.project import Node, Project, Relation
 from ciguard.model.run import Run
 from ciguard.model.sandbox import Sandbox
+from ciguard.run.pairs import words_of
 from ciguard.run.placement import place_for_stage
 from ciguard.run.state import RunState, Stage
 from ciguard.selection.analysis import Analyzer
@@ -227,21 +228,29 @@ class SecondRun:
     def _a_day_later(self, snapshots: list[str]) -> tuple[Side, list[str]]:
         """A side on which the ancestors that read the clock are new, and the snapshots it can run.
 
-        An ancestor that keeps its rows keeps their times too, so the search ends there.
+        An incremental one runs over today's build, so it keeps the times of its old rows.
         """
         project, today = self._project, self._second.side
 
-        def replaced_parents(node_id: str) -> list[str]:
-            parents = map(project.nodes.__getitem__, project.nodes[node_id].parents)
-            models = [each for each in parents if each.kind == "model" and not each.keeps_rows]
-            return [each.id for each in models if each.is_ephemeral or self._is_at_hand(each.id)]
+        def is_rebuilt(node: Node) -> bool:
+            # Chance would give a second build other old rows, which production never gets.
+            if node.kind != "model" or (node.keeps_rows and words_of(today, node).chance):
+                return False
+            return node.is_ephemeral or self._is_at_hand(node.id)
 
-        above = reachable(snapshots, replaced_parents) - set(snapshots)
+        def rebuilt_parents(node_id: str) -> list[str]:
+            parents = map(project.nodes.__getitem__, project.nodes[node_id].parents)
+            return [parent.id for parent in parents if is_rebuilt(parent)]
+
+        above = reachable(snapshots, rebuilt_parents) - set(snapshots)
         stored = [node_id for node_id in above if _runs(project, node_id)]
         timed = [node_id for node_id in stored if _reads_clock(today, project.nodes[node_id])]
         stale = reachable(timed, lambda node_id: above.intersection(project.children[node_id]))
         due = with_parents(self._state, self._second, sorted(stale.intersection(stored)))
-        ancestors = Stage(today.fork(self._state.scratch, f"{self._area}later", days_later=1))
+        area = next(self._areas_below)
+        kept = Stage(today.fork(self._state.scratch, area))
+        kept.build([node_id for node_id in due if project.nodes[node_id].keeps_rows])
+        ancestors = Stage(today.fork(self._state.scratch, area, days_later=1), failed=kept.failed)
         ancestors.build(due)
         blocked = reachable(ancestors.failed, project.children.__getitem__)
         ready = [node_id for node_id in snapshots if node_id not in blocked]

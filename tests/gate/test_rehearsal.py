@@ -166,8 +166,12 @@ def test_a_run_that_changes_rows_is_counted_listed_or_waived_and_verify_agrees(m
         return f"{{{{ config({config}) }}}}\nselect {columns} from {{{{ ref('raw_orders') }}}}"
 
     counter = "id, {{ 2 if is_incremental() else 1 }} as runs"
-    repo = make_repo(tiny_project(ORDERS | {"ciguard.yml": NO_RULES + "format: false\n"}))
+    files = {"ciguard.yml": NO_RULES + "format: false\n", "models/old_name.sql": model()}
+    repo = make_repo(tiny_project(ORDERS | files))
+    repo.delete("models/old_name.sql")
     models = {
+        # It doubles a row in each run, but did so under its old name too.
+        "new_name": model(),
         "waived": keyed(counter, skip={"rerun-changes-rows": "it counts its runs"}),
         "ignored": keyed(counter, diff={"ignore": ["runs"]}),
         "chance": keyed("id, random() as luck"),
@@ -210,6 +214,35 @@ def test_start_hooks_meet_what_the_bases_have_made(request):
     repo.write(project("int", "a int, b int") | logging("b"))
     [found] = repo.json("check").findings("incremental-break")
     assert (found["node"], found["cure"]) == ("model.shop.orders", "migration")
+
+
+def test_a_rehearsed_hook_reaches_no_real_table_and_spoils_no_later_run(request):
+    def hooked(amount):
+        hooks = [
+            "delete from {{ target.schema }}.totals",
+            "insert into {{ target.schema }}.totals select amount from {{ this }}",
+            "insert into main.audit values (1)",
+        ]
+        return (
+            f"{{{{ config(materialized='table', post_hook={hooks}) }}}} select {amount} as amount"
+        )
+
+    start = [
+        "create schema if not exists {{ target.schema }}",
+        "create table if not exists {{ target.schema }}.totals (amount int)",
+    ]
+    files = {"dbt_project.yml": f"name: shop\nprofile: shop\non-run-start: {json.dumps(start)}"}
+    repo, query = project_on("duckdb", request, files)
+    query("create table main.audit (n int)")
+    repo.write("models/orders.sql", hooked(5))
+    repo.json("test")
+    reader = "-- {{ ref('orders') }}\nselect 1 from {{ target.schema }}.totals having count(*) = 0"
+    repo.write("tests/has_totals.sql", reader)
+    assert results(repo.json("test"))["has_totals"] == "pass"
+
+    repo.write("ciguard.yml", NO_RULES + "hooks: all\n")
+    repo.json("check")
+    assert query("select n from main.audit") == [(1,)]
 
 
 def test_an_older_receipt_leaves_the_deploy_unchecked():
