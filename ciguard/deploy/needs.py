@@ -35,6 +35,7 @@ Harm = Literal[
     "rows missing",
     "rule missing",
     "rule kept",
+    "rule repeated",
     "rerun",
     "appends",
 ]
@@ -67,6 +68,7 @@ _WHAT_HAPPENS: dict[Harm, str] = {
     "rows missing": "The next run of {name} does not add all the rows that a fresh build has",
     "rule missing": "Production's next runs of {name} leave it without its {detail}",
     "rule kept": "Production's next runs of {name} leave it with the removed {detail}",
+    "rule repeated": "Production's next runs of {name} give it another {detail}",
     "rerun": "With no new rows in its sources, another run of {name} {detail}",
     "appends": "{name} has neither a unique_key nor an is_incremental() filter, so with no new "
     "rows in its sources, another run {detail}",
@@ -224,6 +226,8 @@ def _fix(node: Node, broken: Break) -> str:
         return f"Plan the step under 'After the merge', which runs {node.name} without the test."
     if broken.harm == "fails after hooks":
         return "Have the hook alter or drop what it made before, or plan a migration."
+    if broken.harm == "rule repeated" and broken.cure is None:
+        return "Give it a name and make it only `if not exists`, or declare it in the config."
     if broken.cure is None:
         if not node.keeps_rows or broken.harm in ("rule missing", "rule kept"):
             return (

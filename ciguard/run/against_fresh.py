@@ -1,5 +1,6 @@
 """Holds what a node's later runs have left against a fresh build of it."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import partial
 
@@ -43,15 +44,17 @@ def rule_losses(state: RunState, fresh: Side, result: Side, node: Node) -> list[
     )
     if wanted is None or kept is None:
         return None
-    losses = []
-    differences: dict[Harm, set[str]] = {"rule missing": set(), "rule kept": set()}
-    for rule in wanted ^ kept:
+    differences: dict[Harm, set[str]] = defaultdict(set)
+    for rule in {*wanted, *kept}:
         named = f"{rule.kind} on ({rule.columns})" if rule.columns else rule.kind
-        differences["rule missing" if rule in wanted else "rule kept"].add(named)
-    for harm, names in differences.items():
-        if names:
-            losses.append(Break(harm, None, detail=", ".join(sorted(names))))
-    return losses
+        if rule not in kept:
+            differences["rule missing"].add(named)
+        elif rule not in wanted:
+            differences["rule kept"].add(named)
+        elif kept.count(rule) > wanted.count(rule):
+            differences["rule repeated"].add(named)
+    harms = sorted(differences)
+    return [Break(harm, None, detail=", ".join(sorted(differences[harm]))) for harm in harms]
 
 
 def differing_rows(

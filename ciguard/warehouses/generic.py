@@ -117,7 +117,7 @@ class GenericWarehouse:
     def syntax_error(self, sql: str) -> str | None:
         return None
 
-    def table_rules(self, relation: Relation) -> set[TableRule] | None:
+    def table_rules(self, relation: Relation) -> list[TableRule] | None:
         return None
 
     def claim(self, sandbox: Sandbox) -> None:

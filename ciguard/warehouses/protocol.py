@@ -75,7 +75,7 @@ class Warehouse(Protocol):
     def syntax_error(self, sql: str) -> str | None:
         """Say why statements do not parse, without running any. See the trait `checks_syntax`."""
 
-    def table_rules(self, relation: Relation) -> set[TableRule] | None:
+    def table_rules(self, relation: Relation) -> list[TableRule] | None:
         """Return a relation's indexes and constraints, or None where they cannot be read."""
 
     def claim(self, sandbox: Sandbox) -> None:

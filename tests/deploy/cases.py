@@ -206,6 +206,11 @@ FAILING = {
         incremental(**FAIL) | contract("id", "day", "amount", name="@_key"),
         MIGRATION,
     ),
+    "pg_key_left_behind": Case(
+        incremental("id, day", **FAIL) | contract("id", "day", name="@_key"),
+        incremental("id, day", alias="@_new", **FAIL),
+        MIGRATION,
+    ),
 }
 # Both runs pass, and leave something other than a fresh build gives.
 CORRUPTING = {
@@ -234,12 +239,20 @@ CORRUPTING = {
     "snapshot_stamped": Case(
         parent("id, amount") | snapshot("*", **BELOW), parent(STAMPED) | snapshot("*", **BELOW)
     ),
+    "snapshot_restamped": Case(
+        {},
+        named("parent", model(f"select {STAMPED} from EVENTS", unique_key="id", **KEEPS))
+        | snapshot("*", **BELOW),
+    ),
     "snapshot_valid_to": Case(
         snapshot("id, day"), snapshot("id, day", dbt_valid_to_current=FOR_EVER), MIGRATION
     ),
     "pg_view_redefined": Case(stored_view("id"), stored_view("id + 1 as id"), REFRESH),
     "pg_seed_narrowed": Case(seed("id,name\n1,a\n"), seed("id\n1\n"), REFRESH),
     "pg_index_added": Case(incremental() | child("id"), incremental(**INDEXED), REFRESH),
+    "pg_index_repeated": Case(
+        incremental(), incremental(post_hook="create index on {{ this }} (id)")
+    ),
     "duck_seed_reordered": Case(seed("a,b\n1,2\n"), seed("b,a\n2,1\n"), REFRESH),
 }
 SOUND = {
@@ -289,6 +302,9 @@ SOUND = {
         | {"models/@__parent.sql": "select * from {{ ref('@__top') }}"}
         | snapshot("*", **BELOW),
         snapshot("id, amount + 0 as amount, staged_at", **BELOW),
+    ),
+    "snapshot_stamped_once": Case(
+        {}, named("parent", incremental(f"day, {STAMPED}")) | snapshot("*", **BELOW)
     ),
     "refactored": Case(incremental() | UNIQUE, incremental("id, day, amount + 0 as amount")),
     "key_added": Case(incremental() | UNIQUE, incremental(**MERGE)),

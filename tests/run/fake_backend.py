@@ -165,7 +165,7 @@ class FakeConnection:
         # The area, the node and the form of each build, in order.
         self.builds = []
         self.interrupt_at = None
-        self.warehouse = SimpleNamespace(relations=self._relations, table_rules=lambda _: set())
+        self.warehouse = SimpleNamespace(relations=self._relations, table_rules=lambda _: [])
 
     def state(self, facts=None, compares=False, **settings):
         settings = Settings(diff=DiffSettings(enabled=compares), **settings)

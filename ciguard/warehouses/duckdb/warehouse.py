@@ -66,7 +66,7 @@ class DuckDB(GenericWarehouse):
                     return str(error).partition("\n")[0]
         return None
 
-    def table_rules(self, relation: Relation) -> set[TableRule]:
+    def table_rules(self, relation: Relation) -> list[TableRule]:
         with self.gateway.housekeeping("read a table's indexes"):
             rows = self.gateway.rows(
                 "select lower(constraint_type) || ' constraint', "
@@ -75,7 +75,7 @@ class DuckDB(GenericWarehouse):
                 "select if(is_unique, 'unique index', 'index'), '', cast(expressions as text) "
                 f"from duckdb_indexes() where {self._is_about(relation)}"
             )
-        return {TableRule(*row) for row in rows}
+        return [TableRule(*row) for row in rows]
 
     def _is_about(self, relation: Relation) -> str:
         database = relation.database or self.database or ""

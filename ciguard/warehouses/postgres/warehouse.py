@@ -125,13 +125,13 @@ class Postgres(SharedServer):
                         return str(error.diag.message_primary)
         return None
 
-    def table_rules(self, relation: Relation) -> set[TableRule]:
+    def table_rules(self, relation: Relation) -> list[TableRule]:
         name = str(self.dbt_relation(relation).include(database=False))
         with self.gateway.housekeeping("read a table's indexes"):
             _, cursor = self.adapter.connections.add_query(
                 _TABLE_RULES, auto_begin=False, bindings={"name": name}
             )
-            return {TableRule(*row) for row in cursor.fetchall()}
+            return [TableRule(*row) for row in cursor.fetchall()]
 
     def claim(self, sandbox: Sandbox) -> None:
         super().claim(sandbox)
