@@ -6,6 +6,7 @@ from functools import cached_property
 
 from ciguard.backend.protocol import Connection, Form, Side
 from ciguard.backend.schemas import Schemas
+from ciguard.deploy.in_place import has_hooks
 from ciguard.diff.pair import Pair
 from ciguard.model.errors import UnreadableError
 from ciguard.model.facts import Facts, Likeness
@@ -19,6 +20,7 @@ from ciguard.model.settings import Options, Settings, compares_data, may_spare
 from ciguard.run.allowance import Allowance
 from ciguard.run.ledger import Ledger
 from ciguard.run.production import Production, find_production
+from ciguard.selection.analysis import Analyzer
 
 # A node that only passes its parents' rows on has the first of these that any parent has.
 _LEAST_ALIKE_FIRST: tuple[Likeness, ...] = ("different", "unknown", "close", "exact")
@@ -153,6 +155,9 @@ class RunState:
         if self.kept and isinstance(self.kept.sandbox, NamedSandbox):
             schemas = self.kept
         side = self.connection.base(schemas, self.head, own_files, own_hooks)
+        if self._hooks_use_what_hooks_made():
+            # Otherwise both sides would fill one table, and read the rows of whichever ran last.
+            side.add_hooks(with_end=False)
         # A view would find the head's files and functions once the comparison reads it.
         is_isolated = own_files or own_hooks or self._reconfigures_hooks()
         return Stage(side, "stored" if is_isolated else "real")
@@ -266,6 +271,17 @@ class RunState:
     def _is_changed_text(self, node_id: str) -> bool:
         is_text = self.nodes[node_id].materialized in ("view", "ephemeral")
         return is_text and node_id in self.affected and self.is_changed(node_id)
+
+    def _hooks_use_what_hooks_made(self) -> bool:
+        names, project = self.head.made_by_hooks(), self.change.head
+        if not names or self.settings.hooks == "all":
+            return False
+        analyzer, texts = Analyzer(project), []
+        for node in filter(has_hooks, self.affected.values()):
+            macros = analyzer.analysis(node).around_query.named("macro")
+            texts += [str(node.config.get(key)) for key in ("pre-hook", "post-hook")]
+            texts += [project.macros[macro_id].code for macro_id in macros]
+        return any(name.lower() in text.lower() for name in names for text in texts)
 
     def _reconfigures_hooks(self) -> bool:
         for project in filter(None, (self.change.head, self.change.base)):

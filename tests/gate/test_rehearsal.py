@@ -216,7 +216,7 @@ def test_start_hooks_meet_what_the_bases_have_made(request):
     assert (found["node"], found["cure"]) == ("model.shop.orders", "migration")
 
 
-def test_a_rehearsed_hook_reaches_no_real_table_and_spoils_no_later_run(request):
+def test_a_repeated_hook_spoils_neither_a_later_run_nor_main_nor_a_real_table(request):
     def hooked(amount):
         hooks = [
             "delete from {{ target.schema }}.totals",
@@ -232,16 +232,18 @@ def test_a_rehearsed_hook_reaches_no_real_table_and_spoils_no_later_run(request)
         "create table if not exists {{ target.schema }}.totals (amount int)",
     ]
     files = {"dbt_project.yml": f"name: shop\nprofile: shop\non-run-start: {json.dumps(start)}"}
+    totals = "-- {{ ref('orders') }}\nselect count(*), min(amount) from {{ target.schema }}.totals"
+    files["models/orders.sql"] = hooked(5)
+    files["models/summary.sql"] = "{{ config(materialized='table') }}" + totals
     repo, query = project_on("duckdb", request, files)
     query("create table main.audit (n int)")
-    repo.write("models/orders.sql", hooked(5))
-    repo.json("test")
-    reader = "-- {{ ref('orders') }}\nselect 1 from {{ target.schema }}.totals having count(*) = 0"
-    repo.write("tests/has_totals.sql", reader)
+    repo.write("models/orders.sql", hooked(7))
+    assert [diff["status"] for diff in repo.json("test").json["diffs"]] == ["differs", "differs"]
+    repo.write("tests/has_totals.sql", totals + " having count(*) = 0")
     assert results(repo.json("test"))["has_totals"] == "pass"
 
     repo.write("ciguard.yml", NO_RULES + "hooks: all\n")
-    repo.json("check")
+    repo.json("check", "--no-diff")
     assert query("select n from main.audit") == [(1,)]
 
 
