@@ -43,20 +43,24 @@ def _check(workspace: Workspace, progress: Progress) -> Report:
         has_work = to_build or to_inspect or named
         if has_work or gate.has_more_to_try():
             with gate.on_warehouse(named=named) as state:
-
-                def after_build(built: Collection[str]) -> None:
+                keeper = Keeper(state, named) if named and state.kept else None
+                while True:
+                    built: Collection[str] = to_build
+                    if keeper:
+                        built = keeper.build()
+                    else:
+                        build(state, built)
                     gate.facts.add(gate.lint(state))
-                    gate.describe(state, to_build, to_inspect, whole_lineage=bool(state.kept))
+                    gate.describe(state, to_build, to_inspect, whole_lineage=bool(keeper))
                     try_expressions(state)
                     parse_end_hooks(state)
                     rehearse(state, built)
                     run_old_tests(state)
-
-                if named and state.kept:
-                    sandbox = Keeper(state, named).run(after_build)
-                else:
-                    build(state, to_build)
-                    after_build(to_build)
+                    if not (keeper and keeper.suspects_reused_tables()):
+                        break
+                    progress.phase("Building afresh, to confirm a failure")
+                    state.start_over()
+                sandbox = keeper.keep() if keeper else None
         else:
             gate.facts.add(gate.lint(locate_parents=False))
         # What is added only now is neither kept, nor lost where a run starts over.

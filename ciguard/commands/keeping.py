@@ -5,7 +5,7 @@ What the run adds is entered at its very end, so a run that stops leaves nothing
 """
 
 import time
-from collections.abc import Callable, Collection, Mapping, Set
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cache
 
@@ -42,6 +42,7 @@ _NEVER_CHECKED = frozenset(
     {"grants", "constraints", "hook", "export", "format", "catalog", "materialization"}
     | {"statement", "production", "cost"}
 )
+_CHECKED_BY_EVERY_RUN = frozenset({"lint", "expressions"})
 # The clocks of two machines may differ by this many seconds.
 _CLOCK_SKEW = 300
 
@@ -63,45 +64,49 @@ class Keeper:
         self._listing = cache(
             lambda schema: self._warehouse.relations(self._table.database, schema)
         )
-        # This is the part of the record that is reused.
-        self._reused = Record()
-
-    def run(self, after_build: Callable[[Collection[str]], None]) -> KeptSandbox:
-        """`after_build` takes the other steps of `check`, for the nodes that were built."""
-        state = self._state
         self._schemas.ensure(self._table.schema)
-        record = decode(self._warehouse.read_text(self._table))
-        suspects: set[str] = set()
-        while True:
-            due = self._reuse(record, suspects)
-            build(state, due)
-            # What the base builds from here on are stand-ins, which have only its columns.
-            base_tables = set(state.base.copies) if self._has_base else set()
-            after_build(due)
-            self._restore_sql()
-            failed = self._failed()
-            record = self._reused
-            involved = self._graph.above(failed) & record.entries.keys()
-            suspects = {node_id for node_id in involved if has_tables(record.entries[node_id])}
-            if not suspects:
-                break
-            state.progress.phase("Building afresh, to confirm a failure")
-            state.start_over()
-        schemas = self._keep(due, base_tables, failed)
-        share(state)
-        state.facts.notices[:0] = self._notices(schemas)
+        # Once a build has begun, this is only the part that is reused.
+        self._reused = decode(self._warehouse.read_text(self._table))
+        self._due: set[str] = set()
+        self._base_tables: set[str] = set()
+        self._failed: set[str] = set()
+        self._suspects: set[str] = set()
+
+    def build(self) -> set[str]:
+        """Reuse what still holds, build the other nodes, and give those."""
+        state = self._state
+        self._due = self._reuse(self._reused)
+        build(state, self._due)
+        # What the base builds from here on are stand-ins, which have only its columns.
+        self._base_tables = set(state.base.copies) if self._has_base else set()
+        return self._due
+
+    def suspects_reused_tables(self) -> bool:
+        """Whether a failure lies below a reused table, which the next `build` will not reuse."""
+        self._restore_sql()
+        self._failed = self._find_failed()
+        entries = self._reused.entries
+        involved = self._graph.above(self._failed) & entries.keys()
+        self._suspects = {node_id for node_id in involved if has_tables(entries[node_id])}
+        return bool(self._suspects)
+
+    def keep(self) -> KeptSandbox:
+        """Record what later runs may reuse, and let the readers in."""
+        schemas = self._write_record()
+        share(self._state)
+        self._state.facts.notices[:0] = self._notices(schemas)
         return KeptSandbox(self._sandbox.token, schemas)
 
     @property
     def _has_base(self) -> bool:
         return bool(self._state.change.base and self._graph.built)
 
-    def _reuse(self, record: Record, suspects: Set[str]) -> set[str]:
+    def _reuse(self, record: Record) -> set[str]:
         """Take in what still holds, drop all else, and give the nodes that are due."""
         state, graph = self._state, self._graph
         self._listing.cache_clear()
         coverage = Coverage(self._needs, record.receipts)
-        stale = set(suspects)
+        stale = set(self._suspects)
         for node_id in record.entries.keys() & graph.ids:
             entry = record.entries[node_id]
             if not self._holds(node_id, entry, coverage.held.get(node_id)):
@@ -191,7 +196,7 @@ class Keeper:
             if entry.base_sql:
                 facts.base_compiled.setdefault(node_id, CompiledModel(entry.base_sql, {}))
 
-    def _failed(self) -> set[str]:
+    def _find_failed(self) -> set[str]:
         """The nodes and the tests with an error that their rows may have caused."""
         state = self._state
         facts = without_values(state.change, state.facts, state.settings)
@@ -208,26 +213,17 @@ class Keeper:
                 failed.update(named or self._graph.ids)
         return failed & set(self._graph.ids)
 
-    def _keep(self, due: Set[str], base_tables: Set[str], failed: Set[str]) -> tuple[str, ...]:
+    def _write_record(self) -> tuple[str, ...]:
         """Enter what later runs may reuse, and give the schemas that have the head's tables."""
         state, graph, facts = self._state, self._graph, self._state.facts
         assert state.ledger is not None
         if self._has_base:
-            stand_ins = state.base.copies.keys() - base_tables
+            stand_ins = state.base.copies.keys() - self._base_tables
             self._warehouse.drop_relations([state.base.copies[each] for each in stand_ins])
         self._listing.cache_clear()
-        refused = {*failed, *state.varying, *state.refreshed}
-        refused.update(each for each in facts.results if facts.results[each] == "skipped")
-        for gap in facts.unchecked:
-            # Every run lints for itself.
-            if gap.check in _NEVER_CHECKED or gap.check == "lint":
-                continue
-            if gap.check == "expressions":
-                refused.update(found.node for found in state.change.head.expressions.values())
-            else:
-                refused.update([gap.node] if gap.node else graph.ids)
+        refused = self._never_reused()
         receipts = []
-        for receipt in earned(self._needs, facts, due, failed, None):
+        for receipt in earned(self._needs, facts, self._due, self._failed, None):
             # Two runs do not give their unnamed columns the same numbers.
             if has_unnamed(receipt.head.columns) or has_unnamed(receipt.base.columns):
                 refused.add(receipt.node)
@@ -235,7 +231,7 @@ class Keeper:
                 receipts.append(replace(receipt, diff=facts.diffs.get(receipt.node)))
         entries: dict[str, Entry] = {}
         for node_id in graph.ids:
-            entry = self._entry(node_id, base_tables, entries)
+            entry = self._entry(node_id, entries)
             if node_id in refused or self._is_pinned(node_id, entry):
                 # No stamp matches this, so nothing below the node is reused either.
                 entries[node_id] = replace(entry, stamp="")
@@ -252,7 +248,17 @@ class Keeper:
         held = [node_id for node_id in entries if entries[node_id].has_table]
         return tuple(sorted({state.head.sandbox_place(node_id).schema for node_id in held}))
 
-    def _entry(self, node_id: str, base_tables: Set[str], above: Mapping[str, Entry]) -> Entry:
+    def _never_reused(self) -> set[str]:
+        """The nodes that have failed, that vary by themselves, or that were not wholly checked."""
+        state, graph, facts = self._state, self._graph, self._state.facts
+        refused = {*self._failed, *state.varying, *state.refreshed}
+        refused.update(each for each in facts.results if facts.results[each] == "skipped")
+        for gap in facts.unchecked:
+            if gap.check not in _NEVER_CHECKED | _CHECKED_BY_EVERY_RUN:
+                refused.update([gap.node] if gap.node else graph.ids)
+        return refused
+
+    def _entry(self, node_id: str, above: Mapping[str, Entry]) -> Entry:
         state, facts, old = self._state, self._state.facts, self._graph.old(node_id)
         assert state.ledger is not None
         earlier = [self._reused.entries.get(node_id), *map(above.get, self._graph.above([node_id]))]
@@ -264,7 +270,7 @@ class Keeper:
             ),
             since=min([self._started, *(entry.since for entry in earlier if entry)]),
             has_table=node_id in state.nodes and state.ledger.holds(node_id),
-            has_base_table=old is not None and old.has_rows and old.id in base_tables,
+            has_base_table=old is not None and old.has_rows and old.id in self._base_tables,
             is_unsparable=node_id in state.unsparable,
             needed_by=facts.parents.get(node_id),
             findings=tuple(dict.fromkeys(findings)),

@@ -121,6 +121,8 @@ class Facts:
     proved_same: set[str] = field(default_factory=set)
     # How many rows each test found that fails on the base too, and has no new failing row.
     old_failures: dict[str, int] = field(default_factory=dict)
+    # The keys of the semantic models and freshness checks whose SQL runs on each node.
+    sound_expressions: dict[str, set[str]] = field(default_factory=dict)
     # There is at most one, which covers the whole run.
     diff_costs: list[DiffCost] = field(default_factory=list)
     # The nodes whose rehearsal was run, or is switched off.

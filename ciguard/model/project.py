@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
+from ciguard.model.digest import digest
+
 # An exposure is a Node only for the rules, and is never among a Project's `nodes`.
 Kind = Literal["model", "seed", "snapshot", "source", "test", "unit_test", "function", "exposure"]
 # What is in the SQL file of a Databricks metric view, and of a Snowflake semantic view.
@@ -302,6 +304,10 @@ class Expressions:
     node: str
     # In each, `{{ this }}` stands for the node.
     queries: tuple[str, ...]
+
+    @property
+    def key(self) -> str:
+        return digest(self.queries)
 
 
 @dataclass(frozen=True)

@@ -175,6 +175,7 @@ def decode_receipt(encoded: Mapping[str, Any], branch: str | None) -> Receipt:
         base=_decode_shape(base),
         remarks=tuple(Remark(**remark) for remark in encoded.get("remarks", ())),
         absent=tuple(encoded.get("absent", ())),
+        expressions=tuple(encoded.get("expressions", ())),
         gaps=tuple(gaps),
         diff=restore(Diff, encoded.get("diff")),
     )

@@ -54,6 +54,8 @@ class Receipt:
     base: Shape = Shape()
     # Where it has unnamed columns: the names in the YAML that the run knew to be none of them.
     absent: tuple[str, ...] = ()
+    # The keys of the semantic models and freshness checks whose SQL ran on it.
+    expressions: tuple[str, ...] = ()
     remarks: tuple[Remark, ...] = ()
     # What the run left out for the node, for its tests or of the whole project's hooks.
     gaps: tuple[Gap, ...] = ()

@@ -131,6 +131,7 @@ class _Issuer:
             head=_shape(facts.columns.get(node.id), facts.lineage.get(node.id)),
             base_key=base_key,
             base=_shape(facts.base_columns.get(node.id), facts.base_lineage.get(node.id)),
+            expressions=tuple(sorted(facts.sound_expressions.get(node.id, ()))),
             remarks=tuple(remarks),
             gaps=tuple(sorted(set(gaps), key=repr)),
             base_alone=base_alone,

@@ -58,6 +58,8 @@ def _replay_output(node_id: str, receipt: Receipt, facts: Facts) -> None:
         facts.columns[node_id] = receipt.head.columns
     if receipt.head.lineage is not None:
         facts.lineage[node_id] = receipt.head.lineage
+    if receipt.expressions:
+        facts.sound_expressions[node_id] = set(receipt.expressions)
 
 
 def _replay_base(node_id: str, coverage: Coverage, facts: Facts) -> None:

@@ -28,34 +28,32 @@ _FIX = (
 
 
 def untried_expressions(change: Change, facts: Facts) -> list[Expressions]:
-    """Those that the change adds or edits, or whose node it alters.
-
-    A model earns no receipt while they fail, so a recorded one needs no new try.
-    """
+    """Those that the change adds or edits, or whose node it alters, and that no receipt records."""
     untried = []
     for found in change.head.expressions.values():
-        planned = change.plan.nodes.get(found.node)
-        is_altered = planned is not None and (planned.changed or bool(planned.via))
-        is_settled = facts.results.get(found.node) in ("recorded", "spared")
-        old = _on_base(change, found)
-        is_edited = old is None or (old.node, old.queries) != (found.node, found.queries)
         is_wanted = found.path in change.head.yaml_files and found.node not in change.plan.left_out
-        if is_wanted and (is_edited or (is_altered and not is_settled)):
+        if not is_wanted or found.key in facts.sound_expressions.get(found.node, ()):
+            continue
+        planned = change.plan.nodes.get(found.node)
+        if _is_edited(change, found) or (planned and (planned.changed or planned.via)):
             untried.append(found)
     return untried
 
 
 def try_expressions(state: RunState) -> None:
-    for found in untried_expressions(state.change, state.facts):
+    facts = state.facts
+    for found in untried_expressions(state.change, facts):
+        is_as_on_base = found.node in facts.spared and not _is_edited(state.change, found)
         try:
-            _judge(state, found)
+            if is_as_on_base or _runs(state, found):
+                facts.sound_expressions.setdefault(found.node, set()).add(found.key)
         except (DeniedError, RenderError) as error:
             gap = Why.EXPRESSIONS_NOT_TRIED.gap(name=found.title, error=blame.clause(error))
-            state.facts.unchecked.append(gap)
+            facts.unchecked.append(gap)
 
 
-def _judge(state: RunState, found: Expressions) -> None:
-    """Raises RenderError where it cannot be told whether the change is at fault."""
+def _runs(state: RunState, found: Expressions) -> bool:
+    """Report the new faults. Raises RenderError where it cannot be told whose fault one is."""
     if any(map(_OTHER_JINJA.search, found.queries)):
         raise RenderError("it has Jinja that only its own job renders")
     if found.node in shaped_by_rows(state, state.plan.to_build):
@@ -71,6 +69,7 @@ def _judge(state: RunState, found: Expressions) -> None:
         state.facts.failures.append(replace(finding, line=line_naming(error, text)))
     if old:
         raise RenderError(f"it fails on main too: {faults[old[0]]}")
+    return not faults
 
 
 def _side_with(state: RunState, node_id: str) -> Side:
@@ -121,6 +120,11 @@ def _old_faults(state: RunState, side: Side, found: Expressions, failed: list[st
     if lacks_table:
         return failed if _faults(base, base_id, [_TABLE]) else []
     return list(_faults(base, base_id, shared))
+
+
+def _is_edited(change: Change, found: Expressions) -> bool:
+    old = _on_base(change, found)
+    return old is None or (old.node, old.queries) != (found.node, found.queries)
 
 
 def _on_base(change: Change, found: Expressions) -> Expressions | None:

@@ -146,6 +146,26 @@ def test_an_edited_semantic_model_and_end_hook_are_tried_though_nothing_is_built
     assert [each["rule"] for each in errors] == ["column-removed"]
 
 
+def test_a_receipt_vouches_only_for_the_semantic_model_that_was_tried(make_repo):
+    semantic = SEMANTIC.replace("long_gone", "1")
+    files = {
+        "models/days.sql": "select date '2024-01-01' as date_day",
+        "models/rides.sql": """select 1 as "order", date '2024-01-01' as ridden_on, 5 as fare""",
+        "models/semantic.yml": semantic,
+    }
+    repo = make_repo(project(files))
+    repo.edit("models/rides.sql", "5 as fare", "'5' as fare")
+    repo.edit("models/semantic.yml", "fare * 2", "length(fare)")
+    assert not places(repo.json("test"))
+    assert not listed(repo.json("verify"), "expressions")
+
+    repo.write("models/semantic.yml", semantic)
+
+    assert listed(repo.json("verify"), "expressions")
+    (failure,) = repo.json("test").findings("expression-failed")
+    assert failure["path"] == "models/semantic.yml"
+
+
 def test_postgres_tries_freshness_and_end_hooks_and_reads_a_quoted_source(make_repo, postgres):
     postgres.query(
         'create schema raw_prod; create table raw_prod."Order" as select 1 id, now() synced_at;'
