@@ -15,7 +15,7 @@ from ciguard.backend.protocol import Documentation, Files, Side
 from ciguard.backend.schemas import Schemas
 from ciguard.backend.site_content import read_documentation
 from ciguard.dbt.core import dbt_2, patches
-from ciguard.dbt.core.adapters import load_credentials
+from ciguard.dbt.core.adapters import catalogs_registered, load_credentials
 from ciguard.dbt.core.env_file import dbt_environment
 from ciguard.dbt.core.installation import start_dbt, untested_notice
 from ciguard.dbt.core.invocation import one_invocation
@@ -23,7 +23,6 @@ from ciguard.dbt.core.parser import Parsed, Parser, select, unusable_selector
 from ciguard.dbt.core.profiles_yml import find_profile
 from ciguard.dbt.core.runner import Runner, environment
 from ciguard.dbt.core.speedups import quick_commands, rare_collections
-from ciguard.dbt.core.table_catalogs import catalogs_registered
 from ciguard.model.errors import CiguardError, ParseError, UnreadableError
 from ciguard.model.facts import Caveats, Facts
 from ciguard.model.gaps import Why

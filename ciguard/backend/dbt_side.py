@@ -13,7 +13,7 @@ from ciguard.backend.pinning import Pinning
 from ciguard.backend.protocol import Answer, Files, Form, Job, Side
 from ciguard.backend.schemas import Schemas
 from ciguard.dbt.core import subset
-from ciguard.dbt.core.disarming import disarm, disarmed_parts
+from ciguard.dbt.core.disarming import disarm, disarmed_parts, leave_catalog, outside_catalog
 from ciguard.dbt.core.events import Listener, account_for_all
 from ciguard.dbt.core.invocation import started_at
 from ciguard.dbt.core.parser import Parsed
@@ -24,9 +24,13 @@ from ciguard.dbt.core.runner import (
     template_renderer,
     working_in,
 )
-from ciguard.dbt.core.sampling import in_window, sample_argument, window_pattern
-from ciguard.dbt.core.subqueries import NO_ROWS, subqueries_named
-from ciguard.dbt.core.table_catalogs import leave_catalog, outside_catalog
+from ciguard.dbt.core.subqueries import (
+    NO_ROWS,
+    in_window,
+    sample_argument,
+    subqueries_named,
+    window_pattern,
+)
 from ciguard.guard.overlay.sequences import copy_sequence
 from ciguard.guard.search_path import can_search_sandbox
 from ciguard.model.driver_errors import causes

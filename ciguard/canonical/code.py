@@ -11,8 +11,7 @@ from ciguard.canonical.open_quotes import may_leave_open
 from ciguard.canonical.python import canonical_python, python_config
 from ciguard.canonical.sql import canonical_sql
 from ciguard.canonical.sql_tokens import Unprovable, engine_of
-from ciguard.jinja.limits import check_code
-from ciguard.jinja.parsing import called_name, parse
+from ciguard.jinja.parsing import called_name, check_code, parse
 
 # This says what is known of the macros and vars that some code prints. With "closed", none leaves
 # a quote or a comment open. With "open", one may. With "unknown", a line break after a tag is kept.

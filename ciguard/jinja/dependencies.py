@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ciguard.jinja.limits import check_code
 from ciguard.jinja.namespaces import PackageContext
+from ciguard.jinja.parsing import check_code
 from ciguard.jinja.reads import ANY, Reads, reads_of, reads_of_value
 from ciguard.model.project import Macro
 

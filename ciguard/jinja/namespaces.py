@@ -55,11 +55,10 @@ class MacroTable:
 class PackageContext:
     """The macros and vars in dbt's Jinja context for the nodes of one package."""
 
-    def __init__(self, table: MacroTable, package: str, cli_vars: Mapping[str, Any]) -> None:
+    def __init__(self, table: MacroTable, package: str) -> None:
         self.table = table
         self._project = table.project
         self._package = package
-        self._cli_vars = cli_vars
         self._macros = table.builtin | table.packages[table.project.name] | table.packages[package]
 
     @cached_property
@@ -72,7 +71,7 @@ class PackageContext:
             for_this_package = declared.get(self._package)
             if isinstance(for_this_package, dict):
                 merged.update(for_this_package)
-        merged.update(self._cli_vars)
+        merged.update(self._project.cli_vars)
         return merged
 
     def vars_named(self, pattern: str) -> list[str]:

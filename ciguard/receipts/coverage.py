@@ -15,7 +15,7 @@ from ciguard.model.project import Node, Project
 from ciguard.model.settings import Options, Settings, may_spare
 from ciguard.receipts.receipt import Receipt, Shape
 from ciguard.rules.inspection import to_inspect_if_spared
-from ciguard.selection.keys import receipt_keys
+from ciguard.selection.receipt_keys import receipt_keys
 from ciguard.selection.same_tests import same_test
 
 

@@ -13,7 +13,7 @@ from ciguard.model.plan import Change
 from ciguard.model.project import Node, Project
 from ciguard.receipts.coverage import Coverage
 from ciguard.receipts.record import Entry
-from ciguard.selection.resolved_inputs import Fingerprints, ResolvedInputs
+from ciguard.selection.fingerprints import Fingerprints, ResolvedInputs
 from ciguard.selection.same_tests import same_test
 
 

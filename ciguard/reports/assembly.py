@@ -29,7 +29,7 @@ from ciguard.model.report import (
 from ciguard.model.settings import RuleSettings, Settings
 from ciguard.model.wording import TIB, count
 from ciguard.selection.properties import enforces_contract
-from ciguard.selection.written_inputs import WrittenInputs
+from ciguard.selection.receipt_keys import WrittenInputs
 from ciguard.workspace.plugin_files import edited_plugin_files
 from ciguard.workspace.settings_file import SETTINGS_FILE
 from ciguard.workspace.workspace import Workspace

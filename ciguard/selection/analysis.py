@@ -6,8 +6,7 @@ receipt key.
 """
 
 import re
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
@@ -16,9 +15,8 @@ from ciguard.canonical.code import Prints, canonical_body, split_config
 from ciguard.canonical.open_quotes import may_leave_open
 from ciguard.canonical.sql_tokens import engine_of
 from ciguard.jinja.dependencies import Dependencies, Walker
-from ciguard.jinja.limits import check_code
 from ciguard.jinja.namespaces import MacroTable, PackageContext
-from ciguard.jinja.parsing import strings_in
+from ciguard.jinja.parsing import check_code, strings_in
 from ciguard.jinja.reads import ANY, Reads, reads_of_tree, reads_of_value, refs_in, skim
 from ciguard.model.project import Macro, Node, Project
 from ciguard.selection.written_config import (
@@ -67,31 +65,14 @@ class _BuildMethod(NamedTuple):
     snapshot_strategy: str
 
 
-class AbstractAnalyzer(ABC):
-    """The part that both analyzers share. Each node is analysed once, when it is first needed."""
+class Analyzer:
+    """Analyses each node once, as dbt resolved it on this target and with these `--vars`."""
 
-    def __init__(self, project: Project, cli_vars: Mapping[str, Any]) -> None:
+    def __init__(self, project: Project) -> None:
         self.project = project
-        self._cli_vars = cli_vars
         self._walkers: dict[str, Walker] = {}
         self._analyses: dict[tuple[str, str], Analysis] = {}
         self._machinery: dict[tuple[str, str, str, _BuildMethod], Dependencies] = {}
-
-    @abstractmethod
-    def _config_dependencies(self, node: Node, config: WrittenConfig) -> Dependencies:
-        """Find what the node's config, hooks and YAML depend on."""
-
-    @abstractmethod
-    def _build_method(self, node: Node, config: WrittenConfig, found: Dependencies) -> _BuildMethod:
-        """Say how dbt may build the node, given what its code and config were `found` to use."""
-
-    @abstractmethod
-    def _text_of(self, node: Node) -> str:
-        """Give the text from which the node's canonical code is made."""
-
-    def _seen_by_dbt(self, node: Node) -> list[Macro]:
-        """List the macros that dbt saw the node call while it parsed, if the target counts."""
-        return []
 
     @cached_property
     def _table(self) -> MacroTable:
@@ -100,7 +81,7 @@ class AbstractAnalyzer(ABC):
     def walker(self, package: str) -> Walker:
         """Give the walker that resolves names as this package's nodes see them."""
         if package not in self._walkers:
-            self._walkers[package] = Walker(PackageContext(self._table, package, self._cli_vars))
+            self._walkers[package] = Walker(PackageContext(self._table, package))
         return self._walkers[package]
 
     def analysis(self, node: Node) -> Analysis:
@@ -110,11 +91,21 @@ class AbstractAnalyzer(ABC):
             self._analyses[key] = self._analyse(node)
         return self._analyses[key]
 
+    def skimmed(self, node: Node) -> Dependencies:
+        """Find at least the macros of `analysis(node).whole`, without parsing the node's Jinja."""
+        values = [node.code, dict(node.config)]
+        if node.test:
+            values.append(dict(node.test.arguments))
+        text = " ".join(string for string in strings_in(values) if "{" in string or "(" in string)
+        found = self.walker(node.package).follow(skim(text), self._seen_by_dbt(node))
+        found.add(self._machinery_of(node, _configured_method(node)))
+        return found
+
     def code_of(self, node: Node, prints: Prints) -> str:
         """Give the node's canonical code, which for a generic test is its macro's name."""
         if node.test and node.test.generic:
             return node.test.generic
-        return canonical_body(self._text_of(node), node.language, self.project.adapter, prints)
+        return canonical_body(node.code, node.language, self.project.adapter, prints)
 
     @cached_property
     def naming(self) -> Dependencies:
@@ -188,24 +179,8 @@ class AbstractAnalyzer(ABC):
                 return "open"
         return "closed"
 
-
-class Analyzer(AbstractAnalyzer):
-    """Analyses nodes as dbt resolved them, on this target and with these `--vars`."""
-
-    def __init__(self, project: Project) -> None:
-        super().__init__(project, project.cli_vars)
-
-    def skimmed(self, node: Node) -> Dependencies:
-        """Find at least the macros of `analysis(node).whole`, without parsing the node's Jinja."""
-        values = [node.code, dict(node.config)]
-        if node.test:
-            values.append(dict(node.test.arguments))
-        text = " ".join(string for string in strings_in(values) if "{" in string or "(" in string)
-        found = self.walker(node.package).follow(skim(text), self._seen_by_dbt(node))
-        found.add(self._machinery_of(node, _configured_method(node)))
-        return found
-
     def _config_dependencies(self, node: Node, config: WrittenConfig) -> Dependencies:
+        """Find what the node's config, hooks and YAML depend on."""
         reads = reads_of_value(_rendered_yaml(node))
         for key, written_values in config.items():
             if key not in INERT_CONFIG:
@@ -218,21 +193,24 @@ class Analyzer(AbstractAnalyzer):
         return self.walker(node.package).follow(reads)
 
     def _build_method(self, node: Node, config: WrittenConfig, found: Dependencies) -> _BuildMethod:
+        """Say how dbt may build the node, given what its code and config were `found` to use."""
         return _configured_method(node)
 
-    def _text_of(self, node: Node) -> str:
-        return node.code
-
     def _seen_by_dbt(self, node: Node) -> list[Macro]:
+        """List the macros that dbt saw the node call while it parsed for this target."""
         macros = self.project.macros
         return [macros[macro_id] for macro_id in node.macros if macro_id in macros]
 
 
-class WrittenAnalyzer(AbstractAnalyzer):
+class WrittenAnalyzer(Analyzer):
     """Analyses nodes from the repository's text alone, whatever the target and `--vars` are."""
 
     def __init__(self, project: Project) -> None:
-        super().__init__(project, cli_vars={})
+        super().__init__(replace(project, cli_vars={}))
+
+    def code_of(self, node: Node, prints: Prints) -> str:
+        # Git may convert line endings on checkout.
+        return super().code_of(replace(node, code=node.code.replace("\r\n", "\n")), prints)
 
     def _config_dependencies(self, node: Node, config: WrittenConfig) -> Dependencies:
         reads = reads_of_value(_rendered_yaml(node))
@@ -247,9 +225,8 @@ class WrittenAnalyzer(AbstractAnalyzer):
             return _BuildMethod(ANY, ANY, ANY)
         return _configured_method(node)
 
-    def _text_of(self, node: Node) -> str:
-        # Git may convert line endings on checkout.
-        return node.code.replace("\r\n", "\n")
+    def _seen_by_dbt(self, node: Node) -> list[Macro]:
+        return []
 
 
 def _body_reads(node: Node) -> Reads:

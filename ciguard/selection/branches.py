@@ -9,11 +9,12 @@ from jinja2 import nodes
 from ciguard.canonical.jinja import canonical_template, canonical_value, dump
 from ciguard.canonical.sql import canonical_sql
 from ciguard.canonical.sql_tokens import Unprovable, engine_of
-from ciguard.jinja.ctes import ctes_in, sql_in
 from ciguard.jinja.flow import (
     assignments_behind,
+    ctes_in,
     names_derived_from,
     names_in,
+    sql_in,
     tree_of,
     with_callers,
 )

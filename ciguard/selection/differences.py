@@ -1,4 +1,4 @@
-"""How each node of the head differs from what it was in the base."""
+"""How each node of the head differs from what it was in the base, as the reasons of a plan."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -6,22 +6,42 @@ from dataclasses import replace
 from functools import cached_property
 
 from ciguard.canonical.code import Prints
-from ciguard.jinja.dependencies import Dependencies, Item
-from ciguard.model.project import Node, Project
+from ciguard.jinja.dependencies import Dependencies, Item, Route
+from ciguard.model.project import Node, Project, Relation
 from ciguard.model.reasons import Because, Reason
-from ciguard.model.waivers import waived_rules
-from ciguard.selection import input_reasons
+from ciguard.model.report import Edit
+from ciguard.model.wording import listing
 from ciguard.selection.candidates import candidates, raw_differences
-from ciguard.selection.properties import enforces_contract, stored_descriptions
-from ciguard.selection.refs import REFABLE_KINDS
-from ciguard.selection.renames import Renames
-from ciguard.selection.resolved_inputs import ResolvedInputs
-from ciguard.selection.written_inputs import WrittenInputs
+from ciguard.selection.fingerprints import ResolvedInputs
+from ciguard.selection.receipt_keys import WrittenInputs
+from ciguard.selection.renamed_nodes import Renames
 
 _DEPENDENCY_KINDS = ("macro", "var")
 _CONFIGURATION_KINDS = ("config", "config source", "relation", "contract")
-_DRIFT_RULES = ("column-stale", "column-unlisted", "column-mistyped")
 _CLOCKS = ("run_started_at", "invocation_id", "modules")
+# Only these values are shown, because others may be long or come from the environment.
+_SHOWN_CONFIG = ("materialized", "incremental_strategy", "on_schema_change", "strategy", "severity")
+_AS_DONE = {"changed": "changed", "is new": "added", "was removed": "removed"}
+_BY_KIND = {
+    "code": Because.CODE,
+    "last comment": Because.LAST_COMMENT,
+    "config": Because.CONFIG,
+    "config source": Because.CONFIG_SOURCE,
+    "relation": Because.RELATION,
+    "rows": Because.ROWS,
+    "file": Because.FILE,
+    "ref": Because.REF,
+    "metric": Because.METRIC,
+    "arguments": Because.ARGUMENTS,
+    "contract": Because.CONTRACT,
+    "property": Because.PROPERTY,
+    "graph": Because.GRAPH,
+    "setting": Because.SETTING,
+    "on-run-start": Because.ON_RUN_START,
+    "on-run-start file": Because.ON_RUN_START_FILE,
+    "on-run-start ref": Because.ON_RUN_START_REF,
+    "plugin file": Because.PLUGIN_FILE,
+}
 
 
 class Differences:
@@ -68,9 +88,7 @@ class Differences:
     def shared_changes(self) -> list[Reason]:
         """The reasons that bear on every node."""
         items = _differing(self._head_inputs.shared, self._base_inputs.shared)
-        why = [
-            input_reasons.reason_for(item) for item in items if item.kind not in _DEPENDENCY_KINDS
-        ]
+        why = [_reason_for(item) for item in items if item.kind not in _DEPENDENCY_KINDS]
         now = _merged(self.head_analyzer.preparations)
         before = _merged(self.base_analyzer.preparations)
         changes = self._dependency_changes(self.head.name, items, now, before, explained=bool(why))
@@ -124,24 +142,6 @@ class Differences:
                 return True
         return False
 
-    def documentation_changes(self, node: Node) -> list[Reason]:
-        """List the reasons to build this node alone, though its result is the same."""
-        old = self.old(node)
-        if old is None or node.kind not in REFABLE_KINDS:
-            return []
-        why = []
-        if node.owned and _column_names(node) != _column_names(old):
-            why.append(Because.LISTED_COLUMNS.reason())
-        elif node.owned and _has_other_types(node, old):
-            why.append(Because.LISTED_TYPE.reason())
-        elif node.owned and _drift_waivers(old) - _drift_waivers(node):
-            why.append(Because.WAIVER_GONE.reason())
-        if (node.description, node.columns) != (old.description, old.columns):
-            stored = stored_descriptions(node, self.head_analyzer.analysis(node))
-            if stored != stored_descriptions(old, self.base_analyzer.analysis(old)):
-                why.append(Because.STORED_DESCRIPTION.reason())
-        return why
-
     def changes_within(self, package: str, new: Dependencies, old: Dependencies) -> list[Reason]:
         """Say how the macros and vars differ that some code depends on in the head and the base."""
         items = _differing(
@@ -179,7 +179,7 @@ class Differences:
             if item.kind == "parents":
                 yield from self._parent_changes(node, old)
             elif item.kind not in _DEPENDENCY_KINDS and not self._follows(item, node, old, items):
-                yield input_reasons.input_changed(item, node, old)
+                yield _input_changed(item, node, old)
 
     def _follows(self, item: Item, node: Node, old: Node, items: list[Item]) -> bool:
         """Say whether this difference only follows from another, and so needs no reason."""
@@ -208,7 +208,12 @@ class Differences:
         for parent, old_id in old_ids.items():
             if parent not in node.parents:
                 dropped.append(self.old_name(self.base.nodes[old_id]))
-        return input_reasons.parents_changed(added, dropped, renamed)
+        if added:
+            yield Because.PARENTS_ADDED.reason(names=listing(added))
+        if dropped:
+            yield Because.PARENTS_DROPPED.reason(names=listing(dropped))
+        if renamed:
+            yield Because.PARENTS_RENAMED.reason(names=listing(renamed))
 
     @cached_property
     def _packages_by_name(self) -> Mapping[str, set[str]]:
@@ -238,11 +243,9 @@ class Differences:
             else:
                 route, use = old.routes[item], "is no longer used"
             if now == before:
-                rerouted.append(input_reasons.dependency_changed(item, use, route, sides))
+                rerouted.append(_dependency_changed(item, use, route, sides))
             else:
-                changed.append(
-                    input_reasons.dependency_changed(item, _verb(now, before), route, sides)
-                )
+                changed.append(_dependency_changed(item, _verb(now, before), route, sides))
         if changed or explained:
             return changed
         return rerouted
@@ -300,19 +303,60 @@ def _file_hashes(node: Node) -> list[str]:
     return [file.exact for file in node.files.values()]
 
 
-def _column_names(node: Node) -> set[str]:
-    return {column.name for column in node.columns}
+def _reason_for(item: Item) -> Reason:
+    """The reason that fits any changed input of this kind."""
+    return _BY_KIND[item.kind].reason(name=item.name)
 
 
-def _has_other_types(node: Node, old: Node) -> bool:
-    """Say whether the YAML names a new type. Under a contract, that is a change in any case."""
-    return not enforces_contract(node) and bool(_column_types(node) - _column_types(old))
+def _input_changed(item: Item, node: Node, old: Node) -> Reason:
+    """The reason for one of a node's own inputs, with the values where they help."""
+    if item.kind == "config" and item.name in _SHOWN_CONFIG:
+        before, after = old.config.get(item.name, "unset"), node.config.get(item.name, "unset")
+        return Because.CONFIG_VALUE.reason(name=item.name, before=before, after=after)
+    if item.kind == "relation" and node.relation and old.relation:
+        with_database = node.relation.database != old.relation.database
+        before, after = _dotted(old.relation, with_database), _dotted(node.relation, with_database)
+        return Because.RELATION_MOVED.reason(before=before, after=after)
+    if item.kind == "arguments" and node.kind == "unit_test":
+        return _reason_for(Item("rows"))
+    if item == Item("config source", "*"):
+        return Because.WHOLE_CONFIG_SOURCE.reason()
+    return _reason_for(item)
 
 
-def _column_types(node: Node) -> set[tuple[str, str]]:
-    return {(column.name, column.data_type.lower()) for column in node.columns if column.data_type}
+def _dependency_changed(
+    item: Item, verb: str, route: Route, sides: tuple[Project, Project]
+) -> Reason:
+    """What happened to a macro or a var, as in "var `scale` changed, read by macro `cents`"."""
+    name = _label(item, *sides)
+    macro = sides[0].macros.get(item.name) or sides[1].macros.get(item.name)
+    edit = Edit(
+        _AS_DONE.get(verb, "changed the use of"), f"the {name}", macro.path if macro else None
+    )
+    if not (route.computed or route.reader):
+        return replace(Because.SHARED.reason(name=name, verb=verb), edit=edit)
+    use = "read" if item.kind == "var" else "called"
+    reader = _label(route.reader, *sides) if route.reader else "its code"
+    because = Because.SHARED_BY_NAME if route.computed else Because.SHARED_THROUGH
+    return replace(because.reason(name=name, verb=verb, use=use, reader=reader), edit=edit)
 
 
-def _drift_waivers(node: Node) -> set[tuple[str | None, str]]:
-    """Give the column and rule of each waiver whose findings only a build can show."""
-    return {(column, rule) for column, rule in waived_rules(node) if rule in _DRIFT_RULES}
+def _dotted(relation: Relation, with_database: bool) -> str:
+    parts: list[str | None] = [relation.schema, relation.identifier]
+    if with_database:
+        parts.insert(0, relation.database)
+    return ".".join(filter(None, parts))
+
+
+def _label(item: Item, head: Project, base: Project) -> str:
+    """Name a macro or a var as its user knows it."""
+    if item.kind == "var":
+        return f"var `{item.name}`"
+    project = head if item.name in head.macros else base
+    macro = project.macros[item.name]
+    if macro.name.startswith("materialization_"):
+        name = macro.name.removeprefix("materialization_").rpartition("_")[0]
+        return f"materialization `{name}`"
+    if macro.package == project.name:
+        return f"macro `{macro.name}`"
+    return f"macro `{macro.package}.{macro.name}`"

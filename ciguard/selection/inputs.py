@@ -1,8 +1,8 @@
 """All that can change one node's result, apart from its parents' results, as named digests.
 
 This is the part that the fingerprint and the receipt key share. What is particular to each is in
-`resolved_inputs` and `written_inputs`. Receipts store hashes of these values, so a change to the
-shape of one ends every receipt that depends on it.
+`fingerprints` and `receipt_keys`. Receipts store hashes of these values, so a change to the shape
+of one ends every receipt that depends on it.
 """
 
 import re
@@ -15,30 +15,30 @@ from ciguard.canonical.jinja import canonical_template, canonical_value
 from ciguard.canonical.sql_tokens import ends_in_comment, engine_of
 from ciguard.jinja.dependencies import Dependencies, Item
 from ciguard.model.digest import digest
-from ciguard.model.project import FileHash, Node
-from ciguard.selection.analysis import AbstractAnalyzer, Analysis
+from ciguard.model.project import FileHash, Node, Ref
+from ciguard.selection.analysis import Analysis, Analyzer
 from ciguard.selection.properties import METADATA, properties_read
-from ciguard.selection.resolution import Resolver
+from ciguard.selection.refs import RefIndex
 from ciguard.selection.written_config import without_prose
 
 _SOURCE_PROPERTIES = ("external", "loader", "freshness", "loaded_at_field")
 _COSMETIC_FLAGS = re.compile("send_anonymous_usage_stats|use_colors.*|printer_width|log_.*|debug")
 # This finds a materialization that puts more text on the query's last line.
 _CONTINUES_QUERY = re.compile(r"\b(?:sql|compiled_code)\s*(?:-\}\}|\}\}[ \t]*[^\s;]|~)")
+_OWN_PACKAGE_FIRST = "require_ref_searches_node_package_before_root"
 
 # A node's inputs, each with its value before that is hashed.
 Values = Iterator[tuple[Item, Any]]
+# Some refs, each with the ids of the nodes that it means.
+Meanings = Iterable[tuple[Ref, list[str]]]
 
 
 class Inputs(ABC):
     """The inputs of one side's nodes. A subclass says in which form each of them counts."""
 
-    def __init__(
-        self, analyzer: AbstractAnalyzer, resolver: Resolver, ignoring_graph: Set[str] = frozenset()
-    ) -> None:
+    def __init__(self, analyzer: Analyzer, ignoring_graph: Set[str] = frozenset()) -> None:
         self.analyzer = analyzer
         self.project = analyzer.project
-        self._resolver = resolver
         self._ignoring_graph = ignoring_graph
         self._node_digests: dict[tuple[str, str], dict[Item, str]] = {}
         self._item_digests: dict[tuple[str, Item], str] = {}
@@ -51,6 +51,14 @@ class Inputs(ABC):
     @abstractmethod
     def _particular_values(self, node: Node, analysis: Analysis) -> Values:
         """Yield the inputs that have no shared form, such as the contract and the relation."""
+
+    @abstractmethod
+    def _ambiguous_refs(self, node: Node) -> Meanings:
+        """Yield each ref whose meaning the node's parents do not show. Few nodes have one.
+
+        A model that reads `ref('a')` beside `ref('a', v=1)` and `ref('a', v=2)` keeps its parents
+        when `latest_version` moves. So does one whose ref is in a branch that a parse skips.
+        """
 
     @abstractmethod
     def _property(self, node: Node, name: str, analysis: Analysis) -> Any:
@@ -117,7 +125,8 @@ class Inputs(ABC):
             # Packages may see different values under one name, so their digests are joined.
             for item, value in self.of_dependencies(name, dependencies).items():
                 inputs[item] = inputs.get(item, "") + value
-            for ref_name, ids in self._resolver.of_hooks(name, dependencies.reads.refs).items():
+            meanings = self._hook_refs(name, dependencies.reads.refs)
+            for ref_name, ids in _ids_by_name(meanings).items():
                 item = Item("on-run-start ref", ref_name)
                 inputs[item] = inputs.get(item, "") + digest(ids)
         for path, content in self._contents(self.project.plugin_files):
@@ -146,7 +155,7 @@ class Inputs(ABC):
             yield Item("last comment"), True
         yield from self._config(node, analysis)
         yield from self._files(node)
-        for name, ids in self._resolver.of_node(node).items():
+        for name, ids in _ids_by_name(self._ambiguous_refs(node)).items():
             yield Item("ref", name), ids
         for metric_id, entry in node.metrics.items():
             yield Item("metric", metric_id.removeprefix("metric.")), canonical_value(entry)
@@ -157,6 +166,30 @@ class Inputs(ABC):
         if analysis.whole.taken_from("graph") and node.id not in self._ignoring_graph:
             yield Item("graph"), self._graph_digest(analysis)
         yield from self._particular_values(node, analysis)
+
+    def _hook_refs(self, package: str, refs: Iterable[Ref]) -> Meanings:
+        """Resolve the refs of a package's `on-run-start`, which has no parents to compare."""
+        return [(ref, self._chosen(ref, package)) for ref in refs]
+
+    def _refs(self, node: Node) -> set[Ref]:
+        return self.analyzer.analysis(node).whole.reads.refs.union(node.refs)
+
+    def _chosen(self, ref: Ref, package: str) -> list[str]:
+        """Give the id that dbt takes for a ref, or all the candidates if it could not choose."""
+        project = self.project
+        order = [project.name, package]
+        if project.packages[project.name].settings.get("flags", {}).get(_OWN_PACKAGE_FIRST):
+            order.reverse()
+        candidates = sorted(self._enabled.resolve(ref))
+        for preferred in order:
+            for node_id in candidates:
+                if project.nodes[node_id].package == preferred:
+                    return [node_id]
+        return candidates
+
+    @cached_property
+    def _enabled(self) -> RefIndex:
+        return RefIndex(self.project.nodes.values())
 
     def _files(self, node: Node) -> Values:
         contents = self._contents(node.files)
@@ -225,3 +258,11 @@ class Inputs(ABC):
         values.append(sorted(self._config(node, analysis)))
         values.append(self._arguments(node))
         return values + self._graph_links(node, analysis)
+
+
+def _ids_by_name(meanings: Meanings) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for ref, ids in sorted(meanings, key=repr):
+        _, name = ref.lookup_name
+        found.setdefault(name, []).extend(ids)
+    return found

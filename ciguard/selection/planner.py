@@ -15,10 +15,10 @@ from ciguard.model.wording import listing
 from ciguard.selection.analysis import Analyzer
 from ciguard.selection.blind_spots import blind_spots
 from ciguard.selection.differences import Differences
+from ciguard.selection.fingerprints import Fingerprints, ResolvedInputs
 from ciguard.selection.graph_readers import changed_only_by_graph, idle_graph_readers, not_built
 from ciguard.selection.narrowing import left_out, named_nodes
-from ciguard.selection.resolved_inputs import Fingerprints, ResolvedInputs
-from ciguard.selection.review import reviews
+from ciguard.selection.review import documentation_changes, reviews
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ def make_plan(
 def _causes(differences: Differences, idle_readers: Set[str]) -> _Causes:
     alone = {}
     for node_id in differences.different:
-        if why := differences.documentation_changes(differences.head.nodes[node_id]):
+        if why := documentation_changes(differences, differences.head.nodes[node_id]):
             alone[node_id] = why
     changed = differences.changes()
     set_aside = changed_only_by_graph(differences.head, differences.base, changed, idle_readers)

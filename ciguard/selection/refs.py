@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from ciguard.jinja.reads import refs_in
 from ciguard.model.project import Node, Ref
 
 REFABLE_KINDS = ("model", "seed", "snapshot")
@@ -27,6 +28,15 @@ def required_ids(node: Node) -> tuple[str, ...]:
     if node.test:
         return node.parents + node.test.inputs
     return node.parents
+
+
+def mocked_refs(node: Node) -> set[Ref]:
+    """Give the refs for which a unit test supplies rows."""
+    refs: set[Ref] = set()
+    if node.test and node.kind == "unit_test":
+        for mock in node.test.arguments["given"]:
+            refs.update(refs_in(mock["input"]))
+    return refs
 
 
 class RefIndex:

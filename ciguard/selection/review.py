@@ -1,13 +1,17 @@
-"""The nodes that need no build, but whose docs, tests or text the rules must look at again."""
+"""The nodes whose result is the same, but whose docs, tests or text must be looked at again."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
 from ciguard.model.project import Node
 from ciguard.model.reasons import Because, Reason
-from ciguard.model.waivers import written_waivers
+from ciguard.model.waivers import waived_rules, written_waivers
 from ciguard.model.wording import listing
 from ciguard.selection.differences import Differences
+from ciguard.selection.properties import enforces_contract, stored_descriptions
+from ciguard.selection.refs import REFABLE_KINDS
+
+_DRIFT_RULES = ("column-stale", "column-unlisted", "column-mistyped")
 
 
 def reviews(differences: Differences) -> dict[str, list[Reason]]:
@@ -100,3 +104,40 @@ def _added_and_removed(differences: Differences) -> Iterator[tuple[Node, str]]:
             yield base.nodes[node_id], "removed"
     for node_id in base.disabled.keys() - head.disabled.keys() - head.nodes.keys():
         yield base.disabled[node_id], "removed"
+
+
+def documentation_changes(differences: Differences, node: Node) -> list[Reason]:
+    """List the reasons to build this node alone, though its result is the same."""
+    old = differences.old(node)
+    if old is None or node.kind not in REFABLE_KINDS:
+        return []
+    why = []
+    if node.owned and _column_names(node) != _column_names(old):
+        why.append(Because.LISTED_COLUMNS.reason())
+    elif node.owned and _has_other_types(node, old):
+        why.append(Because.LISTED_TYPE.reason())
+    elif node.owned and _drift_waivers(old) - _drift_waivers(node):
+        why.append(Because.WAIVER_GONE.reason())
+    if (node.description, node.columns) != (old.description, old.columns):
+        stored = stored_descriptions(node, differences.head_analyzer.analysis(node))
+        if stored != stored_descriptions(old, differences.base_analyzer.analysis(old)):
+            why.append(Because.STORED_DESCRIPTION.reason())
+    return why
+
+
+def _column_names(node: Node) -> set[str]:
+    return {column.name for column in node.columns}
+
+
+def _has_other_types(node: Node, old: Node) -> bool:
+    """Say whether the YAML names a new type. Under a contract, that is a change in any case."""
+    return not enforces_contract(node) and bool(_column_types(node) - _column_types(old))
+
+
+def _column_types(node: Node) -> set[tuple[str, str]]:
+    return {(column.name, column.data_type.lower()) for column in node.columns if column.data_type}
+
+
+def _drift_waivers(node: Node) -> set[tuple[str | None, str]]:
+    """Give the column and rule of each waiver whose findings only a build can show."""
+    return {(column, rule) for column, rule in waived_rules(node) if rule in _DRIFT_RULES}

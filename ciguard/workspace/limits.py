@@ -5,7 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from ciguard.jinja.limits import MAX_CODE_CHARACTERS, check_code
+from ciguard.jinja.parsing import MAX_CODE_CHARACTERS, check_code
 from ciguard.model.errors import CiguardError
 from ciguard.workspace import package_files
 from ciguard.yaml.tree import MAX_CHARACTERS, MAX_DEPTH, Loader

@@ -9,7 +9,7 @@ from ciguard.model.report import Report
 from ciguard.model.settings import Options, Settings
 from ciguard.redaction.secrets import Secrets
 from ciguard.workspace import package_files
-from ciguard.workspace.base import Base, find_base
+from ciguard.workspace.base_commit import Base, find_base
 from ciguard.workspace.git import Changes, Repository, open_repository
 from ciguard.workspace.package_files import PROJECT_FILE
 from ciguard.workspace.settings_file import read_settings

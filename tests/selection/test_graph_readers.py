@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from ciguard.model.project import Package
-from ciguard.selection.keys import receipt_keys
 from ciguard.selection.planner import make_plan
+from ciguard.selection.receipt_keys import receipt_keys
 from tests.selection.harness import short_name
 from tests.selection.projects import check, model, project
 

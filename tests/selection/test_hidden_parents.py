@@ -2,8 +2,8 @@
 
 import pytest
 
+from ciguard.dbt.load.links import Lookups
 from ciguard.model.project import Macro, Node, Relation
-from ciguard.selection.hidden_parents import Lookups
 
 MACROS = {
     "optional": "{{ return(adapter.dispatch('optional')(name)) }}",

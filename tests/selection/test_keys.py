@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from ciguard.dbt.load.data_files import hash_file
-from ciguard.selection.keys import receipt_keys
 from ciguard.selection.planner import make_plan
+from ciguard.selection.receipt_keys import receipt_keys
 from tests.selection.harness import FIXTURES, parse
 
 
@@ -50,7 +50,7 @@ def test_keys_hold_without_a_profile_or_variables(make_repo):
         "models/marts/marts.yml", "tags: [contacts]", "enabled: \"{{ env_var('ON') | as_bool }}\""
     )
     script = (
-        "from ciguard.selection.keys import receipt_keys\n"
+        "from ciguard.selection.receipt_keys import receipt_keys\n"
         "from ciguard.backend.entry import open_backend\n"
         "from ciguard.model.progress import Progress\n"
         "from ciguard.model.settings import Options\n"
@@ -74,10 +74,10 @@ def test_a_stored_project_gives_the_same_hashes_in_a_process_without_dbt(corners
     assert str(side.root).encode() not in stored
     script = (
         "import pickle, sys\n"
-        "from ciguard.selection import keys, planner\n"
+        "from ciguard.selection import planner, receipt_keys\n"
         "project = pickle.load(sys.stdin.buffer)\n"
         "plan = planner.make_plan(project, None)\n"
-        "print(keys.receipt_keys(project, project.nodes), dict(plan.fingerprints))\n"
+        "print(receipt_keys.receipt_keys(project, project.nodes), dict(plan.fingerprints))\n"
         "assert not [name for name in sys.modules if name.startswith('dbt')]"
     )
     run = subprocess.run(

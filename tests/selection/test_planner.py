@@ -5,9 +5,9 @@ import pytest
 from ciguard.model.errors import CiguardError
 from ciguard.model.project import Column, Relation
 from ciguard.model.reasons import Because
-from ciguard.selection.keys import receipt_keys
 from ciguard.selection.parents import needed_parents
 from ciguard.selection.planner import make_plan
+from ciguard.selection.receipt_keys import receipt_keys
 from tests.selection.harness import short_name
 from tests.selection.projects import check, ids, model, project
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from ciguard.selection.keys import receipt_keys
 from ciguard.selection.planner import make_plan
+from ciguard.selection.receipt_keys import receipt_keys
 from tests.selection.harness import parse
 from tests.support import tiny_project
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from ciguard.model.settings import Options
-from ciguard.selection.keys import receipt_keys
 from ciguard.selection.planner import make_plan
+from ciguard.selection.receipt_keys import receipt_keys
 from ciguard.shortcuts.idle import active_paths
 from ciguard.workspace.workspace import open_workspace
 from tests.selection.harness import FIXTURES, DoesNotParse, load_scenarios, short_name

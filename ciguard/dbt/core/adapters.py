@@ -1,9 +1,11 @@
 """dbt's registry of adapters, what can be asked of one, and the errors that dbt expects of it."""
 
+from contextlib import AbstractContextManager, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NoReturn
 
+from ciguard.dbt.core import patches
 from ciguard.dbt.core.installation import installed_version
 
 
@@ -19,6 +21,22 @@ def make_running(adapter: Any) -> None:
     from dbt.adapters.factory import FACTORY
 
     FACTORY.adapters[adapter.type()] = adapter
+
+
+def catalogs_registered() -> AbstractContextManager[None]:
+    """Give each command's adapter its catalogs. dbt 1.11 forgets them when handed a manifest."""
+
+    def set_up_with_catalogs(set_up: Any, context: Any, *arguments: Any, **keywords: Any) -> None:
+        from dbt.adapters.catalogs import DbtCatalogIntegrationAlreadyExistsError
+        from dbt.config.catalogs import get_active_write_integration
+
+        set_up(context, *arguments, **keywords)
+        adapter = running_adapter(context.obj["runtime_config"].credentials.type)
+        for catalog in context.obj.get("catalogs", ()):
+            with suppress(DbtCatalogIntegrationAlreadyExistsError):
+                adapter.add_catalog_integration(get_active_write_integration(catalog))
+
+    return patches.SETUP_MANIFEST.around(set_up_with_catalogs)
 
 
 def is_sql_adapter(adapter: Any) -> bool:

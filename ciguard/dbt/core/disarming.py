@@ -15,6 +15,8 @@ _OUTSIDE_CONFIG = (
     *("location", "location_root", "external_location", "storage_uri", "base_location_root"),
     *("plugin", "glue_register", "grant_access_to"),
 )
+# The second is an older spelling.
+_CATALOG_KEYS = ("catalog_name", "catalog")
 _BATCH_DAYS = {"hour": 1 / 24, "day": 1, "month": 31, "year": 366}
 
 
@@ -89,3 +91,31 @@ def _bound_batches(config: Any) -> None:
         earliest = now - timedelta(days=days * (MICROBATCH_WINDOW - 1))
         config.begin = min(now, max(config.begin.replace(tzinfo=None), earliest))
         config.lookback = min(config.lookback or 0, MICROBATCH_WINDOW - 1)
+
+
+def outside_catalog(node: Any, adapter: Any) -> str | None:
+    """Give the name of the catalog in `catalogs.yml` that would store the node outside.
+
+    A name that the adapter does not know gives None, so that the build fails as dbt's would.
+    """
+    can_be_outside = traits_of(adapter.type()).has_outside_catalogs
+    if not can_be_outside or not hasattr(adapter, "get_catalog_integration"):
+        return None
+    from dbt.adapters.catalogs import DbtCatalogIntegrationNotFoundError
+
+    settings = getattr(node.config, "_extra", {})
+    for key in _CATALOG_KEYS:
+        if name := settings.get(key):
+            try:
+                catalog = adapter.get_catalog_integration(str(name))
+            except DbtCatalogIntegrationNotFoundError:
+                return None
+            return None if catalog.catalog_type.upper() == "INFO_SCHEMA" else str(name)
+    return None
+
+
+def leave_catalog(node: Any, adapter: Any) -> None:
+    """Have a node built as an ordinary table, if its catalog would store it outside."""
+    if outside_catalog(node, adapter):
+        for key in (*_CATALOG_KEYS, "table_format"):
+            node.config._extra.pop(key, None)

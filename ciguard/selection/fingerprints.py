@@ -1,5 +1,6 @@
 """A node's inputs as dbt resolved them on this target. Plans and fingerprints are made of these."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple
 from fnmatch import fnmatchcase
@@ -13,9 +14,9 @@ from ciguard.model.digest import digest
 from ciguard.model.project import FileHash, Node, Project
 from ciguard.model.waivers import META_KEY
 from ciguard.selection.analysis import Analysis, Analyzer
-from ciguard.selection.inputs import Inputs, Values
+from ciguard.selection.inputs import Inputs, Meanings, Values
 from ciguard.selection.properties import enforces_contract
-from ciguard.selection.resolution import TargetResolver
+from ciguard.selection.refs import lookup_name, mocked_refs, required_ids
 from ciguard.selection.written_config import (
     INERT_CONFIG,
     RELATION_KEYS,
@@ -30,11 +31,8 @@ _UNORDERED = ("column_types", "persist_docs", "grants", "quoting", "partition_by
 class ResolvedInputs(Inputs):
     """Inputs that are exact, but hold only for this target, these `--vars` and this environment."""
 
-    analyzer: Analyzer
-
     def __init__(self, project: Project) -> None:
-        analyzer = Analyzer(project)
-        super().__init__(analyzer, TargetResolver(analyzer))
+        super().__init__(Analyzer(project))
 
     def variables_of(self, dependencies: Dependencies) -> Values:
         for pattern in dependencies.taken_from("env_var"):
@@ -68,6 +66,17 @@ class ResolvedInputs(Inputs):
         if node.kind == "source":
             computed = [part for part in written_relation(node) if "{" in str(part)]
             yield Item("config source", "schema"), canonical_value(computed)
+
+    def _ambiguous_refs(self, node: Node) -> Meanings:
+        # A ref can work only if it means one of the nodes that dbt knows to be read.
+        read = defaultdict(list)
+        for node_id in sorted(set(required_ids(node))):
+            if parent := self.project.nodes.get(node_id):
+                read[lookup_name(parent)].append(node_id)
+        for ref in self._refs(node) | mocked_refs(node):
+            chosen = self._chosen(ref, node.package)
+            if ref.lookup_name in read and read[ref.lookup_name] != chosen:
+                yield ref, chosen
 
     def _property(self, node: Node, name: str, analysis: Analysis) -> Any:
         return without_prose(_resolved_property(node, name), META_KEY)

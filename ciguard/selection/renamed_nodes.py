@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
 
 from ciguard.canonical.code import canonical_body
-from ciguard.jinja.limits import check_code
+from ciguard.jinja.parsing import check_code
 from ciguard.model.graph import ancestors_first
 from ciguard.model.project import Node, Project
 
