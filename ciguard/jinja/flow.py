@@ -1,6 +1,7 @@
 """How the assignments and CTEs of a template, and the macros it calls, depend on each other."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from ciguard.jinja.parsing import callee_name, descendants, parse
 from ciguard.jinja.reads import reads_of_tree
 from ciguard.jinja.text import blanked
 from ciguard.model.dialects import sqlglot_dialect
+from ciguard.model.graph import reachable
 from ciguard.model.project import Macro
 from ciguard.sql.lexer import ends_open, tokens_of
 
@@ -51,46 +53,41 @@ def _assigned_names(statement: nodes.Node) -> set[str]:
     return set()
 
 
+def _assignments(statements: Iterable[nodes.Node]) -> list[nodes.Node]:
+    return [part for part in descendants(statements) if isinstance(part, _ASSIGNMENTS)]
+
+
 def assignments_behind(statements: Iterable[nodes.Node], names: Set[str]) -> list[nodes.Node]:
     """The assignments of a template on which these variables depend."""
-    assignments = [part for part in descendants(statements) if isinstance(part, _ASSIGNMENTS)]
-    wanted = set(names)
-    while True:
-        found: list[nodes.Node] = [part for part in assignments if _assigned_names(part) & wanted]
-        if names_in(*found) <= wanted:
-            return found
-        wanted |= names_in(*found)
+    assignments = _assignments(statements)
+    wanted = _spread(names, [(_assigned_names(part), names_in(part)) for part in assignments])
+    return [part for part in assignments if _assigned_names(part) & wanted]
 
 
 def names_derived_from(statements: Iterable[nodes.Node], names: Set[str]) -> set[str]:
     """These names, and the variables of a template that depend on them."""
-    assignments = [part for part in descendants(statements) if isinstance(part, _ASSIGNMENTS)]
-    derived = set(names)
-    count = -1
-    while count != len(derived):
-        count = len(derived)
-        for assignment in assignments:
-            if names_in(assignment) & derived:
-                derived |= _assigned_names(assignment)
-    return derived
+    links = [(names_in(part), _assigned_names(part)) for part in _assignments(statements)]
+    return _spread(names, links)
 
 
 def with_callers(macros: Iterable[Macro], names: Set[str]) -> set[str]:
     """These names, and those of the macros that use them, directly or not."""
-    uses = []
+    links = []
     for macro in macros:
         tree = tree_of(macro.code)
+        used = reads_of_tree(tree.body).words | names_in(tree)
         # A dispatched macro is called without its adapter's prefix.
-        own_names = {macro.name, macro.dispatched_name}
-        uses.append((own_names, reads_of_tree(tree.body).words | names_in(tree)))
-    found = set(names)
-    count = -1
-    while count != len(found):
-        count = len(found)
-        for own_names, used in uses:
-            if used & found:
-                found |= own_names
-    return found
+        links.append((used, {macro.name, macro.dispatched_name}))
+    return _spread(names, links)
+
+
+def _spread(names: Set[str], links: Iterable[tuple[set[str], set[str]]]) -> set[str]:
+    """These names and all they lead to. Each name on a link's left leads to those on its right."""
+    edges: dict[str, set[str]] = defaultdict(set)
+    for sources, results in links:
+        for source in sources:
+            edges[source] |= results
+    return reachable(names, edges.__getitem__)
 
 
 @dataclass

@@ -57,19 +57,19 @@ def edits_target_branch(
 def _target_code(project: Project, node: Node) -> list[object]:
     if node.language != "sql":
         return []
-    branches = _Branches(_Templates(project), node, {"target"})
+    branches = _Branches(Analyzer(project), node, {"target"})
     return branches.describe() if branches.choose_by_target() else []
 
 
 def _later_code(project: Project, node: Node) -> list[object]:
     """Describes all that only the later runs of a node use."""
-    templates = _Templates(project)
+    analyzer = Analyzer(project)
     described: list[object] = [_later_config(node)]
     if node.language == "python":
         described += _python_branches(node.code)
     else:
-        described += _Branches(templates, node, _ASKS_ABOUT_RUN).describe()
-    analysis = templates.analyzer.analysis(node)
+        described += _Branches(analyzer, node, _ASKS_ABOUT_RUN).describe()
+    analysis = analyzer.analysis(node)
     for macro_id in sorted(set(analysis.whole.named("macro")) - set(analysis.body.named("macro"))):
         macro = project.macros[macro_id]
         if _MERGES.search(macro.name):
@@ -83,7 +83,7 @@ def _later_config(node: Node) -> dict[str, object]:
     keys = list(_LATER_CONFIG)
     if node.config.get("incremental_strategy") in ("insert_overwrite", "microbatch"):
         keys += ["partition_by", "event_time"]
-    config = {}
+    config: dict[str, object] = {}
     for key in keys:
         value = node.config.get(key)
         if value in (None, False, [], "") or (key == "lookback" and value == 1):
@@ -91,33 +91,18 @@ def _later_config(node: Node) -> dict[str, object]:
         # A list of one column means the same as the column, and the order of a list does not count.
         items = value if isinstance(value, list) else [value]
         config[key] = sorted(repr(canonical_value(item)) for item in items)
-    return dict(config)
-
-
-class _Templates:
-    """Follows the Jinja of one side to its macros and vars. dbt's own macros are left out."""
-
-    def __init__(self, project: Project) -> None:
-        self.project = project
-        self.analyzer = Analyzer(project)
-
-    def follow(self, node: Node, reads: Reads) -> tuple[list[Macro], dict[str, object]]:
-        """The macros, and the values of the vars, that these reads of the node lead to."""
-        walker = self.analyzer.walker(node.package)
-        found = walker.follow(reads)
-        macros = [self.project.macros[macro_id] for macro_id in sorted(found.named("macro"))]
-        return macros, {name: walker.context.vars[name] for name in sorted(found.named("var"))}
+    return config
 
 
 class _Branches:
     """The parts of a node's Jinja that depend on one of the names in `asking`."""
 
-    def __init__(self, templates: _Templates, node: Node, asking: Set[str]) -> None:
-        self._templates = templates
-        self._node = node
+    def __init__(self, analyzer: Analyzer, node: Node, asking: Set[str]) -> None:
+        self._project = analyzer.project
+        self._walker = analyzer.walker(node.package)
         hooks = [node.config.get(key) for key in _RENDERED_CONFIG]
         texts = [node.code, *strings_in(hooks)]
-        macros, _ = templates.follow(node, reads_of_value(texts))
+        macros, _ = self._follow(reads_of_value(texts))
         self._trees = [tree_of(text) for text in (*texts, *(macro.code for macro in macros))]
         self._askers = with_callers(macros, asking)
 
@@ -138,11 +123,11 @@ class _Branches:
             for part, is_skipped in _later_parts(tree.body, signals):
                 # A macro that asks has later parts of its own, and a first run uses the rest of it.
                 inputs, sql = self._inputs(part, tree, set() if is_skipped else self._askers)
-                described.append((_canonical(part, self._templates.project), inputs))
+                described.append((_canonical(part, self._project), inputs))
                 read_sql.append(sql)
         if not described:
             return []
-        unread = ctes_in(self._trees, self._templates.project.adapter)
+        unread = ctes_in(self._trees, self._project.adapter)
         while read := [cte for cte in unread if cte.is_named_in(" ".join(read_sql))]:
             unread = [cte for cte in unread if cte not in read]
             for cte in read:
@@ -156,11 +141,17 @@ class _Branches:
     ) -> tuple[object, str]:
         """Describe the assignments, macros and vars behind a part, and give the SQL of them all."""
         behind = assignments_behind(tree.body, names_in(*part))
-        called, variables = self._templates.follow(self._node, reads_of_tree([*behind, *part]))
+        called, variables = self._follow(reads_of_tree([*behind, *part]))
         codes = [macro.code for macro in called if macro.name not in ignored_macros]
-        sql = sql_in([*part, *behind, *map(tree_of, codes)], self._templates.project.adapter)
+        sql = sql_in([*part, *behind, *map(tree_of, codes)], self._project.adapter)
         inputs = (dump(behind), list(map(canonical_template, codes)), variables)
         return inputs, " ".join([sql, *strings_in(list(variables.values()))])
+
+    def _follow(self, reads: Reads) -> tuple[list[Macro], dict[str, object]]:
+        """The macros other than dbt's, and the values of the vars, that these reads lead to."""
+        found, values = self._walker.follow(reads), self._walker.context.vars
+        macros = [self._project.macros[macro_id] for macro_id in sorted(found.named("macro"))]
+        return macros, {name: values[name] for name in sorted(found.named("var"))}
 
 
 def _table_lookups(statements: Sequence[nodes.Node]) -> set[str]:

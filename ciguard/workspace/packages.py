@@ -20,12 +20,11 @@ def require_installed(project_dir: Path) -> None:
     declared = package_files.declared(project_dir)
     if not declared:
         return
-    installed = _installed(project_dir)
-    local = _check_local(project_dir, installed)
+    _check_local(project_dir)
     wanted = without_local(declared)
     if not wanted:
         return
-    others = {name: path for name, path in installed.items() if name not in local}
+    others = third_party(project_dir)
     locked = without_local(package_files.locked(project_dir))
     for entry in locked:
         name = entry.get("name", "")
@@ -87,9 +86,9 @@ def third_party_key(project_dir: Path) -> str:
     return hashlib.sha256(repr((declared, locked)).encode()).hexdigest()[:32]
 
 
-def _check_local(project_dir: Path, installed: dict[str, Path]) -> set[str]:
-    """Give the names of the `local:` packages, and refuse any that is not this checkout's."""
-    names = set()
+def _check_local(project_dir: Path) -> None:
+    """Refuse any `local:` package that is not this checkout's."""
+    installed = _installed(project_dir)
     for source in package_files.local_packages(project_dir):
         if not (source / PROJECT_FILE).is_file():
             raise CiguardError(
@@ -99,7 +98,6 @@ def _check_local(project_dir: Path, installed: dict[str, Path]) -> set[str]:
         name = package_files.project_name(source)
         if name is None:
             continue  # Its dbt_project.yml is malformed, which dbt will report.
-        names.add(name)
         copy = installed.get(name)
         if copy is None:
             raise _needs_deps(project_dir, f"The local package {name} is not installed.")
@@ -108,7 +106,6 @@ def _check_local(project_dir: Path, installed: dict[str, Path]) -> set[str]:
             raise _needs_deps(project_dir, message)
         if not copy.is_symlink() and file_hashes(copy) != file_hashes(source):
             raise _needs_deps(project_dir, f"The installed copy of the package {name} is stale.")
-    return names
 
 
 def _at_other_revisions(locked: list[Declaration], installed: dict[str, Path]) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from ciguard.dbt.core.parser import Parsed
+from ciguard.model.graph import walk
 from ciguard.model.project import Relation
 
 # Nodes are chosen by tag, since a name also matches a folder of that name.
@@ -80,20 +81,16 @@ def subset(
         if node_id.startswith("unit_test."):
             # A unit test finds the functions that its model calls among that model's parents.
             runnable.add(full.unit_tests[node_id].depends_on.nodes[0])
+    needs: dict[str, list[str]] = {}
     # The walk's order becomes the manifest's, so it cannot be one that gives a set.
-    pending = list(dict.fromkeys((*ids, *hooks)))
-    seen = set(pending)
-    while pending:
-        node_id = pending.pop()
+    for node_id in walk((*ids, *hooks), lambda node_id: needs.get(node_id, ())):
         collection = _collection_of(full, node_id)
         if collection is None or collection == "sources":
             continue
         original = getattr(full, collection)[node_id]
         if node_id in runnable or original.is_ephemeral_model:
             node = _runnable_copy(parsed, original, places)
-            unseen = [needed for needed in _needs(parsed, node) if needed not in seen]
-            seen.update(unseen)
-            pending += unseen
+            needs[node_id] = _needs(parsed, node)
         else:
             node = _bystander(parsed, original, places)
         if node_id in ids:

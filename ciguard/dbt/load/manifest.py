@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, get_args
 
-from ciguard.dbt.env_vars import env_var_calls
+from ciguard.dbt.env_vars import named_in
 from ciguard.dbt.load.data_files import DataFiles
 from ciguard.dbt.load.duckdb_plugins import plugin_files
 from ciguard.dbt.load.links import link
@@ -26,9 +26,7 @@ from ciguard.model.project import (
     Project,
     SemanticModel,
 )
-
-if TYPE_CHECKING:
-    from ciguard.workspace.git import Tree
+from ciguard.workspace.git import Tree
 
 _SETTINGS = (
     *("models", "seeds", "snapshots", "sources", "tests", "data_tests", "unit_tests", "functions"),
@@ -47,7 +45,7 @@ class Installation:
 
 
 def to_project(
-    manifest: Any, config: Any, tree: "Tree", project_dir: Path, dbt: Installation
+    manifest: Any, config: Any, tree: Tree, project_dir: Path, dbt: Installation
 ) -> Project:
     """Make a Project of a manifest that has been neither compiled nor moved to a sandbox."""
     layout = Layout(config, tree.root, project_dir, dbt.builtin_packages)
@@ -204,8 +202,7 @@ def _env_vars(manifest: Any, texts: Iterable[str]) -> dict[str, str]:
     """
     names = set(manifest.env_vars)
     for text in texts:
-        for call in env_var_calls(text):
-            names.add(call.name)
+        names |= named_in(text)
     hashes = {}
     for name in sorted(names):
         if name in os.environ and not name.startswith("DBT_ENV_SECRET"):
