@@ -36,11 +36,15 @@ class Tree:
     """A folder that holds one version of the repository."""
 
     root: Path
+    # These are the files that git knows of or would add, those of submodules included.
     paths: Sequence[str]
 
-    def files(self) -> list[str]:
-        """List the files that git knows of or would add, those of submodules included."""
-        return list(self.paths)
+    def texts(self, folder: Path, suffixes: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+        """Yield the path and the text of each such file in a folder. A dead link is no file."""
+        for path in self.paths:
+            file = self.root / path
+            if path.endswith(suffixes) and file.is_relative_to(folder) and file.is_file():
+                yield path, file.read_text(encoding="utf-8", errors="replace")
 
 
 @dataclass(frozen=True)

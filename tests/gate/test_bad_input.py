@@ -78,6 +78,15 @@ def test_a_project_that_does_not_parse_is_a_finding(make_repo, path, content, li
         assert "stg_orders -> orders" in finding["message"]
 
 
+def test_a_dead_link_does_not_hide_a_broken_macro(make_repo):
+    path, content, line = DOES_NOT_PARSE["macro"]
+    repo = make_repo(chain())
+    repo.write(path, content)
+    (repo / "latest.sql").symlink_to("gone.sql")
+    [finding] = repo.json("check", "--all").findings("parse-error")
+    assert (finding["path"], finding["line"]) == (path, line)
+
+
 def test_an_invalid_metric_is_named(make_repo):
     repo = make_repo(chain(SEMANTIC_LAYER))
     repo.edit("models/metrics.yml", "name: spent", "name: Spent_")

@@ -141,8 +141,8 @@ def test_a_push_to_a_branch(repo, history, workspace, github, before, forced, ex
 def test_everything_is_new_on_a_main_with_no_known_past(repo, workspace, github, tmp_path, before):
     repo.switch("main")
     space = workspace(repo, env=github("push", push(before, "main")))
-    assert space.changes.paths == set(space.repository.working_tree().files())
-    assert export_commit(space.repository, space.base.commit, tmp_path / "base").files() == []
+    assert space.changes.paths == set(space.repository.working_tree().paths)
+    assert export_commit(space.repository, space.base.commit, tmp_path / "base").paths == []
     assert space.repository.read(space.base.commit, "models/a.sql") is None
 
 

@@ -28,7 +28,7 @@ def test_changes_are_committed_staged_unstaged_and_untracked_ones(repo, workspac
     assert workspace(repo).changes.paths == {f"models/{name}.sql" for name in names}
     staged = workspace(repo, staged=True).changes.paths
     assert staged == {"models/committed.sql", "models/staged.sql"}
-    files = workspace(repo).repository.working_tree().files()
+    files = workspace(repo).repository.working_tree().paths
     assert {file for file in files if file.endswith(".sql")} == {
         f"models/{name}.sql" for name in names - {"b"}
     }
@@ -58,7 +58,7 @@ def test_odd_paths(tmp_path, workspace, name):
     assert space.directory == "the prøject"
     assert space.changes.paths == {path}
     assert space.repository.read(space.base.commit, path) == b"select 1"
-    assert path in export(space, tmp_path).files()
+    assert path in export(space, tmp_path).paths
 
 
 def test_an_export_ignores_archive_attributes_and_a_sparse_checkout(make_repo, workspace, tmp_path):
@@ -70,7 +70,7 @@ def test_an_export_ignores_archive_attributes_and_a_sparse_checkout(make_repo, w
 
     space = workspace(repo)
     tree = export(space, tmp_path)
-    assert "models/a.sql" in tree.files()
+    assert "models/a.sql" in tree.paths
     assert (tree.root / "other/x").read_text() == "$Format:%H$"
     assert space.changes.paths == set()
 
@@ -95,7 +95,7 @@ def test_sha256_and_index_version_4(repo, workspace, tmp_path):
     space = workspace(repo)
     assert (len(commit), space.base.commit) == (64, commit)
     assert space.changes.paths == {"models/a.sql"}
-    assert "models/b.sql" in export(space, tmp_path).files()
+    assert "models/b.sql" in export(space, tmp_path).paths
 
 
 def test_a_detached_head_in_a_linked_worktree(repo, workspace, tmp_path):
@@ -123,7 +123,7 @@ def test_a_submodule_is_exported_at_the_commit_that_the_base_pins(make_repo, wor
     assert space.changes.paths == {"macros/lib", "macros/lib/m.sql"}
     assert (tree.root / "macros/lib/m.sql").read_text() == "old"
     assert space.repository.read(space.base.commit, "macros/lib/m.sql") == b"old"
-    assert tree.files() == space.repository.working_tree().files()
+    assert tree.paths == space.repository.working_tree().paths
 
 
 def test_large_files_come_from_the_local_store_without_git_lfs(make_repo, workspace, tmp_path):
@@ -155,7 +155,7 @@ def test_what_main_brings_into_a_merge_in_progress_is_not_the_branchs_own(
     space = workspace(repo)
     assert space.base.commit == main
     assert space.changes.paths == {"models/a.sql"}
-    assert space.repository.working_tree().files().count("models/a.sql") == 1
+    assert space.repository.working_tree().paths.count("models/a.sql") == 1
     with pytest.raises(CiguardError, match="unresolved conflicts"):
         export_index(space.repository, tmp_path / "index")
 

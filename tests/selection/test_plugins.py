@@ -55,7 +55,7 @@ def data_files(root, files, directory="dbt"):
     for path, text in files.items():
         (root / path).parent.mkdir(parents=True, exist_ok=True)
         (root / path).write_bytes(text.encode())
-    return DataFiles(root, lambda: list(files), directory)
+    return DataFiles(root, list(files), directory)
 
 
 AROUND = dict.fromkeys(

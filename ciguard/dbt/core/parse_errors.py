@@ -92,7 +92,7 @@ def _locate(error: BaseException, text: str, tree: Tree, project_dir: Path) -> L
 def _locate_bad_bytes(error: UnicodeDecodeError, tree: Tree, project_dir: Path) -> Location | None:
     """Find the file that is not UTF-8. dbt does not name it, but the error holds its content."""
     content = error.object
-    for path in tree.files():
+    for path in tree.paths:
         file = tree.root / path
         same_size = file.is_file() and file.stat().st_size == len(content)
         if same_size and file.is_relative_to(project_dir) and file.read_bytes() == content:
@@ -105,13 +105,11 @@ def _find_excerpt(text: str, tree: Tree, project_dir: Path) -> Location | None:
     excerpt = re.search(r"\bline \d+\n +(\S.*)", text)
     if not excerpt:
         return None
-    files = [tree.root / path for path in tree.files() if path.endswith(".sql")]
     # The project's own files come first.
-    files.sort(key=lambda file: not file.is_relative_to(project_dir))
-    for file in files:
-        content = file.read_text(encoding="utf-8", errors="replace")
-        if excerpt[1].strip() in content and parse(content) is None:
-            return Location(file.relative_to(tree.root).as_posix(), line_in_template(text, content))
+    for folder in dict.fromkeys((project_dir, tree.root)):
+        for path, content in tree.texts(folder, (".sql",)):
+            if excerpt[1].strip() in content and parse(content) is None:
+                return Location(path, line_in_template(text, content))
     return None
 
 
@@ -122,12 +120,9 @@ def _find_value(text: str, tree: Tree, project_dir: Path) -> Location | None:
         return None
     key, value = [re.escape(group) for group in match.groups() if group]
     written = re.compile(rf"\b{key}\W+(?:\w+\W+)??{value}(?!\w)", re.IGNORECASE)
-    for path in tree.files():
-        file = tree.root / path
-        if file.suffix in _PARSED and file.is_relative_to(project_dir) and file.is_file():
-            content = file.read_text(encoding="utf-8", errors="replace")
-            if found := written.search(content):
-                return Location(path, content.count("\n", 0, found.start()) + 1)
+    for path, content in tree.texts(project_dir, _PARSED):
+        if found := written.search(content):
+            return Location(path, content.count("\n", 0, found.start()) + 1)
     return None
 
 
@@ -140,7 +135,7 @@ def _find_file(name: str, tree: Tree, project_dir: Path) -> str | None:
     words = name.replace(f"{tree.root.as_posix()}/", "").split(" ")
     for start in range(len(words)):
         ending = " ".join(words[start:]).removeprefix("./")
-        matches = [path for path in tree.files() if f"/{path}".endswith(f"/{ending}")]
+        matches = [path for path in tree.paths if f"/{path}".endswith(f"/{ending}")]
         if matches:
             return min(matches, key=lambda path: (not path.startswith(prefix), len(path)))
     return None

@@ -223,11 +223,9 @@ class Parser:
     def _use_placeholders(self, checkout: Checkout, missing: str) -> None:
         """Set all the variables that the project lacks, since each parse reports only one."""
         values = {missing: "1"}
-        for path in checkout.tree.files():
-            file = checkout.tree.root / path
-            wanted = file.suffix in (".sql", ".yml", ".yaml") and file.name != "profiles.yml"
-            if wanted and file.is_relative_to(checkout.project_dir) and file.is_file():
-                values |= placeholders_for(file.read_text(encoding="utf-8", errors="replace"))
+        for path, text in checkout.tree.texts(checkout.project_dir, (".sql", ".yml", ".yaml")):
+            if Path(path).name != "profiles.yml":
+                values |= placeholders_for(text)
         self.placeholders += values
         self._exits.enter_context(environment(values))
 

@@ -4,7 +4,7 @@ import codecs
 import hashlib
 import posixpath
 import re
-from collections.abc import Callable
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -64,9 +64,9 @@ def _names_something(pattern: str) -> bool:
 class DataFiles:
     """The files of one tree. Paths are relative to its root."""
 
-    def __init__(self, root: Path, list_files: Callable[[], list[str]], directory: str) -> None:
+    def __init__(self, root: Path, files: Iterable[str], directory: str) -> None:
         self.root = root
-        self._list_files = list_files
+        self._files = files
         self.directory = directory
         self._hashes: dict[str, FileHash] = {}
 
@@ -132,7 +132,7 @@ class DataFiles:
 
     @cached_property
     def paths(self) -> frozenset[str]:
-        return frozenset(path for path in self._list_files() if not _NEVER_DATA.search(path))
+        return frozenset(path for path in self._files if not _NEVER_DATA.search(path))
 
     def hash(self, path: str) -> FileHash:
         if path not in self._hashes:

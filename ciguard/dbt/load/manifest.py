@@ -50,7 +50,7 @@ def to_project(
     """Make a Project of a manifest that has been neither compiled nor moved to a sandbox."""
     layout = Layout(config, tree.root, project_dir, dbt.builtin_packages)
     entries = Entries(manifest)
-    data = DataFiles(layout.root, tree.files, layout.directory)
+    data = DataFiles(layout.root, tree.paths, layout.directory)
     macros = _macros(manifest, layout, data)
     own_macros = [macro for macro in macros.values() if layout.origin(macro.package) == "own"]
     nodes, disabled = _nodes(manifest, NodeReader(manifest, layout, entries, data))
