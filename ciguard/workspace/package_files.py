@@ -8,9 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from ciguard.yaml.loading import load_yaml, render_setting
+from ciguard.yaml.loading import UnreadableYaml, load_yaml, render_setting
 
 PROJECT_FILE = "dbt_project.yml"
 LOCK_FILE = "package-lock.yml"
@@ -23,7 +21,7 @@ Declaration = dict[str, Any]
 def read_mapping(path: Path) -> dict[str, Any]:
     try:
         content = load_yaml(path.read_bytes())
-    except (OSError, yaml.YAMLError, RecursionError):
+    except (OSError, UnreadableYaml):
         return {}
     return content if isinstance(content, dict) else {}
 

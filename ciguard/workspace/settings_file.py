@@ -14,7 +14,8 @@ import yaml
 from ciguard.model.errors import CiguardError
 from ciguard.model.settings import DiffSettings, Plugin, RuleSettings, Settings
 from ciguard.workspace.git import Repository
-from ciguard.yaml.loading import load_yaml
+from ciguard.yaml.loading import UnreadableYaml, load_yaml
+from ciguard.yaml.tree import Loader
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
@@ -155,20 +156,11 @@ def _read(content: bytes, name: str) -> tuple[yaml.Node | None, Any]:
     if len(content) > MAX_BYTES:
         raise CiguardError(f"{name} is larger than 1 MB.", "Keep only settings in it.")
     try:
-        # Unlike libyaml, PyYAML's own parser names the character at fault, so it goes first.
-        document = yaml.compose(content, yaml.SafeLoader)
-        return document, load_yaml(content)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        cause = ", ".join(filter(None, (error.context, error.problem)))
-        message = f"{name}:{line}: this is not valid YAML: {cause}."
-        raise CiguardError(message, "Indent with spaces, and quote odd values.") from None
-    except yaml.YAMLError:
-        raise CiguardError(f"{name} is not UTF-8 text.", "Save it as UTF-8.") from None
-    except RecursionError:
-        raise CiguardError(f"{name} is nested too deeply.", "Keep only settings in it.") from None
-    except ValueError as error:  # YAML took a value for a date that does not exist.
-        raise CiguardError(f"{name} has a bad value: {error}.", "Put it in quotes.") from None
+        values = load_yaml(content)
+    except UnreadableYaml as error:
+        place = f"{name}:{error.line}: this" if error.line else name
+        raise CiguardError(f"{place} {error.with_cause}.", error.fix) from None
+    return yaml.compose(content, Loader), values
 
 
 def _refuse_duplicates(node: yaml.Node, name: str, seen: set[yaml.Node]) -> None:

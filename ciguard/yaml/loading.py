@@ -15,29 +15,77 @@ from ciguard.yaml.tree import MAX_DEPTH, Loader
 if TYPE_CHECKING:
     from jinja2 import Environment
 
+MAX_VALUES = 5_000_000
 _DBT_FILTERS = ("as_text", "as_bool", "as_native", "as_number")
 
 
-def load_yaml(content: bytes | str) -> Any:
-    """The data of a YAML file, as dbt's parser reads it.
+class UnreadableYaml(yaml.YAMLError):
+    """`problem` goes on from the file's name. Only `cause` may quote it, and so a password."""
 
-    Nesting that could overflow the C stack, and so end the process, raises RecursionError.
-    """
-    depth = 0
+    def __init__(self, problem: str, fix: str, line: int | None = None, cause: str = "") -> None:
+        super().__init__(problem)
+        self.problem = problem
+        self.fix = fix
+        self.line = line
+        self.cause = cause
+
+    @property
+    def with_cause(self) -> str:
+        return f"{self.problem}: {self.cause}" if self.cause else self.problem
+
+
+class TooMuchYaml(UnreadableYaml):
+    """The file may be valid, but is beyond a limit."""
+
+
+def load_yaml(content: bytes | str) -> Any:
+    """Give the data of a YAML file as dbt's parser reads it, or raise UnreadableYaml."""
+    check_yaml(content)
+    try:
+        return yaml.load(content, Loader)
+    except yaml.MarkedYAMLError as error:
+        raise UnreadableYaml(
+            "is not valid YAML",
+            "Indent with spaces, and quote a value that starts with `{{` or holds `: ` or ` #`.",
+            error.problem_mark.line + 1 if error.problem_mark else None,
+            ", ".join(filter(None, (error.context, error.problem))),
+        ) from None
+    except yaml.YAMLError:
+        raise UnreadableYaml("is not UTF-8 text", "Save it as UTF-8.") from None
+    except ValueError:
+        problem = "has a value that YAML takes for a date, but which is none"
+        raise UnreadableYaml(problem, "Put it in quotes.") from None
+
+
+def check_yaml(content: bytes | str) -> None:
+    """Raise TooMuchYaml for what could overflow the C stack, or take hours to walk."""
+    # Each open collection has its anchor here, and the number of values before it.
+    opened: list[tuple[str | None, int]] = []
+    sizes: dict[str | None, int] = {}
+    values = 0
+    too_deep = TooMuchYaml(f"nests more than {MAX_DEPTH} deep", "Flatten it.")
     try:
         for event in yaml.parse(content, Loader):
             if isinstance(event, yaml.CollectionStartEvent):
-                depth += 1
+                opened.append((event.anchor, values))
             elif isinstance(event, yaml.CollectionEndEvent):
-                depth -= 1
-            if depth > MAX_DEPTH:
-                raise RecursionError
-    except yaml.YAMLError as error:
-        # libyaml reads ahead, and can meet its own limit first.
+                anchor, before = opened.pop()
+                sizes[anchor] = values - before
+            if isinstance(event, yaml.AliasEvent):
+                values += sizes.get(event.anchor, 1)
+            else:
+                values += 1
+            if len(opened) > MAX_DEPTH:
+                raise too_deep
+            if values > MAX_VALUES:
+                raise TooMuchYaml(
+                    f"has more than {MAX_VALUES:,} values once its aliases are written out",
+                    "Use fewer aliases inside aliases.",
+                )
+    except (yaml.MarkedYAMLError, yaml.reader.ReaderError) as error:
+        # libyaml reads ahead, and can meet its own limit first. Loading reports any other error.
         if "maximum nesting depth" in str(error):
-            raise RecursionError from None
-        raise
-    return yaml.load(content, Loader)
+            raise too_deep from None
 
 
 @cache

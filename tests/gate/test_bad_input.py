@@ -87,6 +87,15 @@ def test_a_dead_link_does_not_hide_a_broken_macro(make_repo):
     assert (finding["path"], finding["line"]) == (path, line)
 
 
+def test_a_date_that_is_none_in_the_projects_settings_is_named(make_repo):
+    repo = make_repo(chain())
+    repo.append("dbt_project.yml", "vars: {start: 2024-02-30}\n")
+    run = repo.json("check")
+    [finding] = run.findings("parse-error")
+    assert (run.status, finding["path"]) == (1, "dbt_project.yml")
+    assert "takes for a date" in finding["message"]
+
+
 def test_an_invalid_metric_is_named(make_repo):
     repo = make_repo(chain(SEMANTIC_LAYER))
     repo.edit("models/metrics.yml", "name: spent", "name: Spent_")

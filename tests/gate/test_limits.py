@@ -15,7 +15,7 @@ TOO_MUCH = {
     "models/deep.yml": ("a: " + "[" * 100_000, "more than 200 deep"),
     "models/aliases.yml": (ALIASES, "once its aliases are written out"),
     "selectors.yml": (ALIASES, "once its aliases are written out"),
-    "dbt_project.yml": ("a: " + "[" * 5000, "nests too deeply"),
+    "dbt_project.yml": ("a: " + "[" * 5000, "more than 200 deep"),
 }
 
 

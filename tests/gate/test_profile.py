@@ -164,7 +164,7 @@ def test_tabs_that_dbt_accepts_are_accepted(repo):
     [
         (b"shop: {password: caf\xe9}", "not UTF-8"),
         (b"shop: {password: 2024-13-45}", "takes for a date"),
-        (b"- " * 100_000, "nests too deeply"),
+        (b"- " * 100_000, "nests more than 200 deep"),
     ],
     ids=["encoding", "date", "depth"],
 )

@@ -9,6 +9,7 @@ from ciguard.rules.catalog import RULES
 from ciguard.rules.manual import example_setting
 from ciguard.rules.scope import rule_schemas
 from ciguard.workspace.settings_file import parse_settings, settings_schema
+from tests.gate.test_limits import ALIASES
 
 RULE_SCHEMAS = rule_schemas(RULES)
 EVERYTHING = """\
@@ -165,7 +166,8 @@ def test_a_name_that_looks_like_a_number_stays_as_written():
         ("rules:\n  lint: off\n  lint: error", ":3: `lint` is already set on line 2", "Keep one"),
         ("rules:\n\tlint: off", ":2: this is not valid YAML", "spaces"),
         ("target: caf\xe9", "is not UTF-8", "UTF-8"),
-        pytest.param("a: " + "[" * 5000, "nested too deeply", "settings", id="deep"),
+        pytest.param("a: " + "[" * 5000, "more than 200 deep", "Flatten", id="deep"),
+        pytest.param(ALIASES, "once its aliases are written out", "fewer", id="aliases"),
     ],
 )
 def test_a_mistake_is_named_with_its_line_and_fix(content, message, fix):

@@ -9,8 +9,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from ciguard.dbt.core.env_file import dbt_environment, dbt_option
 from ciguard.dbt.core.installation import installed_adapters, require_adapter, start_dbt
 from ciguard.dbt.env_vars import name_and_default
@@ -19,7 +17,7 @@ from ciguard.model.profile import NoSuchTargetError, Profile
 from ciguard.model.project import Location
 from ciguard.model.traits import traits_of
 from ciguard.workspace.workspace import Workspace
-from ciguard.yaml.loading import load_yaml
+from ciguard.yaml.loading import TooMuchYaml, UnreadableYaml, load_yaml
 
 _SERVER = {"host": "127.0.0.1", "port": 1, "user": "nobody", "password": "", "dbname": "db"}
 _NAMES = ("schema", "database", "dbname", "project", "catalog")
@@ -114,12 +112,11 @@ def _profile_name(workspace: Workspace) -> Any:
     path = file.relative_to(workspace.repository.root).as_posix()
     try:
         name = _mapping(load_yaml(file.read_bytes())).get("profile")
-    except yaml.YAMLError as error:
-        problem = getattr(error, "problem", None) or getattr(error, "reason", "")
-        message = f"dbt_project.yml is not valid YAML: {problem}."
-        raise ParseError(message, Location(path, _line(error))) from None
-    except RecursionError:
-        raise CiguardError(f"{path} nests too deeply to be read.", "Flatten it.") from None
+    except TooMuchYaml as error:
+        raise CiguardError(f"{path} {error.problem}.", error.fix) from None
+    except UnreadableYaml as error:
+        message = f"dbt_project.yml {error.with_cause}."
+        raise ParseError(message, Location(path, error.line)) from None
     if not name:
         raise ParseError("dbt_project.yml names no `profile`.", Location(path, 1))
     return name
@@ -130,26 +127,9 @@ def _read_profiles(file: Path) -> Mapping[str, Any]:
         return {}
     try:
         return _mapping(load_yaml(file.read_bytes()))
-    except yaml.reader.ReaderError:
-        raise CiguardError(f"{file} is not UTF-8 text.", "Save it as UTF-8.") from None
-    except ValueError:
-        raise CiguardError(
-            f"{file} has a value that YAML takes for a date, but which is none.",
-            "Put it in quotes.",
-        ) from None
-    except RecursionError:
-        raise CiguardError(f"{file} nests too deeply to be read.", "Flatten it.") from None
-    except yaml.YAMLError as error:
-        # The parser's own message quotes the line, which may hold a password.
-        raise CiguardError(
-            f"{file} is not valid YAML near line {_line(error) or 1}.",
-            "Indent with spaces, and quote a value that starts with `{{` or holds `: ` or ` #`.",
-        ) from None
-
-
-def _line(error: yaml.YAMLError) -> int | None:
-    mark = getattr(error, "problem_mark", None)
-    return mark.line + 1 if mark else None
+    except UnreadableYaml as error:
+        near = f" near line {error.line}" if error.line else ""
+        raise CiguardError(f"{file} {error.problem}{near}.", error.fix) from None
 
 
 def _mapping(value: Any) -> Mapping[str, Any]:
@@ -192,7 +172,7 @@ def _render(value: Any, variables: Mapping[str, str], cli_vars: str | None) -> s
 def _parse_vars(cli_vars: str | None) -> dict[str, Any]:
     try:
         parsed = load_yaml(cli_vars or "{}")
-    except (yaml.YAMLError, ValueError, RecursionError):
+    except UnreadableYaml:
         parsed = None
     if not isinstance(parsed, dict):
         raise CiguardError("--vars is not a YAML mapping.", "Write it as --vars '{name: value}'.")
