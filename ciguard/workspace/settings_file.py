@@ -25,8 +25,8 @@ SCHEMA_FILE = Path(__file__).with_name("ciguard.schema.json")
 MAX_BYTES = 1_000_000
 # These are read as written where YAML sees a number, as in `base: 1234567` or `timeout: 1:30`.
 TEXT_KEYS = ("base", "target", "adapter", "defer", "deployed", "sensitive_key", "timeout", "reuse")
-# YAML reads a number such as `1e-9`, which has no point, as text.
-_EXPONENT = re.compile(r"\d+[eE]-\d+")
+# YAML's own numbers differ: 010 is 8, 1:30 is 90, .nan is within any range, and 1e-9 is text.
+_DECIMAL = re.compile(r"[-+]?(\d+(_\d+)*\.?\d*|\.\d+)([eE][-+]?\d+)?")
 SECONDS_PER_UNIT = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 24 * 3600}
 
 # This has the JSON Schema of each rule's setting, by name. With None, any name and option passes.
@@ -75,7 +75,7 @@ def parse_settings(
     _refuse_duplicates(document, name, set())
     schema = settings_schema(rule_schemas)
     if isinstance(values, dict):
-        values = _as_meant(values, document)
+        values = _as_meant(document, sections=["diff"])
         _fold_case(values, schema)
     _validate(values, schema, document, name)
     if "budget" in values:
@@ -85,7 +85,7 @@ def parse_settings(
     if "reuse" in values:
         values["reuse"] = _seconds(values["reuse"]) or 0
     if "readers" in values:
-        values["readers"] = _texts(values["readers"])
+        values["readers"] = _readers(values["readers"])
     if "diff" in values:
         values["diff"] = _diff(values["diff"])
     if "exclude" in values:
@@ -97,20 +97,32 @@ def parse_settings(
     return Settings(**values)
 
 
-def _as_meant(values: dict[Any, Any], document: yaml.Node) -> dict[Any, Any]:
-    """Drop the empty settings, and restore the text of those that YAML took for numbers."""
-    meant = {key: value for key, value in values.items() if value is not None}
-    for key, node in document.value:
-        if key.value in TEXT_KEYS and type(meant.get(key.value)) in (int, float):
-            meant[key.value] = node.value
-        elif key.value in ("budget", "timeout", "reuse") and isinstance(meant.get(key.value), str):
-            # A number and its unit are often pasted with a no-break space between them.
-            meant[key.value] = " ".join(meant[key.value].split())
-        elif key.value == "tolerance" and _EXPONENT.fullmatch(str(meant.get("tolerance"))):
-            meant["tolerance"] = float(meant["tolerance"])
-        elif key.value == "diff" and isinstance(meant.get("diff"), dict):
-            meant["diff"] = _as_meant(meant["diff"], node)
+def _as_meant(mapping: Any, sections: Sequence[str] = ()) -> dict[str, Any]:
+    """Read the settings that are not empty. Those in `sections` hold settings of their own."""
+    constructor = yaml.constructor.SafeConstructor()
+    constructor.flatten_mapping(mapping)
+    meant = {}
+    for key, node in mapping.value:
+        value = constructor.construct_document(node)
+        if key.value in sections and isinstance(value, dict):
+            value = _as_meant(node)
+        elif isinstance(value, list):
+            value = [item.strip() if isinstance(item, str) else item for item in value]
+        elif isinstance(node, yaml.ScalarNode) and not isinstance(value, bool | None):
+            value = _scalar(node, is_text=key.value in TEXT_KEYS)
+        # A slip in braces, as in `{limit:20}` or `{limit: 1,000}`, makes an odd key with no value.
+        if value is not None or not key.value.isidentifier():
+            meant[key.value] = value
     return meant
+
+
+def _scalar(node: yaml.ScalarNode, is_text: bool) -> str | float:
+    # A number and its unit are often pasted with a no-break space between them.
+    text = re.sub(r"\s", " ", node.value).strip()
+    if is_text or node.style or not _DECIMAL.fullmatch(text):
+        return text
+    number = float(text)
+    return int(number) if number.is_integer() else number
 
 
 def _fold_case(values: dict[Any, Any], schema: Mapping[str, Any]) -> None:
@@ -259,7 +271,7 @@ def _budget(value: str | float) -> int | None:
     """Give a size such as `10 GB` in bytes, or None for a word that sets no limit."""
     size = re.fullmatch(r"([\d.]+) *([KMGTP]?)(I?)B?", str(value).upper())
     if size is None:
-        return None if isinstance(value, str) else int(value)
+        return None
     number, prefix, binary = size.groups()
     power = "KMGTP".index(prefix) + 1 if prefix else 0
     step = 1024 if binary else 1000
@@ -280,8 +292,13 @@ def _diff(value: bool | dict[str, Any]) -> DiffSettings:
         return DiffSettings(enabled=value)
     options = dict(value)
     if "timeout" in options:
-        options["timeout"] = _seconds(str(options["timeout"]))
+        options["timeout"] = _seconds(options["timeout"])
     return DiffSettings(**options)
+
+
+def _readers(value: str | list[str]) -> tuple[str, ...]:
+    """Give the roles. As in the other settings, `none` is no name."""
+    return tuple(role for role in _texts(value) if role.lower() != "none")
 
 
 def _rule(value: Any) -> RuleSettings:

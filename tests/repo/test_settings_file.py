@@ -4,7 +4,7 @@ import pytest
 from jsonschema import Draft7Validator
 
 from ciguard.model.errors import CiguardError
-from ciguard.model.settings import GIB, RuleSettings, Settings
+from ciguard.model.settings import GIB, DiffSettings, RuleSettings, Settings
 from ciguard.rules.catalog import RULES
 from ciguard.rules.manual import example_setting
 from ciguard.rules.scope import rule_schemas
@@ -119,6 +119,23 @@ def test_the_choices_of_a_rules_options_may_be_in_any_case():
     assert rules["required-columns"].options == {"columns": columns}
 
 
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("diff: {limit: 010, tolerance: 1e-9}", {"diff": DiffSettings(limit=10, tolerance=1e-9)}),
+        ("budget: 1e12", {"budget": 10**12}),
+        ("<<: {timeout: 30}", {"timeout": 30}),
+        ("deployed: 2024-01-31", {"deployed": "2024-01-31"}),
+        ("base: >\n  main\n", {"base": "main"}),
+        ("readers:\n- |\n  bi\n- ops\xa0", {"readers": ("bi", "ops")}),
+        ("readers: None", {"readers": ()}),
+        ("reuse: 3\xa0days\ndbt2: false\t", {"reuse": 3 * 24 * 3600, "dbt2": False}),
+    ],
+)
+def test_a_value_is_read_as_it_was_meant(content, expected):
+    assert parse_settings(content.encode()) == Settings(**expected)
+
+
 def test_a_name_that_looks_like_a_number_stays_as_written():
     settings = parse_settings(b"base: 0123456\ntarget: 1.10\n")
     assert (settings.base, settings.target) == ("0123456", "1.10")
@@ -150,6 +167,11 @@ def test_a_name_that_looks_like_a_number_stays_as_written():
         ("diff: {limt: 3}", "`limt` is not an option of `diff`", "`limit`?"),
         ("diff: {timeout: 1:30}", "`timeout` cannot be `1:30`", "10 min"),
         ("diff: {tolerance: 5}", "`tolerance` cannot be `5`", "such as 1.0e-9"),
+        ("diff: {tolerance: .nan}", "`tolerance` cannot be `.nan`", "such as 1.0e-9"),
+        ("diff: {tolerance: 0,001}", "`001` is not an option of `diff`", "tolerance"),
+        ("diff: {timeout: 1,5 h}", "`5 h` is not an option of `diff`", "timeout"),
+        ("diff: {limit:20}", "`limit:20` is not an option of `diff`", "`limit`?"),
+        ("diff: {limit: 1:30}", "`limit` cannot be `1:30`", "such as 50"),
         ("diff: {limit: '20'}", "`limit` cannot be `20` in quotes", "such as 50"),
         ("rules: [lint]", "`rules` cannot be a list", "lint: warning"),
         ("budget: lots", "`budget` cannot be `lots`", "100 GiB"),
