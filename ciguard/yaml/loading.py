@@ -40,8 +40,8 @@ class TooMuchYaml(UnreadableYaml):
 
 def load_yaml(content: bytes | str) -> Any:
     """Give the data of a YAML file as dbt's parser reads it, or raise UnreadableYaml."""
-    check_yaml(content)
     try:
+        check_yaml(content)
         return yaml.load(content, Loader)
     except yaml.MarkedYAMLError as error:
         raise UnreadableYaml(
@@ -50,7 +50,7 @@ def load_yaml(content: bytes | str) -> Any:
             error.problem_mark.line + 1 if error.problem_mark else None,
             ", ".join(filter(None, (error.context, error.problem))),
         ) from None
-    except yaml.YAMLError:
+    except (yaml.reader.ReaderError, UnicodeError):
         raise UnreadableYaml("is not UTF-8 text", "Save it as UTF-8.") from None
     except ValueError:
         problem = "has a value that YAML takes for a date, but which is none"
