@@ -80,7 +80,7 @@ def test_a_branch_that_only_the_remote_has(repo, history, workspace, tmp_path):
 
 
 def test_an_unknown_base_names_the_nearest_branch(repo, workspace):
-    with pytest.raises(CiguardError, match="^mian, .* is not a branch") as caught:
+    with pytest.raises(CiguardError, match=r"^mian, .* is not a branch") as caught:
         _ = workspace(repo, base="mian").base
     assert "Did you mean main?" in caught.value.fix
 
