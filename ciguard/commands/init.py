@@ -2,9 +2,9 @@
 
 from ciguard.commands import Output
 from ciguard.model.progress import Progress
+from ciguard.receipts.store import ATTRIBUTES, ATTRIBUTES_FILE, COMMITTED_FOLDER
 from ciguard.scaffold import hooks, make, settings
-from ciguard.scaffold.ci import JobCommand, Provider, guess_provider, write_job
-from ciguard.scaffold.settings import discover
+from ciguard.scaffold.ci import JobCommand, Provider, write_job
 from ciguard.scaffold.writer import Writer
 from ciguard.workspace.settings_file import SETTINGS_FILE
 from ciguard.workspace.workspace import Workspace
@@ -13,24 +13,22 @@ from ciguard.workspace.workspace import Workspace
 def run(
     workspace: Workspace, progress: Progress, ci: JobCommand | None, provider: Provider | None
 ) -> Output:
-    found = discover(workspace, progress)
-    has_style = settings.has_sqlfluff_settings(workspace, found.adapter)
     writer = Writer(workspace.repository.root)
-    command = ci or "check"
+    adapter, has_much_debt = settings.survey(writer, workspace, progress)
     receipts = workspace.settings.receipts
-    if command == "check" and not (workspace.project_dir / SETTINGS_FILE).exists():
+    if ci != "verify" and not (workspace.project_dir / SETTINGS_FILE).exists():
         receipts = "local"
-    settings.write_settings(writer, workspace, found, receipts)
-    settings.write_receipts_folder(writer, workspace, receipts, command)
-    if has_style:
-        writer.note("kept", "the sqlfluff settings")
-    else:
-        settings.write_sqlfluff_settings(writer, workspace.project_dir, found.adapter)
+    # This comes first, so that sqlfluff settings which cannot be read stop `init` before it writes.
+    settings.write_sqlfluff_settings(writer, workspace, adapter)
+    settings.write_settings(writer, workspace, adapter, has_much_debt, receipts)
+    if receipts == "committed":
+        # Otherwise the first pull request with a receipt would have to add this file.
+        writer.create(workspace.project_dir / COMMITTED_FOLDER / ATTRIBUTES_FILE, ATTRIBUTES)
+    elif ci == "verify":
+        writer.next_steps.append(f"Set `receipts: committed` in {SETTINGS_FILE}: CI needs them.")
     make.write_targets(writer, workspace.project_dir)
-    hooks.write_hook(writer, workspace.directory)
-    hooks.note_program(workspace.repository)
-    if provider is None:
-        provider = guess_provider(workspace)
-    write_job(writer, workspace, found.adapter, command, provider)
-    writer.next_steps.append("Run `ciguard doctor`, then commit these files.")
+    hooks.write_hook(writer, workspace)
+    write_job(writer, workspace, adapter, ci, provider)
+    if writer.has_written:
+        writer.next_steps.append("Run `ciguard doctor`, then commit these files.")
     return Output(writer.summary())

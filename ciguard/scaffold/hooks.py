@@ -1,6 +1,6 @@
 """The pre-commit settings that `init` writes."""
 
-import json
+import re
 import shlex
 import shutil
 import sys
@@ -10,8 +10,8 @@ from typing import Any
 
 import yaml
 
-from ciguard.scaffold.writer import Writer
-from ciguard.workspace.git import Repository
+from ciguard.scaffold.writer import Writer, scalar
+from ciguard.workspace.workspace import Workspace
 
 CONFIG_FILE = ".pre-commit-config.yaml"
 # An editor's PATH may lack ciguard, so `init` notes its place in the settings of the clone.
@@ -21,32 +21,25 @@ _PROGRAM = (
 )
 
 
-def note_program(repository: Repository) -> None:
-    program = shutil.which(sys.argv[0]) or Path(sys.executable).with_name("ciguard")
-    repository.run("config", "--local", _PROGRAM_KEY, Path(program).absolute().as_posix())
-
-
-def write_hook(writer: Writer, directory: str) -> None:
+def write_hook(writer: Writer, workspace: Workspace) -> None:
     """Add the commit hook to the pre-commit settings, or else ask the user to add it."""
+    program = Path(shutil.which(sys.argv[0]) or Path(sys.executable).with_name("ciguard"))
+    workspace.repository.run("config", "--local", _PROGRAM_KEY, program.absolute().as_posix())
     path = writer.root / CONFIG_FILE
-    existing = ""
-    if path.exists():
-        existing = path.read_text("utf-8", "replace")
-    text = addition(existing, directory)
+    existing = path.read_text("utf-8", "replace") if path.exists() else ""
+    text = addition(existing, workspace.directory)
     writer.extend(path, text or "")
     if text is None:
-        item = textwrap.indent(hook_settings(directory).rstrip(), " " * 5)
+        item = textwrap.indent(hook_settings(workspace.directory).rstrip(), " " * 5)
         writer.next_steps.append(f"Add this under `repos:` in {CONFIG_FILE}:\n{item}")
-    writer.next_steps.append(
-        "Turn the hook on in each clone: `ciguard init` and `pre-commit install`."
-    )
+    writer.next_steps.append("Turn the hook on in this clone: `pre-commit install`.")
 
 
 def hook_settings(directory: str) -> str:
     """Return an item for `repos:`. The hook is local, so it runs the ciguard beside dbt."""
     entry = f"{_PROGRAM} ciguard verify --staged"
     if directory:
-        entry = json.dumps(f"{entry} --project-dir={shlex.quote(directory)}", ensure_ascii=False)
+        entry = scalar(f"{entry} --project-dir={shlex.quote(directory)}")
     return (
         "- repo: local\n"
         "  hooks:\n"
@@ -95,25 +88,16 @@ def _load(text: str) -> dict[str, Any] | None:
 
 def _has_hook(settings: dict[str, Any], directory: str) -> bool:
     """Tell whether this project has its hook. With several projects, each has its own."""
-    own_option = f"--project-dir={shlex.quote(directory)} "
-    for entry in _hook_entries(settings):
-        if "--project-dir" not in entry:
-            return True
-        if directory and own_option in f"{entry} ":
-            return True
-    return False
-
-
-def _hook_entries(settings: dict[str, Any]) -> list[str]:
-    """List the command lines of ciguard's hooks in the settings."""
-    entries = []
     for repo in _list_at(settings, "repos"):
-        if not isinstance(repo, dict):
-            continue
-        for hook in _list_at(repo, "hooks"):
-            if isinstance(hook, dict) and hook.get("id") == "ciguard-verify":
-                entries.append(str(hook.get("entry", "")))
-    return entries
+        for hook in _list_at(repo, "hooks") if isinstance(repo, dict) else ():
+            if not isinstance(hook, dict) or hook.get("id") != "ciguard-verify":
+                continue
+            # The published hook has its options in `args`.
+            line = f"{hook.get('entry', '')} {shlex.join(map(str, _list_at(hook, 'args')))} "
+            own_option = rf"--project-dir[= ]{re.escape(shlex.quote(directory))}/? "
+            if "--project-dir" not in line or re.search(own_option, line):
+                return True
+    return False
 
 
 def _list_at(mapping: dict[str, Any], key: str) -> Any:

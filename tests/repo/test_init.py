@@ -42,7 +42,9 @@ def test_a_documented_project_and_a_second_run(shop):
 
     shop.append("ciguard.yml", "rehearse: false\n")
     shop.commit()
-    assert "wrote" not in init(shop, "--ci", "check").stdout
+    again = init(shop).stdout
+    assert "wrote" not in again and "CI job" not in again
+    assert again.endswith("Next:\n1. Turn the hook on in this clone: `pre-commit install`.\n")
     assert shop.status() == ""
 
 

@@ -96,7 +96,7 @@ def test_the_commands_that_a_guide_only_names_exist(page):
     for name, *arguments in map(shlex.split, commands):
         cli.commands[name].make_context(name, arguments)
     for targets in re.findall(r"`make ([a-z ]+)", text):
-        assert set(targets.split()) <= {target.name for target in TARGETS}
+        assert set(targets.split()) <= TARGETS.keys()
 
 
 def anchors(page):

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from ciguard.scaffold import hooks, make
+from ciguard.scaffold.writer import Writer
 from tests.support import tiny_project
 
 STAND_INS = ("CIGUARD=echo ciguard", "DBT=sh dbt.sh")
@@ -15,9 +16,8 @@ FAKE_DBT = "echo dbt $1; rm -rf vendor; mkdir -p vendor/a; touch vendor/a/dbt_pr
 
 def with_targets(make_repo, files):
     repo = make_repo(tiny_project({"Makefile": "", "dbt.sh": FAKE_DBT, **files}))
-    makefile = make.find_makefile(repo.root)
-    repo.write("ciguard.mk", make.targets_file(make.target_names(makefile), "vendor"))
-    repo.append("Makefile", make.include_line(makefile))
+    repo.append("dbt_project.yml", "\npackages-install-path: vendor\n")
+    make.write_targets(Writer(repo.root), repo.root)
     return repo, lambda *arguments: repo.run("make", *STAND_INS, *arguments)
 
 
@@ -26,7 +26,7 @@ def test_the_targets_run_ciguard_and_take_models(make_repo):
     assert run("docs").output == "ciguard docs"
     assert run("test", "MODEL=orders customers").output == "ciguard test orders customers"
     assert "make compile MODEL=orders" in run("compile").stderr
-    assert all(f"make {target.name} " in run().stdout for target in make.TARGETS)
+    assert all(f"make {target} " in run().stdout for target in make.TARGETS)
 
 
 def test_an_existing_makefile_keeps_its_targets_its_default_and_its_variables(make_repo):
@@ -38,14 +38,18 @@ def test_an_existing_makefile_keeps_its_targets_its_default_and_its_variables(ma
     assert outputs == ["all", "own", "swept", "ciguard plan"]
     assert run("ciguard-test").output == "ciguard test"
     assert "make ciguard-clean" in run("help").stdout
-    assert make.include_line(repo / "Makefile") == ""
+    again = Writer(repo.root)
+    make.write_targets(again, repo.root)
+    assert not again.has_written
 
 
 def test_a_makefile_is_read_as_make_reads_it(tmp_path):
     (tmp_path / "Makefile").write_bytes(b"\xef\xbb\xbftest:\r\ninclude \\\r\n  more.mk\r\n")
     (tmp_path / "more.mk").write_text("clean:\n")
-    names = make.target_names(tmp_path / "Makefile")
-    assert (names["test"], names["clean"]) == ("ciguard-test", "ciguard-clean")
+    (tmp_path / "dbt_project.yml").write_text("name: shop\n")
+    writer = Writer(tmp_path)
+    make.write_targets(writer, tmp_path)
+    assert writer.remarks[0].endswith("are `make ciguard-test`, `make ciguard-clean`.")
 
 
 def test_packages_are_installed_when_missing_or_stale(make_repo):
@@ -82,3 +86,10 @@ def test_each_project_of_a_repository_gets_a_hook():
     repos = yaml.safe_load(text + hooks.addition(text, "sales"))["repos"]
     folders = [shlex.split(repo["hooks"][0]["entry"])[-1] for repo in repos]
     assert folders == ["--project-dir=sales: eu", "--project-dir=sales"]
+
+
+@pytest.mark.parametrize("arguments", ["[--project-dir=sales]", "[--project-dir, sales/]"])
+def test_a_published_hook_serves_only_the_project_that_it_names(arguments):
+    text = f"repos:\n- repo: url\n  hooks: [{{id: ciguard-verify, args: {arguments}}}]\n"
+    assert hooks.addition(text, "sales") == ""
+    assert "--project-dir=finance" in hooks.addition(text, "finance")

@@ -25,10 +25,10 @@ def tool(name, *arguments):
 def written(provider, folder):
     paths = []
     for command, directory in (("check", ""), ("verify", "data/on: #1 café"), ("check", "2024")):
-        for path, text in ci.ci_files(provider, command, directory, "bigquery").items():
-            paths.append(folder / path)
-            paths[-1].parent.mkdir(parents=True, exist_ok=True)
-            paths[-1].write_text(text, encoding="utf-8")
+        path, text = ci.job_file(provider, command, directory, "bigquery")
+        paths.append(folder / path)
+        paths[-1].parent.mkdir(parents=True, exist_ok=True)
+        paths[-1].write_text(text, encoding="utf-8")
     assert len(set(paths)) == 3
     return paths
 
@@ -69,7 +69,7 @@ def test_workflows_use_only_inputs_that_the_action_has(tmp_path):
 
 
 def test_the_workflow_pins_the_commit_that_is_installed(installed_from_github):
-    (text,) = ci.ci_files("github", "verify", "2024", "duckdb").values()
+    _, text = ci.job_file("github", "verify", "2024", "duckdb")
     assert yaml.safe_load(text)["jobs"]["ciguard-2024"]["steps"][1] == {
         "uses": f"acme/gate@{COMMIT}",
         "with": {
@@ -78,7 +78,6 @@ def test_the_workflow_pins_the_commit_that_is_installed(installed_from_github):
             "project-dir": "2024",
         },
     }
-    assert ci.next_steps() == []
 
 
 def test_the_gitlab_script_writes_the_reports_that_the_job_collects(make_repo):
@@ -86,7 +85,7 @@ def test_the_gitlab_script_writes_the_reports_that_the_job_collects(make_repo):
     base = repo.git("rev-parse", "main")
     repo.write("data stack/models/orders.sql", "select 1 as id\n")
     repo.commit()
-    (text,) = ci.ci_files("gitlab", "check", "data stack", "duckdb").values()
+    _, text = ci.job_file("gitlab", "check", "data stack", "duckdb")
     jobs = yaml.safe_load(text)
     job = jobs[".ciguard-data-stack"] | jobs["ciguard-data-stack"]
     env = {"CI_PROJECT_DIR": str(repo.root), "CI_MERGE_REQUEST_DIFF_BASE_SHA": base}
@@ -108,7 +107,7 @@ def test_the_gitlab_script_writes_the_reports_that_the_job_collects(make_repo):
 
 def test_what_init_writes_of_keep_is_valid_once_its_comment_signs_are_gone(tmp_path):
     for provider, schema in (("github", "github-workflows"), ("gitlab", "gitlab-ci")):
-        (text,) = ci.ci_files(provider, "check", "", "duckdb").values()
+        _, text = ci.job_file(provider, "check", "", "duckdb")
         text = re.sub(r"# (?=types:|keep:|CIGUARD_KEEP:)", "", text)
         jobs, start, end = text.partition("# ciguard:kept:")
         text = jobs + re.sub(r"(?m)^# ", "", start + end)
@@ -136,7 +135,7 @@ def test_on_gitlab_only_a_merge_request_of_the_project_itself_keeps(variables, k
 
 
 def gitlab_job(name):
-    (text,) = ci.ci_files("gitlab", "check", "", "duckdb").values()
+    _, text = ci.job_file("gitlab", "check", "", "duckdb")
     jobs = yaml.safe_load(text)
     return jobs[".ciguard"] | jobs[name]
 
