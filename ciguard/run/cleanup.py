@@ -114,9 +114,6 @@ class _Tidying:
         if locked_schemas:
             self._note_locked(", ".join(locked_schemas))
         kept_schemas = self._kept_schemas()
-        # `check --keep` names only the schemas that have the change's own tables.
-        if kept_schemas and self.kept and not isinstance(self.kept.sandbox, NamedSandbox):
-            self.notices.append(f"The results are kept for you in {', '.join(kept_schemas)}.")
         not_kept = []
         for view in self.warehouse.binding_views([*kept_schemas, *locked_schemas]):
             try:

@@ -73,3 +73,13 @@ def open_run(
         yield state
         facts.add(connection.bill())
         facts.diff_costs += state.allowance.costs()
+        if kept and keep and (names := _schemas_of_head(state, kept.sandbox)):
+            facts.notices.append(f"The results are kept for you in {', '.join(names)}.")
+
+
+def _schemas_of_head(state: RunState, sandbox: Sandbox) -> list[str]:
+    """The sandbox's other schemas have the base's tables and the second builds."""
+    ids = [node.id for node in state.nodes.values() if node.has_rows or node.kind == "test"]
+    heads = {state.head.sandbox_place(node_id).schema for node_id in ids}
+    existing = cleanup.sandboxes(state.connection.warehouse).get(sandbox, [])
+    return [schema for schema in existing if schema.lower() in heads]

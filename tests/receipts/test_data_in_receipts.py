@@ -94,6 +94,10 @@ def test_the_diff_command_prints_rows_only_when_asked_and_keeps_both_tables(with
     assert "4242" not in run.output
     [sql] = re.findall(r"that differ\n(.*?);\n", run.stdout, re.DOTALL)
     assert len(duck(repo / "shop.duckdb", sql)) >= 2
+    [schema] = re.findall(r"kept for you in (\w+)\.", run.output)
+    assert duck(repo / "shop.duckdb", f"select amount from {schema}.orders where id = 3") == [
+        (4242,)
+    ]
 
     run = repo.ciguard("diff", "orders", "--rows", "5")
     assert ("4242" in run.stdout, "702" in run.stdout, "ann" in run.output) == (True, True, False)
