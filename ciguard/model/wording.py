@@ -5,9 +5,8 @@ from collections.abc import Iterable, Sequence
 
 TIB = 2**40
 _MAX_NAMES = 3
-# In the tail of a long list, an invisible character stands before each item, and another ends it.
-_ITEM, _END = "\u2063", "\u2064"
-TAIL = re.compile(f"{_ITEM}, [^{_END}]*{_END}")
+# This matches the end of a long list. An item may have brackets of its own, as `integer[]` does.
+TAIL = re.compile(r" ((?:and )?[\d,]+ more[ a-z]*) \[((?:[^][\n]|\[[^][\n]*\])+)\]")
 
 
 def count(number: int, noun: str) -> str:
@@ -17,27 +16,36 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}s"
 
 
-def some(items: Sequence[str], limit: int) -> str:
-    """List the items, so that a reader sees the first few, as in `a, b and 3 more`.
-
-    The others stay in the text as its tail, which a page can open and `cut_tails` counts.
-    """
+def first_few(items: Sequence[str], limit: int) -> str:
+    """List the first few items and count the others, as in `a, b and 3 more`."""
     if len(items) <= limit + 1:
         return ", ".join(items)
-    tail = [f"{_ITEM}, {without_marks(item)}" for item in items[limit:]]
-    return ", ".join(items[:limit]) + "".join(tail) + _END
+    return f"{', '.join(items[:limit])} and {len(items) - limit:,} more"
+
+
+def some(items: Sequence[str], limit: int) -> str:
+    """List the first few items, and the others as a tail: `a, b and 3 more [c, d, e]`."""
+    if len(items) <= limit + 1:
+        return ", ".join(items)
+    return with_tail(first_few(items, limit), items[limit:])
+
+
+def with_tail(text: str, rest: Sequence[str]) -> str:
+    """Name the items that the end of a text only counts.
+
+    JSON keeps this tail, so that a page made from it can open the list. Other formats cut it.
+    """
+    whole = f"{text} [{', '.join(rest)}]"
+    # A stray bracket in an item would hide where the tail ends.
+    return whole if cut_tails(whole) == cut_tails(text) else text
 
 
 def cut_tails(text: str) -> str:
-    return TAIL.sub(lambda tail: f" and {tail[0].count(_ITEM):,} more", text)
-
-
-def without_marks(text: str) -> str:
-    return text.replace(_ITEM, "").replace(_END, "")
+    return TAIL.sub(r" \1", text)
 
 
 def listing(names: Iterable[str]) -> str:
-    """Join names in sorted order, as `a`, `a and b`, or `a, b, c and 4 more`."""
+    """Join names in sorted order, as `a`, `a and b`, or as `some` does if they are many."""
     ordered = sorted(set(names))
     if len(ordered) > _MAX_NAMES + 1:
         return some(ordered, _MAX_NAMES)

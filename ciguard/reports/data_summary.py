@@ -4,8 +4,8 @@ from collections import Counter
 from decimal import Decimal
 
 from ciguard.model.diff import ColumnDiff, Diff, Group, RowCounts
-from ciguard.model.report import ExposureReport, Report
-from ciguard.model.wording import count, cut_tails, joined, some
+from ciguard.model.report import Edit, ExposureReport, Report
+from ciguard.model.wording import count, cut_tails, joined, some, with_tail
 from ciguard.reports import summary
 from ciguard.reports.causes import Start, causes
 from ciguard.reports.escaping import LONGEST, one_line, shorten
@@ -84,9 +84,10 @@ def diff_sentence(diff: Diff, most_columns: int = 3) -> str:
     room = most_columns - len(described)
     if room > 0 and undescribed:
         parts.append(f"values differ in {some(undescribed, room)}")
-    elif (hidden := len(undescribed) - room) > 0:
-        parts.append(f"{count(hidden, 'more column')} changed")
     sentence = "; ".join(filter(None, parts))
+    hidden = [f"`{column.name}`" for column in described[most_columns:]] + undescribed
+    if room <= 0 and hidden:
+        sentence = with_tail(f"{sentence}; {count(len(hidden), 'more column')} changed", hidden)
     return ", ".join(filter(None, [sentence, where_clause(diff)]))
 
 
@@ -152,6 +153,7 @@ class Story:
 
     def __init__(self, report: Report, most: int) -> None:
         self.lines: list[tuple[int, str]] = []
+        self.edits: set[Edit] = set()
         # The sentences of the nodes that have no line of their own, by id.
         self.untold = differences(report)
         self._report = report
@@ -170,6 +172,7 @@ class Story:
                     continue
                 most -= 1
                 self.lines += title
+                self.edits.update(cause.edits)
                 title = []
                 self._tell_start(start)
         if hidden:

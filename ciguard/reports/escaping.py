@@ -26,7 +26,11 @@ _QUOTED = re.compile(r"`([^`]+)`(?!`)")
 
 def printable(text: str) -> str:
     """Remove dbt's colours and the tails of long lists, and spell out control characters."""
-    text = _COLOUR.sub("", cut_tails(text)).replace("\r\n", "\n")
+    return _spelled_out(cut_tails(text))
+
+
+def _spelled_out(text: str) -> str:
+    text = _COLOUR.sub("", text).replace("\r\n", "\n")
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
@@ -42,22 +46,21 @@ def shorten(text: str, limit: int) -> str:
 
 
 def for_log(text: str) -> str:
-    """Alter the text so that neither a terminal nor a CI runner takes it for a command."""
-    text = _COMMAND_MARK.sub("## ", printable(text))
+    return disarmed(cut_tails(text))
+
+
+def disarmed(text: str) -> str:
+    """Alter the text so that neither a terminal nor a CI runner takes it for a command.
+
+    It cuts nothing out, so it suits a page that has its markup already.
+    """
+    text = _COMMAND_MARK.sub("## ", _spelled_out(text))
     return _COMMAND_LINE.sub(r"\1> ", text)
 
 
 def to_json(value: object) -> str:
     """Return JSON that is safe to print in a CI log. The values in it are unchanged."""
-    return _COMMAND_MARK.sub(r"#\\u0023", json.dumps(_without_tails(value), indent=2)) + "\n"
-
-
-def _without_tails(value: object) -> object:
-    if isinstance(value, dict):
-        return {key: _without_tails(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_without_tails(item) for item in value]
-    return cut_tails(value) if isinstance(value, str) else value
+    return _COMMAND_MARK.sub(r"#\\u0023", json.dumps(value, indent=2)) + "\n"
 
 
 def source_hash(text: str) -> str:

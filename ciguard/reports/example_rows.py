@@ -6,7 +6,7 @@ from rich.cells import cell_len
 
 from ciguard.model.diff import ExampleRow, Examples
 from ciguard.model.wording import count
-from ciguard.reports.escaping import for_log, shorten
+from ciguard.reports.escaping import disarmed, shorten
 
 _MAX_CELL = 40
 # Of two long values, this many shared letters are shown before the first that differs.
@@ -31,7 +31,7 @@ def render(examples: Examples) -> str:
         text += [heading, *map(aligned, lines)]
     if examples.more_columns:
         text.append(f"Not shown: {count(examples.more_columns, 'other column')}.")
-    return for_log("\n".join(text))
+    return disarmed("\n".join(text))
 
 
 def _heading(examples: Examples, row: ExampleRow) -> str:

@@ -9,13 +9,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from ciguard.model.diff import ColumnDiff, Diff
-from ciguard.model.report import Finding, Report, edits_in_words
-from ciguard.model.wording import TAIL, count, cut_tails, some, without_marks
+from ciguard.model.report import Edit, Finding, Report, edits_in_words
+from ciguard.model.wording import TAIL, count, some
 from ciguard.reports import data_summary, summary
-from ciguard.reports.causes import causes
 from ciguard.reports.data_summary import percent
 from ciguard.reports.deploy_summary import deploy_lines
-from ciguard.reports.escaping import for_log, one_line, printable, source_hash
+from ciguard.reports.escaping import disarmed, one_line, printable, source_hash
 from ciguard.reports.grouping import (
     Origins,
     Outline,
@@ -42,7 +41,7 @@ from ciguard.reports.vertices import (
 _GRAPH_SCRIPTS = ("layout.js", "picture.js", "explorer.js")
 _CODE = Markup("<code>{}</code>")
 _COMMAND = Markup('<code>{0}</code><button class="copy" aria-label="Copy {0}">Copy</button>')
-_FOLD = Markup('<button class="link unfold">{}</button><span tabindex="-1" hidden>{}</span>')
+_FOLD = Markup('<button class="link unfold">{}</button><span tabindex="-1" hidden>{}{}</span>')
 _EDITS_TOLD = 3
 # One row in a million still gets a bar that can be seen.
 _THINNEST_BAR = 1.5
@@ -55,6 +54,7 @@ def render(report: Report) -> str:
     style = _asset("report.css")
     policy = f"default-src 'none'; script-src {source_hash(script)}; style-src {source_hash(style)}"
     parts = outline(report)
+    story = data_summary.Story(report, _EDITS_TOLD)
     counts: Counter[Badge] = Counter()
     for vertex in graph:
         counts.update(vertex.states)
@@ -68,8 +68,9 @@ def render(report: Report) -> str:
         outline=parts,
         errors=_errors_by_rule(parts),
         anchors={finding: f"finding-{number}" for number, finding in enumerate(report.findings)},
-        story=data_summary.Story(report, _EDITS_TOLD).lines,
-        other_edits=_other_edits(report, graph),
+        story=story.lines,
+        other_edits=_other_edits(report, graph, story.edits),
+        different=_differences(report),
         skips=summary.skips(report),
         data_headline=data_summary.data_headline(report),
         origin=Origins(report),
@@ -87,7 +88,7 @@ def render(report: Report) -> str:
         style=Markup(style),
         policy=policy,
     )
-    return for_log(html) + "\n"
+    return disarmed(html) + "\n"
 
 
 def _errors_by_rule(parts: Outline) -> dict[str, list[list[Finding]]]:
@@ -98,9 +99,18 @@ def _errors_by_rule(parts: Outline) -> dict[str, list[list[Finding]]]:
     return by_rule
 
 
-def _other_edits(report: Report, graph: list[Vertex]) -> list[tuple[str, list[str]]]:
-    """Return the edits under which no difference stands, each with the ids of its nodes."""
-    told = {edit for cause in causes(report) for edit in cause.edits}
+def _differences(report: Report) -> list[Diff]:
+    """Return the diffs that get a card. Of each kind, what is edited or exposed comes first."""
+    notable = {node.id for node in report.nodes if node.changed}
+    notable |= {parent for exposure in report.exposures for parent in exposure.parents}
+    diffs = [diff for diff in report.diffs if diff.status in ("differs", "reshaped")]
+    return sorted(diffs, key=lambda diff: (diff.status != "differs", diff.node not in notable))
+
+
+def _other_edits(
+    report: Report, graph: list[Vertex], told: set[Edit]
+) -> list[tuple[str, list[str]]]:
+    """Return the edits that the story does not tell, each with the ids of its nodes."""
     by_title: dict[str, list[str]] = {}
     for vertex in graph:
         node = vertex.node
@@ -159,7 +169,9 @@ def _prose(text: str) -> Markup:
     start = 0
     for tail in TAIL.finditer(text):
         page += _with_code(text[start : tail.start()])
-        page += _FOLD.format(cut_tails(tail[0]).strip(), _with_code(without_marks(tail[0])))
+        label = tail[1]
+        lead_in = ", " if label.startswith("and ") else f" {label}: "
+        page += _FOLD.format(label, lead_in, _prose(tail[2]))
         start = tail.end()
     return page + _with_code(text[start:])
 

@@ -7,10 +7,10 @@ from typing import TypeVar
 from urllib.parse import quote
 
 from ciguard.model.report import Finding, Report, Waiver
-from ciguard.model.wording import count, some
+from ciguard.model.wording import count, first_few, some
 from ciguard.reports import data_summary, mermaid, pushes, summary
 from ciguard.reports.deploy_summary import deploy_lines
-from ciguard.reports.escaping import LONGEST, block, code, for_log, printable, row, shorten, text
+from ciguard.reports.escaping import LONGEST, block, code, disarmed, printable, row, shorten, text
 from ciguard.reports.grouping import (
     Explanation,
     Origins,
@@ -92,7 +92,7 @@ class _Page:
             *self._details(),
             self._footer(),
         ]
-        return for_log("\n\n".join(filter(None, blocks))) + "\n"
+        return disarmed("\n\n".join(filter(None, blocks))) + "\n"
 
     def _verdict(self) -> Iterator[str]:
         report = self._report
@@ -126,7 +126,8 @@ class _Page:
     def _since_the_last_push(self) -> str:
         lines = []
         for mark, names in self._news.items():
-            lines.append(f"- {mark}: {some([code(name) for name in names], self._length or 1)}")
+            listed = first_few([code(name) for name in names], self._length or 1)
+            lines.append(f"- {mark}: {listed}")
         return "\n".join(["**Since the last push**", *lines]) if lines else ""
 
     def _after_the_merge(self) -> Iterator[str]:
@@ -164,7 +165,7 @@ class _Page:
                     columns.append(code(self._name(finding.node, finding.column)))
         if not columns:
             return ""
-        return f"\n- **column-removed**: {some(columns, 10)}"
+        return f"\n- **column-removed**: {first_few(columns, 10)}"
 
     def _details(self) -> Iterator[str]:
         report = self._report
@@ -192,9 +193,7 @@ class _Page:
 
     def _footer(self) -> str:
         report = self._report
-        work = summary.work_done(report)
-        if cost := summary.cost(report.nodes):
-            work.append(f"{text(cost)}.")
+        work = text(summary.work_and_cost(report))
         small = [
             text(summary.debt(report)),
             text(summary.comparison(report)),
@@ -203,8 +202,8 @@ class _Page:
         if self._links.run:
             small.append(f"[Full report and log]({self._links.run})")
         if any(small):
-            work.append(f"<sub>{' '.join(filter(None, small))}</sub>")
-        return " ".join(work)
+            work += f" <sub>{' '.join(filter(None, small))}</sub>"
+        return work.lstrip()
 
     def _finding(self, group: list[Finding]) -> str:
         first = group[0]

@@ -141,6 +141,15 @@ def work_done(report: Report) -> list[str]:
     return sentences
 
 
+def work_and_cost(report: Report) -> str:
+    """Add the bill, as in `1.5 GiB billed, about $0.01`, if the warehouse bills by the byte."""
+    sentences = work_done(report)
+    if billed := [node for node in report.nodes if node.bytes_billed is not None]:
+        total = sum(node.bytes_billed or 0 for node in billed)
+        sentences.append(f"{bill(total, sum(node.cost or 0 for node in billed))}.")
+    return " ".join(sentences)
+
+
 def spared(report: Report) -> str:
     """Say how many nodes and tests did not have to run, and why. The text is empty if none."""
     nodes = [node for node in report.nodes if node.result == "spared"]
@@ -204,19 +213,6 @@ def comparison(report: Report) -> str:
         return ""
     text = ", ".join(parts)
     return f"{text[0].upper()}{text[1:]}."
-
-
-def cost(nodes: Iterable[NodeReport]) -> str:
-    """Give the bill, as in `1.5 GiB billed, about $0.01`, if the warehouse bills by the byte."""
-    sizes = []
-    costs = []
-    for node in nodes:
-        if node.bytes_billed is not None:
-            sizes.append(node.bytes_billed)
-            costs.append(node.cost or 0)
-    if not sizes:
-        return ""
-    return bill(sum(sizes), sum(costs))
 
 
 def bill(bytes_billed: int, dollars: float | None) -> str:

@@ -145,11 +145,7 @@ def _notes(report: Report, width: int | None) -> Iterator[Text]:
 
 
 def _verdict(report: Report, width: int | None) -> Iterator[Text]:
-    sentences = summary.work_done(report)
-    cost = summary.cost(report.nodes)
-    if cost:
-        sentences.append(f"{cost}.")
-    work = " ".join(sentences)
+    work = summary.work_and_cost(report)
     context = f"{summary.comparison(report)} {data_summary.diff_cost_sentence(report)}"
     yield from paragraph(context.strip(), width, style="dim")
     if summary.is_plan(report):

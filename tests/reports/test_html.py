@@ -7,7 +7,7 @@ import pytest
 from ciguard.model.diff import ColumnDiff, Extent, IgnoredColumn, Where
 from ciguard.model.report import Edit, Report, RunError, Unchecked
 from ciguard.model.wording import listing
-from ciguard.reports import render
+from ciguard.reports import json_report, render
 from ciguard.reports.html_report import Share, size_of_change
 from ciguard.reports.vertices import by_urgency, in_focus, vertices
 from tests.reports import samples
@@ -119,13 +119,14 @@ def with_errors(report, rules, models):
     [
         samples.typical(),
         with_errors(compared(), ("test-failed", "contract-break", "lint"), ["orders"]),
+        with_errors(compared(), [f"rule-{number}" for number in range(11)], ["orders"]),
         with_errors(
             compared(),
             ("test-failed", "column-removed", "contract-break", "column-stale", "lint"),
             ["orders", "revenue", "customers", "events", "refunds", "segments"],
         ),
     ],
-    ids=["typical", "few", "many"],
+    ids=["typical", "few", "rules", "many"],
 )
 def test_the_first_screen_has_what_changed_and_every_error(show, screen, report):
     page = show(report, screen)
@@ -147,6 +148,9 @@ def test_an_error_leads_to_its_folded_paragraph_and_back(show, screen):
     assert lies_within(page.locator(".finding:focus h4"), screen)
     page.go_back()
     page.wait_for_function("() => scrollY === 0")
+    assert page.inner_text("#error-index :focus") == "m8"
+    page.go_forward()
+    page.wait_for_selector(".finding:focus")
 
 
 def test_one_error_in_many_models_is_one_link(show):
@@ -223,7 +227,7 @@ def test_the_focus_follows_a_jump_and_back_undoes_each_step(show, screen):
     assert page.inner_text(":focus") == "revenue"
     page.wait_for_function("top => scrollY === top", arg=top)
     page.go_forward()
-    page.wait_for_selector("#details h2:text-is('revenue')")
+    page.wait_for_selector("#details:focus h2:text-is('revenue')")
 
 
 def test_the_largest_figure_is_the_size_of_the_change_and_a_missing_sum_says_why(show):
@@ -272,9 +276,8 @@ def test_each_shortened_list_opens(show):
         unchecked=tuple(Unchecked(f"model.shop.u{name}", "data", "no rows") for name in names),
         notices=(f"It edits {listing(f'`<i>{name}`' for name in names)}.",),
     )
-    for format in ("text", "markdown", "json"):
-        assert "m02` and 38 more." in render(report, format)
-    page = show(report)
+    # The action makes its page from the JSON.
+    page = show(json_report.parse(render(report, "json")))
     assert "m02and 38 more." in page.inner_text(".notice")
     while page.locator(".unfold:visible").count():
         page.locator(".unfold:visible").first.press("Enter")
@@ -282,6 +285,42 @@ def test_each_shortened_list_opens(show):
     for part in ("#skips", "#data .identical", "#data .uncompared", ".notice"):
         assert all(name in page.inner_text(part) for name in names)
     assert page.inner_text(".notice").endswith("<i>m39, <i>m40.")
+
+
+def test_the_columns_that_a_sentence_counts_open(show):
+    columns = tuple(ColumnDiff(f"c{n}", 9, NO_NULLS) for n in range(5))
+    moved = diff("orders", "differs", (9, 9, 0, 0, 9), columns=columns)
+    page = show(Report("check", nodes=(model("orders"),), diffs=(moved,)))
+    page.press("#changed button:text-is('2 more columns changed')", "Enter")
+    assert page.inner_text("#changed").endswith("; 2 more columns changed: c3, c4")
+
+
+def test_an_edit_beyond_the_story_is_named_and_what_is_exposed_gets_a_card(show):
+    edited = [f"m{n}" for n in range(4)]
+    report = Report(
+        "check",
+        nodes=tuple(map(model, edited)),
+        diffs=tuple(diff(name, "differs", (9, 9, 0, 0, 1)) for name in edited),
+    )
+    assert "You changed m3 (models/m3.sql)" in show(report).inner_text("#changed")
+    nodes = (model("top"), *(model(name, "top") for name in (*edited, "revenue")))
+    diffs = tuple(diff(node.name, "differs", (9, 9, 0, 0, 1)) for node in nodes)
+    page = show(Report("check", nodes=nodes, diffs=diffs, exposures=compared().exposures))
+    assert page.locator(".diff h4 button:visible").all_inner_texts() == ["top", "revenue", "m0"]
+
+
+@on_both
+def test_the_expanded_graph_keeps_the_focus_and_back_reopens_it(show, screen):
+    page = show(samples.typical(), screen)
+    page.press("#expand", "Enter")
+    for _ in range(20):
+        page.keyboard.press("Tab")
+        assert page.locator("body :focus").count() == page.locator("#explorer :focus").count()
+    page.keyboard.press("Escape")
+    page.focus("#error-index a")
+    assert page.locator("#error-index :focus").count() == 1
+    page.go_back()
+    page.wait_for_selector(".expanded")
 
 
 def test_failures_come_first_then_data_then_the_deploy_then_the_rest(show):

@@ -52,7 +52,7 @@ def expect_it_to_fit_a_phone(open_page, path):
     for name in ("shop", "models", "orders"):
         menu.get_by_text(name, exact=True).filter(visible=True).first.click()
     page.get_by_text("smallint").first.wait_for()
-    for part in ("#search", ".app-content h1", ".nav-tabs", "column-details .panel"):
+    for part in ("#search", ".app-content h1", ".nav-tabs", "column-details td:nth-child(3)"):
         frame = page.locator(f"{part}:visible").first.bounding_box()
         assert 0 <= frame["x"] < frame["x"] + frame["width"] <= 390
     assert page.evaluate("document.documentElement.scrollWidth") == 390

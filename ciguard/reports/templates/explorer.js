@@ -15,8 +15,6 @@ for (const node of nodes) {
 const view = { selected: listed[0].index, scope: byId("scope").value, words: "", state: null, isExpanded: false };
 if (history.state?.page === explorer.dataset.page) Object.assign(view, history.state.view);
 const shown = { drawing: null, node: null };
-// What had the focus when each entry of the history was left.
-const departures = [];
 
 // The list is the page's only data, so users' text is never parsed a second time.
 function readNode(row) {
@@ -58,9 +56,8 @@ function matching({ words, state }) {
 
 // Starts a new entry in the history, so that Back undoes the next update.
 function leaveView() {
-  const departure = departures.push(document.activeElement) - 1;
-  history.replaceState({ ...history.state, departure }, "");
   history.pushState(null, "");
+  noteFocus();
 }
 
 function update(changes) {
@@ -73,7 +70,7 @@ function update(changes) {
   showDetails(selected);
   showGraph(selected, matches);
   showExpanded(view);
-  history.replaceState({ page: explorer.dataset.page, view }, "");
+  history.replaceState({ ...history.state, page: explorer.dataset.page, view }, "");
 }
 
 function showControls() {
@@ -182,6 +179,8 @@ function narrow(changes) {
 function showExpanded({ isExpanded }) {
   if (explorer.classList.contains("expanded") === isExpanded) return;
   explorer.classList.toggle("expanded", isExpanded);
+  // The Tab key must not wander into what the explorer covers.
+  for (const part of document.querySelectorAll("header, main > :not(#explorer)")) part.inert = isExpanded;
   byId("expand").textContent = isExpanded ? "Close" : "Expand";
   // The page was shorter without the explorer, and has lost its place.
   if (!isExpanded) byId("picture").scrollIntoView({ block: "nearest" });
@@ -224,23 +223,23 @@ byId("more-rows").onclick = (event) => {
   event.target.textContent = isWhole ? "Show fewer" : "Show all";
 };
 byId("expand").onclick = () => {
-  if (!view.isExpanded) leaveView();
+  leaveView();
   update({ isExpanded: !view.isExpanded });
 };
-document.onkeydown = (event) => { if (event.key === "Escape") update({ isExpanded: false }); };
+document.onkeydown = (event) => { if (event.key === "Escape" && view.isExpanded) byId("expand").click(); };
 onClick("[data-node], [data-index]", (link, event) => {
-  leaveView();
-  select(nodes[link.dataset.node ?? link.dataset.index]);
+  const node = nodes[link.dataset.node ?? link.dataset.index];
   // After a mouse's click on a row that has its details beside it, the arrow keys stay in the list.
   const staysInList = link.dataset.index && event.detail && !isNarrow();
+  if (!staysInList || node.index !== view.selected) leaveView();
+  select(node);
   if (!staysInList) bringDetailsIntoView();
 });
 // A link within the page makes an entry that has no view yet.
 onpopstate = ({ state }) => {
   update(state?.page === explorer.dataset.page ? state.view : {});
   revealSelected();
-  const departure = departures[state?.departure];
-  if (departure) (departure.isConnected ? departure : byId("details")).focus({ preventScroll: true });
+  restoreFocus();
 };
 
 update({});

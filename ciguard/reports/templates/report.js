@@ -1,6 +1,6 @@
 "use strict";
 
-// What every page does, with or without a graph: copying, unfolding and jumping.
+// What every page does, with or without a graph: copying, unfolding, jumping and coming back.
 
 const byId = (id) => document.getElementById(id);
 
@@ -29,3 +29,20 @@ onClick(".unfold", (button) => {
 onClick("a[href^='#']", (link) => {
   byId(link.hash.slice(1)).closest("details")?.setAttribute("open", "");
 });
+
+// Back and Forward restore the scroll position, but would leave the focus out of sight.
+const focusByEntry = new Map();
+
+function noteFocus() {
+  if (!history.state?.entry) history.replaceState({ ...history.state, entry: Math.random() }, "");
+  focusByEntry.set(history.state.entry, document.activeElement);
+}
+
+// Only a node's details are ever replaced, so they stand in for an element that is gone.
+function restoreFocus() {
+  const element = focusByEntry.get(history.state?.entry);
+  if (element) (element.isConnected ? element : byId("details")).focus({ preventScroll: true });
+}
+
+document.addEventListener("focusin", noteFocus);
+onpopstate = restoreFocus;
