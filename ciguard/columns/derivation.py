@@ -98,18 +98,15 @@ class Deriver:
             return left
         by_name = bool(query.args.get("by_name"))
         if not _is_recursive_cte(query):
-            return stack(left, self._row(second), by_name, self._union)
+            return stack(left, self._row(second), by_name)
         row = left
         # Each round of a recursive CTE can move a value on by one column.
         for _ in range(len(left.columns) + 1):
             self._recursive[id(query)] = row
             for inner in second.traverse():
                 self._rows.pop(inner, None)
-            row = stack(left, self._row(second), by_name, self._union)
+            row = stack(left, self._row(second), by_name)
         return row
-
-    def _union(self, first: Value, second: Value) -> Value:
-        return combine([first, second], "union", unchanged=True)
 
     def _source(self, scope: Scope | None, name: str) -> Row:
         """The row of a name in `from`, of this query or of one around it."""
@@ -247,7 +244,7 @@ def _is_field(part: exp.Expr) -> bool:
     return isinstance(part, exp.Dot) and isinstance(part.expression, exp.Identifier)
 
 
-def is_input(part: exp.Expr) -> bool:
+def _is_input(part: exp.Expr) -> bool:
     return isinstance(part, _INPUTS) or _is_field(part)
 
 
@@ -263,8 +260,8 @@ def _carried(expression: exp.Expr) -> Iterator[exp.Expr]:
     def is_dead_end(part: exp.Expr) -> bool:
         return _is_count(part) or part.arg_key == "partition_by"
 
-    for part in expression.dfs(prune=lambda part: is_dead_end(part) or is_input(part)):
-        if is_input(part) and not is_dead_end(part):
+    for part in expression.dfs(prune=lambda part: is_dead_end(part) or _is_input(part)):
+        if _is_input(part) and not is_dead_end(part):
             yield part
 
 

@@ -34,7 +34,7 @@ def derive(
     """
     tables, fields = _parent_rows(adapter, model, parent_columns, renames or {})
     try:
-        query, found_all_parents = qualified(
+        query, found_all_parents = _qualified(
             parse_query(model.sql, adapter), adapter, model, tables
         )
         # A parent that was not found may be behind any other table.
@@ -43,7 +43,7 @@ def derive(
     except (SqlglotError, RecursionError):
         row = Row(rest=UNKNOWN)
     names = [column.name for column in built if column.parent is None]
-    return by_built_name(adapter, row, names, is_snapshot)
+    return _by_built_name(adapter, row, names, is_snapshot)
 
 
 def to_lineage(values: Mapping[str, Value]) -> Lineage:
@@ -69,12 +69,12 @@ def parse_query(sql: str, adapter: str) -> exp.Expr:
     return queries[0]
 
 
-def qualified(
+def _qualified(
     query: exp.Expr, adapter: str, model: CompiledModel, tables: Mapping[str, Row]
 ) -> tuple[exp.Expr, bool]:
     """Resolves the names in a model's query, and says whether all its parents were found.
 
-    `tables` has each parent's row under its `parent_alias`. Raises SqlglotError.
+    `tables` has each parent's row under its `_parent_alias`. Raises SqlglotError.
     """
     schema: dict[str, object] = {}
     for name, table in tables.items():
@@ -96,7 +96,7 @@ def qualified(
     return query, found_all_parents
 
 
-def parent_alias(adapter: str, number: int) -> str:
+def _parent_alias(adapter: str, number: int) -> str:
     """The plain name that stands for a model's parent while its query is analysed."""
     return column_key(adapter, f"ciguard_parent_{number}", False)
 
@@ -118,7 +118,7 @@ def _parent_rows(
                 fields[parent, column.name.lower()] = value
             else:
                 columns.append((column_key(adapter, column.name, True), value))
-        name = parent_alias(adapter, number)
+        name = _parent_alias(adapter, number)
         if columns:
             tables[name] = Row(tuple(columns))
         else:
@@ -130,7 +130,7 @@ def _name_parents(query: exp.Expr, adapter: str, model: CompiledModel) -> bool:
     """Gives each parent its plain name in the query, and says whether all were found."""
     relations = {}
     for number, relation in enumerate(model.parents.values()):
-        relations[parent_alias(adapter, number)] = relation
+        relations[_parent_alias(adapter, number)] = relation
     missing = set(relations)
     files = []
     for table in list(query.find_all(exp.Table)):
@@ -213,7 +213,7 @@ def _spell_as_keys(query: exp.Expr, adapter: str) -> None:
         identifier.set("quoted", True)
 
 
-def by_built_name(adapter: str, row: Row, names: list[str], is_snapshot: bool) -> dict[str, Value]:
+def _by_built_name(adapter: str, row: Row, names: list[str], is_snapshot: bool) -> dict[str, Value]:
     """The value of each built column, taken from the row of the model's query."""
     same_width = row.rest is None and len(row.columns) == len(names)
     values = {}

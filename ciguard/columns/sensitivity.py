@@ -145,10 +145,10 @@ class Flow:
                 continue
             if origins is None:
                 self.doubtful[node.id][column] = node.id
-            elif trail := self._first_trail(origins):
-                self.unmarked[node.id][column] = trail.to(node, column)
-            elif doubt := self._first_doubt(origins):
-                self.doubtful[node.id][column] = doubt
+            elif trails := [trail for trail in map(self._trail, origins) if trail]:
+                self.unmarked[node.id][column] = trails[0].to(node, column)
+            elif doubts := [doubt for doubt in map(self._doubt, origins) if doubt]:
+                self.doubtful[node.id][column] = doubts[0]
 
     def _behind(self, node_id: str) -> list[str]:
         """A node and, for a source, the seed or model that it names, if marks reach them."""
@@ -165,18 +165,6 @@ class Flow:
             if marks.any_sensitive or self.unmarked[node_id] or self.doubtful[node_id]:
                 return True
         return False
-
-    def _first_trail(self, origins: tuple[Origin, ...]) -> Trail | None:
-        for origin in origins:
-            if trail := self._trail(origin):
-                return trail
-        return None
-
-    def _first_doubt(self, origins: tuple[Origin, ...]) -> str | None:
-        for origin in origins:
-            if doubt := self._doubt(origin):
-                return doubt
-        return None
 
     def _trail(self, origin: Origin) -> Trail | None:
         """The way from a sensitive column to a parent's column, if there is one."""

@@ -1,6 +1,6 @@
 """What is known about where a query's columns come from."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -74,7 +74,7 @@ class Row:
         return combine(values)
 
 
-def stack(left: Row, right: Row, by_name: bool, union: Callable[[Value, Value], Value]) -> Row:
+def stack(left: Row, right: Row, by_name: bool) -> Row:
     """The row of a union of two queries, whose columns are matched by name or by position."""
     if left.rest or right.rest:
         return Row(rest=UNKNOWN)
@@ -84,8 +84,12 @@ def stack(left: Row, right: Row, by_name: bool, union: Callable[[Value, Value], 
             # The query that lacks a column gives nulls for it.
             first = left.by_name.get(name, Value())
             second = right.by_name.get(name, Value())
-            columns.append((name, union(first, second)))
+            columns.append((name, _union(first, second)))
     else:
         for (name, first), (_, second) in zip(left.columns, right.columns, strict=False):
-            columns.append((name, union(first, second)))
+            columns.append((name, _union(first, second)))
     return Row(tuple(columns))
+
+
+def _union(first: Value, second: Value) -> Value:
+    return combine([first, second], "union", unchanged=True)

@@ -90,7 +90,6 @@ def make_report(
     command: str, workspace: Workspace, change: Change, facts: Facts, caveats: Caveats
 ) -> Report:
     """Report the plan together with the verdict of all the rules."""
-    from ciguard.reports.assembly import with_unnamed_counted
     from ciguard.rules.catalog import rules_in_use
     from ciguard.rules.judge import judge
 
@@ -119,7 +118,7 @@ def make_report(
         debt=verdict.debt,
         rule_titles={name: known[name].summary for name in sorted(rules)},
     )
-    return with_unnamed_counted(report)
+    return _with_unnamed_counted(report)
 
 
 def lint_report(
@@ -280,7 +279,7 @@ def _notices(workspace: Workspace, caveats: Caveats) -> Iterator[str]:
         yield f"These variables are not set, and got a placeholder: {names}."
 
 
-def with_unnamed_counted(report: Report) -> Report:
+def _with_unnamed_counted(report: Report) -> Report:
     if not UNNAMED.search(repr(report)):
         return report
     return replace(

@@ -4,7 +4,7 @@ from collections import Counter
 from decimal import Decimal
 
 from ciguard.model.diff import ColumnDiff, Diff, Group, RowCounts
-from ciguard.model.report import Edit, ExposureReport, Report
+from ciguard.model.report import Edit, Report
 from ciguard.model.wording import count, cut_tails, joined, some, with_tail
 from ciguard.reports import summary
 from ciguard.reports.causes import Start, causes
@@ -16,6 +16,7 @@ from ciguard.reports.summary import is_test
 _KINDS_WITH_ROWS = ("model", "seed", "snapshot")
 _NOT_COMPARED = "not compared"
 _LONGEST_VALUE = 40
+_MOST_COLUMNS = 3
 
 
 def data_headline(report: Report) -> str:
@@ -55,7 +56,7 @@ def data_headline(report: Report) -> str:
     return "; ".join(parts)
 
 
-def diff_sentence(diff: Diff, most_columns: int = 3) -> str:
+def diff_sentence(diff: Diff) -> str:
     """Say how a node's data differs, as in "2 of 99 rows removed; `amount` changed in 41".
 
     It ends by saying in which rows, if that is known.
@@ -78,14 +79,14 @@ def diff_sentence(diff: Diff, most_columns: int = 3) -> str:
             described.append(column)
         elif not diff.is_resized_without_key:
             undescribed.append(f"`{column.name}`")
-    for column in described[:most_columns]:
+    for column in described[:_MOST_COLUMNS]:
         # The rows are counted once, and the later columns lean on that.
         parts.append(_column_change(column, rows, names_rows=not any(parts)))
-    room = most_columns - len(described)
+    room = _MOST_COLUMNS - len(described)
     if room > 0 and undescribed:
         parts.append(f"values differ in {some(undescribed, room)}")
     sentence = "; ".join(filter(None, parts))
-    hidden = [f"`{column.name}`" for column in described[most_columns:]] + undescribed
+    hidden = [f"`{column.name}`" for column in described[_MOST_COLUMNS:]] + undescribed
     if room <= 0 and hidden:
         sentence = with_tail(f"{sentence}; {count(len(hidden), 'more column')} changed", hidden)
     return ", ".join(filter(None, [sentence, where_clause(diff)]))
@@ -120,12 +121,6 @@ def breakdown(diff: Diff) -> list[str]:
     for group in diff.groups:
         lines.setdefault(f"by `{group.column}`:", []).append(_group(group))
     return [f"{start} {'; '.join(items)}" for start, items in lines.items()]
-
-
-def exposures_reading_differences(report: Report) -> list[ExposureReport]:
-    """Return the exposures that read a node whose rows or columns differ from the base's."""
-    different = {diff.node for diff in report.diffs if diff.status in ("differs", "reshaped")}
-    return [exposure for exposure in report.exposures if different.intersection(exposure.parents)]
 
 
 def differences(report: Report) -> dict[str, str]:

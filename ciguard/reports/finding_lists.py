@@ -28,12 +28,6 @@ def with_tracking_ids(report: Report) -> Iterator[tuple[Finding, str]]:
         yield finding, hashlib.sha256(f"{identity}{seen[identity]}".encode()).hexdigest()
 
 
-def file_of(finding: Finding, report: Report) -> str:
-    """Return the finding's file, or else the project's: both sites drop a finding without one."""
-    if finding.path:
-        return finding.path
-    return project_file(report)
-
-
 def project_file(report: Report) -> str:
+    """GitHub and GitLab drop a finding without a file, so such a one is given this."""
     return posixpath.join(report.directory, "dbt_project.yml")

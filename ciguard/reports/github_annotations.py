@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 from ciguard.model.report import Finding, Report
 from ciguard.reports.escaping import for_log, shorten
 from ciguard.reports.finding_lists import overviews
-from ciguard.reports.grouping import count_findings, group_findings, one_by_one, remarks
+from ciguard.reports.grouping import count_findings, group_findings, remarks
 from ciguard.reports.summary import with_fix
 
 # GitHub shows at most this many annotations of each level for one step.
@@ -66,7 +66,7 @@ def _of_severity(report: Report, severity: str, room: int) -> list[str]:
     """Annotate the findings of one severity, in at most `room` commands."""
     findings = [finding for finding in report.findings if finding.severity == severity]
     # Each finding gets its own line while there is room for all.
-    groups = one_by_one(findings)
+    groups = [[finding] for finding in findings]
     if len(groups) > room:
         groups = group_findings(findings)
     if len(groups) <= room:

@@ -4,7 +4,7 @@ from typing import Any
 
 from ciguard.model.report import Report
 from ciguard.reports.escaping import one_line, to_json
-from ciguard.reports.finding_lists import file_of, overviews, project_file, with_tracking_ids
+from ciguard.reports.finding_lists import overviews, project_file, with_tracking_ids
 from ciguard.reports.summary import with_fix
 
 SEVERITIES = {"error": "major", "warning": "minor"}
@@ -28,7 +28,7 @@ def render(report: Report) -> str:
             "description": one_line(with_fix(finding)),
             "severity": SEVERITIES[finding.severity],
             "fingerprint": tracking_id,
-            "location": _location(file_of(finding, report), finding.line),
+            "location": _location(finding.path or project_file(report), finding.line),
         }
         issues.append(issue)
     for title, text in overviews(report).items():

@@ -50,11 +50,6 @@ def group_findings(findings: Iterable[Finding]) -> list[list[Finding]]:
     return groups
 
 
-def one_by_one(findings: Iterable[Finding]) -> list[list[Finding]]:
-    """Give each finding a group of its own."""
-    return [[finding] for finding in findings]
-
-
 def count_findings(groups: Iterable[list[Finding]], noun: str) -> str:
     return count(sum(map(len, groups)), noun)
 
@@ -77,8 +72,8 @@ def remarks(group: list[Finding], limit: int) -> list[Explanation]:
     written = list(by_fix.values())
     if hidden := repeats[len(shown) :]:
         written[-1].lines.append(f"And {count_findings(hidden, 'more finding')} of this rule.")
-    others = _node_names(finding for finding in group if finding.node != first.node)
-    if others:
+    node_ids = dict.fromkeys(finding.node for finding in group if finding.node != first.node)
+    if others := [name_in(node_id) for node_id in node_ids if node_id]:
         more = count(len(others), "more model")
         written[-1].lines.append(f"The same in {more}: {some(others, limit)}")
     return written
@@ -181,11 +176,6 @@ def _missing_receipts(group: list[Finding]) -> Explanation:
     names = [name_in(finding.test or finding.node or "") for finding in group[explained:]]
     lines.append(f"{len(names):,} more have no recorded result: {some(names, 5)}")
     return Explanation(lines, group[0].fix)
-
-
-def _node_names(findings: Iterable[Finding]) -> list[str]:
-    node_ids = dict.fromkeys(finding.node for finding in findings)
-    return [name_in(node_id) for node_id in node_ids if node_id]
 
 
 @dataclass

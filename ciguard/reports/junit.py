@@ -11,6 +11,11 @@ from ciguard.reports.summary import is_test, location, with_fix
 
 # The findings of these rules say why a node's own result is `fail`.
 _ABOUT_THE_RUN = ("build-failed", "test-failed", "unsafe-write", "over-budget")
+_WHY_NOT_RUN = {
+    "recorded": "A recorded result covers it.",
+    "reused": "Its result from an earlier push still holds.",
+    "spared": "It did not need building: its affected parents came out identical.",
+}
 
 
 def render(report: Report) -> str:
@@ -109,14 +114,8 @@ def _node_case(node: NodeReport, findings: Sequence[Finding], name: Names) -> El
         _add_findings(case, findings)
     elif node.result == "fail":
         _add(case, "failure", f"{node.name} failed.")
-    elif node.result == "recorded":
-        _add(case, "system-out", "A recorded result covers it.")
-    elif node.result == "reused":
-        _add(case, "system-out", "Its result from an earlier push still holds.")
-    elif node.result == "spared":
-        _add(
-            case, "system-out", "It did not need building: its affected parents came out identical."
-        )
+    elif node.result in _WHY_NOT_RUN:
+        _add(case, "system-out", _WHY_NOT_RUN[node.result])
     elif node.skipped_for:
         _add(case, "skipped", f"It was skipped, because {name(node.skipped_for)} failed.")
     elif node.result != "pass":
@@ -125,20 +124,16 @@ def _node_case(node: NodeReport, findings: Sequence[Finding], name: Names) -> El
 
 
 def _finding_case(finding: Finding, name: Names) -> Element:
-    subject = "the project"
+    subject = finding.path or "the project"
     if finding.node:
         subject = name(finding.node, finding.column)
-    elif finding.path:
-        subject = finding.path
     case = _case(f"{finding.rule}: {subject}", finding.path)
     _add_findings(case, [finding])
     return case
 
 
 def _unchecked_case(unchecked: Unchecked, name: Names) -> Element:
-    subject = "the project"
-    if unchecked.node:
-        subject = name(unchecked.node)
+    subject = name(unchecked.node) if unchecked.node else "the project"
     case = _case(f"{unchecked.check}: {subject}")
     _add(case, "skipped", unchecked.reason)
     return case

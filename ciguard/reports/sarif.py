@@ -6,7 +6,7 @@ from urllib.parse import quote
 from ciguard import __version__
 from ciguard.model.report import Finding, Report
 from ciguard.reports.escaping import printable, to_json
-from ciguard.reports.finding_lists import file_of, overviews, with_tracking_ids
+from ciguard.reports.finding_lists import overviews, project_file, with_tracking_ids
 from ciguard.reports.grouping import group_unchecked
 from ciguard.reports.summary import with_fix
 
@@ -56,7 +56,7 @@ def _invocation(report: Report) -> dict[str, Any]:
 def _result(finding: Finding, tracking_id: str, report: Report) -> dict[str, Any]:
     location = {
         "artifactLocation": {
-            "uri": quote(file_of(finding, report), errors="surrogateescape"),
+            "uri": quote(finding.path or project_file(report), errors="surrogateescape"),
             "uriBaseId": "%SRCROOT%",
         },
         "region": {"startLine": finding.line or 1},

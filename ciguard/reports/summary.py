@@ -1,7 +1,7 @@
 """The counts and sentences that every format shares."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from ciguard.model.project import TEST_KINDS
 from ciguard.model.report import (
@@ -103,7 +103,7 @@ def headline(report: Report) -> str:
     return f"{verdict}: {', '.join(parts)}"
 
 
-def work_done(report: Report) -> list[str]:
+def _work_done(report: Report) -> list[str]:
     """Say what became of the nodes, in short sentences."""
     if is_plan(report):
         return [_work_planned(report)]
@@ -143,7 +143,7 @@ def work_done(report: Report) -> list[str]:
 
 def work_and_cost(report: Report) -> str:
     """Add the bill, as in `1.5 GiB billed, about $0.01`, if the warehouse bills by the byte."""
-    sentences = work_done(report)
+    sentences = _work_done(report)
     if billed := [node for node in report.nodes if node.bytes_billed is not None]:
         total = sum(node.bytes_billed or 0 for node in billed)
         sentences.append(f"{bill(total, sum(node.cost or 0 for node in billed))}.")
@@ -243,10 +243,9 @@ def debt(report: Report) -> str:
 
 
 def column_change(change: ColumnChange) -> str:
-    if change.change == "renamed" and change.guessed:
-        return f"`{change.before}` renamed to `{change.after}` (a guess)"
     if change.change == "renamed":
-        return f"`{change.before}` renamed to `{change.after}`"
+        doubt = " (a guess)" if change.guessed else ""
+        return f"`{change.before}` renamed to `{change.after}`{doubt}"
     if change.change == "retyped":
         return f"`{change.column}` changed its type from {change.before} to {change.after}"
     return f"`{change.column}` {change.change}"
@@ -264,11 +263,11 @@ def column_changes_by_node(report: Report) -> dict[str, str]:
     return texts
 
 
-def column_change_lines(report: Report, limit: int) -> list[str]:
+def column_change_lines(report: Report, limit: int, without: Container[str] = ()) -> list[str]:
     """List each node's column changes, with one line for the nodes that have the same."""
     name = Names(report)
     changes = column_changes_by_node(report)
-    return by_text({name(node_id): own for node_id, own in changes.items()}, limit)
+    return by_text({name(each): own for each, own in changes.items() if each not in without}, limit)
 
 
 def exposure(affected: ExposureReport) -> str:

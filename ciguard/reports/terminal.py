@@ -8,7 +8,7 @@ from rich.text import Text
 from ciguard.model.report import Finding, Report, RunError
 from ciguard.reports import data_summary, plan_tree, summary
 from ciguard.reports.deploy_summary import deploy_lines
-from ciguard.reports.grouping import Origins, by_text, group_unchecked, outline, remarks
+from ciguard.reports.grouping import Origins, group_unchecked, outline, remarks
 from ciguard.reports.lines import BLANK, WIDEST, line, open_console, paragraph, plain
 from ciguard.reports.names import Names
 
@@ -71,11 +71,13 @@ def _blocks(report: Report, width: int | None) -> Iterator[list[Text]]:
 
 
 def _lists(report: Report, story: data_summary.Story) -> dict[str, list[str]]:
-    readers = data_summary.exposures_reading_differences(report)
+    different = {diff.node for diff in report.diffs if diff.status in ("differs", "reshaped")}
+    readers = [each for each in report.exposures if different.intersection(each.parents)]
+    told = {diff.node for diff in report.diffs if diff.status != "identical"} - story.untold.keys()
     exposures = [summary.exposure(other) for other in report.exposures if other not in readers]
     return {
         "Removed or renamed": summary.removals(report),
-        "Column changes": _column_changes(report, story),
+        "Column changes": summary.column_change_lines(report, 3, without=told),
         "Other exposures downstream" if readers else "Exposures downstream": exposures,
         "Waived": _waivers(report),
         "Not checked": [group.sentence() for group in group_unchecked(report)],
@@ -118,16 +120,6 @@ def _cut(items: list[str]) -> list[str]:
         return items
     hidden = len(items) - LONGEST_LIST
     return [*items[:LONGEST_LIST], f"and {hidden:,} more: --format json lists them all"]
-
-
-def _column_changes(report: Report, story: data_summary.Story) -> list[str]:
-    """List the changed columns of the nodes that the section on the data does not have."""
-    name = Names(report)
-    changes = summary.column_changes_by_node(report)
-    for diff in report.diffs:
-        if diff.status != "identical" and diff.node not in story.untold:
-            changes.pop(diff.node, None)
-    return by_text({name(node_id): text for node_id, text in changes.items()}, 3)
 
 
 def _waivers(report: Report) -> list[str]:

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from ciguard.model.progress import Progress
 from ciguard.model.report import Result
-from ciguard.model.wording import count, some
+from ciguard.model.wording import count, first_few
 from ciguard.reports.escaping import for_log
 from ciguard.reports.lines import line, open_console
 
@@ -39,7 +39,7 @@ def open_progress(
 class PlainProgress(Progress):
     """Prints a line for each event, as a CI log wants it. The tests that pass are a count."""
 
-    def __init__(self, console: Console, scrub: Callable[[str], str] = str) -> None:
+    def __init__(self, console: Console, scrub: Callable[[str], str]) -> None:
         self._console = console
         self._scrub = scrub
         self._lock = threading.RLock()
@@ -93,9 +93,7 @@ class PlainProgress(Progress):
 class LiveProgress(PlainProgress):
     """Shows a spinner with what is running now. Only failures stay on the screen."""
 
-    def __init__(
-        self, console: Console, spinner: Spinner, scrub: Callable[[str], str] = str
-    ) -> None:
+    def __init__(self, console: Console, spinner: Spinner, scrub: Callable[[str], str]) -> None:
         super().__init__(console, scrub)
         self._spinner = spinner
         self._running: list[str] = []
@@ -118,6 +116,6 @@ class LiveProgress(PlainProgress):
             self._show_running()
 
     def _show_running(self) -> None:
-        text = line((self._position() or "Building", "bold"), some(self._running, 2))
+        text = line((self._position() or "Building", "bold"), first_few(self._running, 2))
         text.truncate(self._console.width - 3, overflow="ellipsis")
         self._spinner.update(text=text)

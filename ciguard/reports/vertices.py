@@ -38,6 +38,14 @@ NEEDS_A_LOOK = (FAILED, SKIPPED, ERRORS, DIFFERS, RESHAPED, WARNINGS, NOT_COMPAR
 _CALM = (NEW, IDENTICAL, PASSED, RECORDED, REUSED, SPARED, PLANNED, REVIEWED, NEEDED, PARENT)
 STATES = (*NEEDS_A_LOOK, *_CALM)
 DIFF_STATES = {"differs": DIFFERS, "reshaped": RESHAPED, "new": NEW, "identical": IDENTICAL}
+_RESULTS = {
+    "fail": FAILED,
+    "skipped": SKIPPED,
+    "spared": SPARED,
+    "reused": REUSED,
+    "recorded": RECORDED,
+    "pass": PASSED,
+}
 # Up to this many nodes can be taken in at once.
 SMALL_GRAPH = 24
 
@@ -90,25 +98,15 @@ class Vertex:
         return None
 
     def _outcome(self) -> Badge:
-        if self.node.result == "fail":
-            return FAILED
-        if self.node.result == "skipped":
-            return SKIPPED
-        if self.node.action == "review":
-            return REVIEWED
-        if self.node.action == "parent":
-            return NEEDED if self.node.affected else PARENT
-        if self.node.result == "spared":
-            return SPARED
-        if self.node.result == "reused":
-            return REUSED
-        if self.node.result == "recorded":
-            return RECORDED
-        if self.node.result == "pass":
-            return PASSED
-        if self.in_plan:
-            return PLANNED
-        return SKIPPED
+        result, action = self.node.result, self.node.action
+        if result not in ("fail", "skipped"):
+            if action == "review":
+                return REVIEWED
+            if action == "parent":
+                return NEEDED if self.node.affected else PARENT
+        if result is None:
+            return PLANNED if self.in_plan else SKIPPED
+        return _RESULTS[result]
 
 
 def vertices(report: Report) -> list[Vertex]:

@@ -33,9 +33,10 @@ def applies(rule: Rule, settings: Settings, project: Project, path: str) -> bool
         return not rule.convention
     if chosen.severity == "off":
         return False
-    if chosen.include and not is_under(project, path, chosen.include):
+    path = in_project(project, path)
+    if chosen.include and not matches(path, chosen.include):
         return False
-    return not is_under(project, path, chosen.exclude)
+    return not matches(path, chosen.exclude)
 
 
 def judges(rule: Rule, settings: Settings, project: Project, node: Node) -> bool:
@@ -56,12 +57,13 @@ def severity_of(rule: Rule, settings: Settings, found: Severity | None) -> Sever
     return found or rule.severity or "error"
 
 
-def is_under(project: Project, path: str, patterns: Iterable[str]) -> bool:
-    """Whether a file is one of these files, folders or globs of the dbt project."""
-    return matches(posixpath.relpath(f"/{path}", f"/{project.directory}"), patterns)
+def in_project(project: Project, path: str) -> str:
+    """A path of the repository, relative to the dbt project."""
+    return posixpath.relpath(f"/{path}", f"/{project.directory}")
 
 
 def matches(path_in_project: str, patterns: Iterable[str]) -> bool:
+    """Whether a file is one of these files, folders or globs of the dbt project."""
     parts = path_in_project.split("/")
     return any(_matches(parts, _parts(pattern)) for pattern in patterns)
 

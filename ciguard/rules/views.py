@@ -1,6 +1,5 @@
 """Shows one side of a change as the subjects that a team's rule takes."""
 
-import posixpath
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache, partial
 from typing import Any, cast
@@ -13,6 +12,7 @@ from ciguard.model.dialects import column_key
 from ciguard.model.facts import BuiltColumn
 from ciguard.model.project import Node
 from ciguard.rules.context import Context, SideFacts
+from ciguard.rules.scope import in_project
 from ciguard.rules.subjects import (
     Column,
     Dataset,
@@ -54,8 +54,8 @@ class Views:
 
     def _make(self, node: Node) -> Resource:
         fields: dict[str, Any] = {
-            "path": self._in_project(node.path),
-            "yaml_path": node.yaml_path and self._in_project(node.yaml_path),
+            "path": in_project(self._project, node.path),
+            "yaml_path": node.yaml_path and in_project(self._project, node.yaml_path),
             "package": None if node.owned else node.package,
             "description": node.description,
             "config": node.config,
@@ -102,9 +102,6 @@ class Views:
             project_models=self._project_models,
             **fields,
         )
-
-    def _in_project(self, path: str) -> str:
-        return posixpath.relpath(f"/{path}", f"/{self._project.directory}")
 
     def _datasets(self, ids: Iterable[str]) -> Iterator[Resource]:
         for node_id in sorted(ids):

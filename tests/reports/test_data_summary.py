@@ -5,12 +5,8 @@ import pytest
 from ciguard.model.diff import ColumnDiff, Diff, NullCounts, RowCounts
 from ciguard.model.report import ExposureReport, Report, Unchecked
 from ciguard.model.wording import cut_tails
-from ciguard.reports.data_summary import (
-    data_headline,
-    diff_sentence,
-    exposures_reading_differences,
-    percent,
-)
+from ciguard.reports import render
+from ciguard.reports.data_summary import data_headline, diff_sentence, percent
 from tests.reports.samples import model
 
 NO_NULLS = NullCounts(0, 0)
@@ -133,4 +129,4 @@ def test_only_exposures_that_read_what_differs_are_named():
         for n in range(3)
     )
     report = compared("differs", "identical", "reshaped", exposures=exposures)
-    assert [exposure.name for exposure in exposures_reading_differences(report)] == ["e0", "e2"]
+    assert "Other exposures downstream\n  e1 (dashboard)\n\n" in render(report, "text")

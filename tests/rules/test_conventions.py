@@ -10,7 +10,7 @@ from ciguard.model.settings import Options
 from ciguard.rules.built_in.written_tables import written_tables
 from ciguard.rules.catalog import RULES
 from ciguard.rules.manual import page
-from ciguard.rules.scope import is_under
+from ciguard.rules.scope import in_project, matches
 from tests.rules.sketch import change, found, project, verdict, verdict_on
 from tests.support import ROOT
 
@@ -197,7 +197,7 @@ def test_the_compiled_sql_stands_in_where_the_jinja_hides_the_structure():
 
 
 @pytest.mark.parametrize(
-    ("pattern", "matches"),
+    ("pattern", "expected"),
     [
         ("models/staging", True),
         ("./models/staging/", True),
@@ -210,11 +210,9 @@ def test_the_compiled_sql_stands_in_where_the_jinja_hides_the_structure():
         ("dbt/models", False),
     ],
 )
-def test_paths_are_relative_to_the_dbt_project(pattern, matches):
-    assert (
-        is_under(project({}, directory="dbt"), "dbt/models/staging/shop/stg_a.sql", [pattern])
-        == matches
-    )
+def test_paths_are_relative_to_the_dbt_project(pattern, expected):
+    path = in_project(project({}, directory="dbt"), "dbt/models/staging/shop/stg_a.sql")
+    assert matches(path, [pattern]) == expected
 
 
 def test_the_rules_page_is_current():

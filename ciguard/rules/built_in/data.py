@@ -10,7 +10,7 @@ from ciguard.model.origins import edits_of, origins
 from ciguard.model.plan import Change
 from ciguard.model.project import Kind, Location, Node
 from ciguard.model.report import Edit, Finding
-from ciguard.model.wording import listing, some
+from ciguard.model.wording import count, listing, some
 from ciguard.rules.context import Subject
 from ciguard.rules.declaration import Problem, built_in
 from ciguard.rules.options import Option
@@ -47,12 +47,14 @@ def data_jump(model: Subject, threshold: Annotated[float, _THRESHOLD] = 0.5) -> 
     fix = f"See the rows with `ciguard diff {node.name}`. If this is meant, waive the rule."
     location = Location(node.path)
     if before and not after:
-        message = f"{node.name} goes from {_rows(before)} to none, so its tests prove nothing."
+        message = (
+            f"{node.name} goes from {count(before, 'row')} to none, so its tests prove nothing."
+        )
         yield Problem(message, fix, location=location)
         return
     if abs(after - before) > threshold * before:
         share = f" ({(after - before) / before:+,.0%})" if before else ""
-        message = f"{node.name} goes from {_rows(before)} to {after:,}{share}."
+        message = f"{node.name} goes from {count(before, 'row')} to {after:,}{share}."
         yield Problem(message, fix, location=location)
     for column in diff.columns:
         if column.nulls.head == after and column.nulls.base < before:
@@ -163,12 +165,8 @@ def _difference(diff: Diff) -> str:
     if diff.status != "differs":
         return "its columns differ in their names, order or types"
     counts = {"added": diff.rows.added, "removed": diff.rows.removed, "changed": diff.rows.changed}
-    parts = [f"{_rows(count)} {verb}" for verb, count in counts.items() if count]
+    parts = [f"{count(rows, 'row')} {verb}" for verb, rows in counts.items() if rows]
     described = ", ".join(parts) or "its rows differ"
     if diff.columns:
         described += f"; values differ in {listing(f'`{column.name}`' for column in diff.columns)}"
     return described
-
-
-def _rows(count: int) -> str:
-    return "1 row" if count == 1 else f"{count:,} rows"
