@@ -48,6 +48,41 @@ def test_other_statements_are_sent_and_the_account_is_asked_once(account):
     account.cursor.execute.assert_called_once()
 
 
+DYNAMIC = f"create or replace dynamic table {BOX}.d target_lag = downstream as select * from raw.t"
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        DYNAMIC,
+        f"begin {DYNAMIC}; end",
+        f"select 1; begin if (true) then {DYNAMIC}; end if; end",
+        f"execute immediate $${DYNAMIC}$$",
+        f"execute immediate ('{DYNAMIC}')",
+        f"create stream {BOX}.s on view {BOX}.v",
+        f"ALTER VIEW {BOX}.v SET CHANGE_TRACKING = TRUE",
+        f"create secure view {BOX}.v change_tracking = true as select * from raw.t",
+    ],
+)
+def test_change_tracking_does_not_reach_the_tables_outside(account, sql):
+    with pytest.raises(DbtRuntimeError, match="could alter or refresh what it reads"):
+        account.send(sql)
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        f"create stream {BOX}.s on table {BOX}.t",
+        f"alter table {BOX}.t set change_tracking = true",
+        f"create view {BOX}.v as select * from raw.t where change_tracking = true",
+        f"create view {BOX}.v comment = 'Its change_tracking = true' as select 1",
+        f"select '{DYNAMIC}' -- {DYNAMIC}",
+    ],
+)
+def test_change_tracking_that_stays_inside_or_is_only_named_is_sent(account, sql):
+    assert account.send(sql) == sql
+
+
 def test_nothing_is_written_while_the_streams_are_unknown(account):
     account.cursor.execute.side_effect = RuntimeError("no answer")
     with pytest.raises(RuntimeError, match="no answer"):
