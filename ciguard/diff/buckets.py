@@ -12,7 +12,7 @@ from typing import Literal
 
 from ciguard.diff.by_key import absences, joined_tables, key_values, rows_differ
 from ciguard.diff.disclosure import Disclosure
-from ciguard.diff.layout import ColumnLayout, SharedColumn
+from ciguard.diff.layout import SIDES, ColumnLayout, SharedColumn
 from ciguard.diff.pair import Query, integers
 from ciguard.diff.values import chain
 from ciguard.diff.whole_rows import unmatched_rows
@@ -137,20 +137,18 @@ def _paired_rows(
     measure: SharedColumn | None,
     is_sample: bool,
 ) -> str:
-    dialect = layout.dialect
     is_added, is_removed = absences(layout)
     changed = {column.name for column in diff.columns}
     differs = rows_differ(layout, (column for column in layout.columns if column.name in changed))
-    terms = [_term(layout, measure, is_head) for is_head in (False, True)]
+    terms = [_term(layout, measure, is_head) for is_head in SIDES]
     entries = _weights(f"case when {differs} then 1 else 0 end", "0", "1", "1", *terms)
     for number, facet in enumerate(facets):
         column = facet.column
-        old, text = (dialect.readable(*column.on_side(is_head)) for is_head in (False, True))
+        old, text = (column.readable(is_head) for is_head in SIDES)
         if facet.purpose == "transitions":
-            is_alike = column.values.alike(column.base, column.head)
             entries.append(f"{old} as old{number}")
             entries.append(
-                f"case when {is_added} or {is_removed} or {is_alike} then 0 else 1 end "
+                f"case when {is_added} or {is_removed} or {column.is_alike} then 0 else 1 end "
                 f"as changed{number}"
             )
         elif diff.rows.removed:
@@ -162,7 +160,7 @@ def _paired_rows(
         others = diff.rows.head + (diff.rows.removed or 0) - diff.rows.differing
         step = f"case when {differs} then {_step(diff.rows.differing)} else {_step(others)} end"
         sql += f"\nwhere {_is_drawn(layout, key, step)}"
-    return sql + dialect.fence
+    return sql + layout.dialect.fence
 
 
 def _whole_rows(
@@ -189,9 +187,8 @@ def _whole_rows(
     base = _weights("0", "0", "1", "0", _term(layout, measure, is_head=False), nothing)
     head = _weights("0", "0", "0", "1", nothing, _term(layout, measure, is_head=True))
     for weights, table, is_head in ((base, counted.base, False), (head, counted.head, True)):
-        texts = [layout.dialect.readable(*column.on_side(is_head)) for column in columns]
         # Spark's optimizer fails on a union that selects one column twice under one name.
-        texts = [f"{text} as t{number}" for number, text in enumerate(texts)]
+        texts = [f"{column.readable(is_head)} as t{n}" for n, column in enumerate(columns)]
         selects.append(f"select {', '.join([*weights, *texts])}\nfrom {table}")
     return "\nunion all\n".join(selects)
 
@@ -199,12 +196,13 @@ def _whole_rows(
 def _sampled(layout: ColumnLayout, rows: int) -> ColumnLayout:
     """Both sides, cut so that a sample of these rows is left. Like rows stay or go together."""
     exact = [column for column in layout.columns if not column.values.head.holds_floats]
-    tables = {}
-    for alias, table, is_head in (("base", layout.base, False), ("head", layout.head, True)):
-        values = [column.values.normal(*column.on_side(is_head)) for column in exact]
+
+    def drawn(is_head: bool) -> str:
+        values = [column.normal(is_head) for column in exact]
         is_drawn = _is_drawn(layout, values or ["0"], _step(rows))
-        tables[alias] = f"(select * from {table} where {is_drawn}) as {alias}"
-    return replace(layout, base=tables["base"], head=tables["head"])
+        return f"(select * from {layout.table(is_head)} where {is_drawn})"
+
+    return replace(layout, base=f"{drawn(False)} as base", head=f"{drawn(True)} as head")
 
 
 def _step(rows: int) -> str:

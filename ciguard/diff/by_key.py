@@ -13,8 +13,8 @@ _SAME, _ALIKE, _CHANGED = 0, 1, 2
 
 def key_values(layout: ColumnLayout) -> tuple[list[str], list[str]]:
     """The parts of the key on the base and on the head, as the join compares them."""
-    base = [column.values.normal(column.base, column.values.base) for column in layout.key]
-    head = [column.values.normal(column.head, column.values.head) for column in layout.key]
+    base = [column.normal(is_head=False) for column in layout.key]
+    head = [column.normal(is_head=True) for column in layout.key]
     return base, head
 
 
@@ -32,7 +32,7 @@ def rows_differ(layout: ColumnLayout, columns: Iterable[SharedColumn]) -> str:
     """The condition under which a row of the join is not on both sides, or differs in these."""
     conditions = list(absences(layout))
     for column in columns:
-        conditions.append(f"not coalesce({column.values.alike(column.base, column.head)}, false)")
+        conditions.append(f"not coalesce({column.is_alike}, false)")
     return chain("or", conditions)
 
 
@@ -88,7 +88,7 @@ def _same_key(layout: ColumnLayout) -> str:
 
 def _verdict(column: SharedColumn) -> str:
     same = column.values.exactly_same(column.base, column.head)
-    alike = column.values.alike(column.base, column.head)
+    alike = column.is_alike
     if alike == same:
         return f"case when {same} then {_SAME} else {_CHANGED} end"
     return f"case when {same} then {_SAME} when {alike} then {_ALIKE} else {_CHANGED} end"

@@ -1,12 +1,13 @@
 """Sees through a key that was dealt anew, as by `row_number` over ties or by another formula."""
 
-from collections.abc import Collection
 from dataclasses import replace
 
 from ciguard.diff.comparison import compare
 from ciguard.diff.layout import lay_out
 from ciguard.diff.pair import Pair, Query
-from ciguard.model.diff import ColumnDiff, Diff, IgnoredColumn, NullCounts
+from ciguard.model.diff import ColumnDiff, Diff, NullCounts
+
+_LEFT_OUT = "the rows are compared without it"
 
 
 def see_through_key(pair: Pair, diff: Diff, query: Query) -> tuple[Pair, Diff]:
@@ -17,7 +18,7 @@ def see_through_key(pair: Pair, diff: Diff, query: Query) -> tuple[Pair, Diff]:
     key = diff.key
     if key is None or not _may_be_dealt(pair, diff):
         return pair, diff
-    keyless = _without(pair, key)
+    keyless = pair.without(key, _LEFT_OUT)
     whole = compare(keyless, query).diff
     if whole.status == "differs" and not _is_better(keyless, diff, whole, query):
         return pair, diff
@@ -49,14 +50,10 @@ def _is_better(keyless: Pair, keyed: Diff, whole: Diff, query: Query) -> bool:
     seemed_to_change = has_other_keys or any(column.name in steady for column in keyed.columns)
     if not (moved and len(steady) > len(moved) and seemed_to_change):
         return False
-    return compare(_without(keyless, moved), query, with_totals=False).diff.status != "differs"
+    rest = compare(keyless.without(moved, _LEFT_OUT), query, with_totals=False)
+    return rest.diff.status != "differs"
 
 
 def _mismatched(diff: Diff) -> int:
     """The rows that differ, beyond those by which one side is longer."""
     return (diff.rows.changed or 0) + min(diff.rows.added or 0, diff.rows.removed or 0)
-
-
-def _without(pair: Pair, names: Collection[str]) -> Pair:
-    ignored = [IgnoredColumn(name, "the rows are compared without it") for name in names]
-    return replace(pair, key=None, ignored=(*pair.ignored, *ignored))

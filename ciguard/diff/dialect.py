@@ -10,6 +10,7 @@ from ciguard.diff.pair import NotComparableError
 from ciguard.model.gaps import Why
 from ciguard.model.traits import traits_of
 from ciguard.sql.column_types import ColumnType
+from ciguard.sql.quoting import quoted_name
 
 # Given the SQL of two values, it returns a condition.
 Condition = Callable[[str, str], str]
@@ -31,7 +32,7 @@ class Dialect(ABC):
     fence = ""
 
     def quote(self, name: str) -> str:
-        return '"' + name.replace('"', '""') + '"'
+        return quoted_name(name)
 
     def literal(self, text: str) -> str:
         return exp.Literal.string(text).sql(self.name)

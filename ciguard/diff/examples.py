@@ -73,14 +73,12 @@ def _shown(layout: ColumnLayout, diff: Diff) -> tuple[SharedColumn, ...]:
 
 def _by_key(layout: ColumnLayout, diff: Diff, aliases: list[str] | None = None) -> str:
     """List the rows of the join that differ. With `aliases`, every value is given as text."""
-    dialect = layout.dialect
     is_added, is_removed = absences(layout)
 
     def cell(column: SharedColumn, is_head: bool, as_text: bool) -> str:
         if column.is_sensitive:
             return _mask(layout)
-        value, kind = column.on_side(is_head)
-        return dialect.readable(value, kind) if as_text else value
+        return column.readable(is_head) if as_text else column.on_side(is_head)[0]
 
     cells, names = [], []
     for column in layout.key:

@@ -11,6 +11,9 @@ from ciguard.model.facts import BuiltColumn
 from ciguard.model.gaps import Why
 from ciguard.sql.column_types import ColumnType, read_type
 
+# The values of `is_head`, with the base's first.
+SIDES = (False, True)
+
 
 @dataclass(frozen=True)
 class SharedColumn:
@@ -29,6 +32,17 @@ class SharedColumn:
             return self.head, self.values.head
         return self.base, self.values.base
 
+    def normal(self, is_head: bool) -> str:
+        return self.values.normal(*self.on_side(is_head))
+
+    def readable(self, is_head: bool) -> str:
+        return self.values.dialect.readable(*self.on_side(is_head))
+
+    @property
+    def is_alike(self) -> str:
+        """The condition under which a row of the join counts as the same in this column."""
+        return self.values.alike(self.base, self.head)
+
 
 @dataclass(frozen=True)
 class ColumnLayout:
@@ -44,6 +58,9 @@ class ColumnLayout:
     is_reshaped: bool
     # The sides have the same columns, in another order.
     is_reordered: bool
+
+    def table(self, is_head: bool) -> str:
+        return self.head if is_head else self.base
 
 
 def top_level(table: Table) -> list[BuiltColumn]:

@@ -1,7 +1,7 @@
 """What is compared, and what comes of it."""
 
-from collections.abc import Callable, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ciguard.model.diff import Diff, IgnoredColumn
@@ -37,6 +37,13 @@ class Pair:
     # The head's name of each of the base's sandbox schemas, if the data may hold such a name.
     head_schemas: Mapping[str, str] = field(default_factory=dict)
     tolerance: float = DiffSettings.tolerance
+
+    def without(self, names: Collection[str], reason: str) -> "Pair":
+        """The pair with these columns ignored too. It loses a key that holds one of them."""
+        known = {column.name for column in self.ignored}
+        added = [IgnoredColumn(name, reason) for name in sorted(set(names) - known)]
+        key = self.key if set(self.key or ()).isdisjoint(names) else None
+        return replace(self, key=key, ignored=(*self.ignored, *added))
 
 
 @dataclass(frozen=True)

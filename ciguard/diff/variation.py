@@ -1,15 +1,15 @@
 """Holds two builds of the head against each other, and compares only what holds still."""
 
-from collections.abc import Collection, Mapping, Set
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace
 
 from ciguard.diff.by_key import without_differing_rows
 from ciguard.diff.comparison import compare
-from ciguard.diff.layout import lay_out, top_level
+from ciguard.diff.layout import SIDES, lay_out, top_level
 from ciguard.diff.pair import Comparison, NotComparableError, Pair, Query, Table, integers
-from ciguard.model.diff import Diff, IgnoredColumn
+from ciguard.model.diff import Diff
 
-VARIES = "it varies between two builds of the same code"
+_VARIES = "it varies between two builds of the same code"
 # A column varies as a whole if it does so in this share of its rows.
 _NEARLY_ALL = 0.9
 # Where rows cannot be paired, only a count that is this many times another tells something.
@@ -67,7 +67,7 @@ def _twins(first: Comparison, second_build: Table, schemas: Mapping[str, str]) -
     twins = replace(pair, base=pair.head, head=second_build, base_names={}, head_schemas=schemas)
     twins = replace(twins, key=first.diff.key)
     compared = {column.name for column in lay_out(pair).columns}
-    return _leaving_out(twins, {column.name for column in top_level(pair.head)} - compared)
+    return twins.without({column.name for column in top_level(pair.head)} - compared, _VARIES)
 
 
 def _only_suspects(twins: Pair, diff: Diff) -> Pair:
@@ -75,7 +75,7 @@ def _only_suspects(twins: Pair, diff: Diff) -> Pair:
     if not diff.rows.changed or diff.rows.added:
         return twins
     suspects = {*(diff.key or ()), *(column.name for column in diff.columns)}
-    return _leaving_out(twins, {column.name for column in lay_out(twins).columns} - suspects)
+    return twins.without({column.name for column in lay_out(twins).columns} - suspects, _VARIES)
 
 
 def _varying_columns(itself: Comparison, query: Query) -> list[set[str]]:
@@ -86,7 +86,7 @@ def _varying_columns(itself: Comparison, query: Query) -> list[set[str]]:
         return [_with_new_values(twins, query)]
     changed = {column.name for column in diff.columns if (column.changed or 0) >= nearly_all}
     # A key that numbers tied rows anew pairs up unrelated ones, so that all else seems to vary.
-    if changed and not _differs(_leaving_out(twins, diff.key), query):
+    if changed and not _differs(twins.without(diff.key, _VARIES), query):
         return sorted([set(diff.key), changed], key=len, reverse=True)
     return [changed]
 
@@ -100,7 +100,7 @@ def _with_new_values(twins: Pair, query: Query) -> set[str]:
     names = {column.name for column in lay_out(twins).columns}
     found = set()
     for column in whole_rows.columns:
-        alone = compare(_leaving_out(twins, names - {column.name}), query, with_totals=False)
+        alone = compare(twins.without(names - {column.name}, _VARIES), query, with_totals=False)
         if (alone.diff.rows.added or 0) < _NEARLY_ALL * whole_rows.rows.head:
             break
         found.add(column.name)
@@ -111,9 +111,9 @@ def _without_columns(
     first: Comparison, itself: Comparison, names: set[str], query: Query
 ) -> Steady:
     """Leave these columns out, and then set aside the rows on which the builds still disagree."""
-    pair = _leaving_out(first.pair, names)
+    pair = first.pair.without(names, _VARIES)
     if names:
-        itself = compare(_leaving_out(itself.pair, names), query, with_totals=False)
+        itself = compare(itself.pair.without(names, _VARIES), query, with_totals=False)
     if itself.diff.status != "differs":
         return Steady(replace(compare(pair, query), is_exact=False), frozenset(names))
     if itself.diff.key:
@@ -132,10 +132,11 @@ def _otherwise_spread(first: Comparison, names: Set[str], query: Query) -> froze
     if not columns:
         return frozenset()
     counts = []
-    for table, is_head in ((layout.base, False), (layout.head, True)):
+    for is_head in SIDES:
         values = [column.values.strict(*column.on_side(is_head)) for column in columns]
         entries = [f"count(distinct {value}) as n{n}" for n, value in enumerate(values)]
-        counts.append(integers(query(f"select {', '.join(entries)} from {table}")[0]))
+        (row,) = query(f"select {', '.join(entries)} from {layout.table(is_head)}")
+        counts.append(integers(row))
     found = set()
     for column, in_base, in_head in zip(columns, *counts, strict=True):
         if max(in_base, in_head) > _CLEAR_MARGIN * min(in_base, in_head):
@@ -148,10 +149,3 @@ def _differs(pair: Pair, query: Query) -> bool:
         return compare(pair, query, with_totals=False).diff.status == "differs"
     except NotComparableError:
         return True
-
-
-def _leaving_out(pair: Pair, names: Collection[str]) -> Pair:
-    known = {column.name for column in pair.ignored}
-    added = [IgnoredColumn(name, VARIES) for name in sorted(set(names) - known)]
-    key = pair.key if set(pair.key or ()).isdisjoint(names) else None
-    return replace(pair, key=key, ignored=(*pair.ignored, *added))

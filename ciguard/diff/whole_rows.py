@@ -121,8 +121,8 @@ def _weighted(layout: ColumnLayout, shown: tuple[SharedColumn, ...], is_head: bo
             notations.append(f"case when {normal} <> {strict} then 's' else '.' end")
     entries.append(f"{chain('||', notations)} as notation")
     for name, column in zip(_text_names(shown), shown, strict=True):
-        entries.append(f"{layout.dialect.readable(*column.on_side(is_head))} as {name}")
-    return f"select {', '.join(entries)}\nfrom {layout.head if is_head else layout.base}"
+        entries.append(f"{column.readable(is_head)} as {name}")
+    return f"select {', '.join(entries)}\nfrom {layout.table(is_head)}"
 
 
 def _with_runs(

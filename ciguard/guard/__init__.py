@@ -8,5 +8,5 @@ One statement takes this way:
 4. The judge in `statements/` reads the new text, and objects if it writes outside the sandbox.
    `guard` then decides what follows: a hook's statement is skipped, and a model fails.
 5. The `enforcer` asks the database about what the text does not show, and on some databases has
-   it stop or undo such a write. `enforcement/` holds one for each database that can help.
+   it stop or undo such a write. A warehouse that can help has its own, in its home.
 """

@@ -39,9 +39,9 @@ class Enforcer:
         """
         yield lambda statement: None
 
-    def is_syntax_error(self, sql: str) -> bool:
-        """Whether the database's parser rejects this text. Nothing of it is run."""
-        return False
+    def syntax_error(self, sql: str) -> str | None:
+        """Say why the database's parser rejects this text, if it does. Nothing of it is run."""
+        return None
 
     def locate(self, kind: str, name: Relation) -> Relation | None:
         """Return the object that a name resolves to on this connection, if there is one."""

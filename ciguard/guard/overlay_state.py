@@ -39,14 +39,15 @@ class Overlay:
         self,
         project_nodes: Mapping[str, Node],
         target: Relation,
-        list_schema: Callable[[Relation], Collection[str]],
+        listing: Callable[[Relation], Collection[str]],
     ) -> None:
         """Start with nothing moved.
 
-        `target` is the target's default schema. `list_schema` gives the lower-case names of the
-        tables and views in a schema.
+        `target` is the target's default schema. `listing` gives the lower-case names of the
+        tables and views that a schema has now, with no overlay applied.
         """
         self.target = target
+        self.listing = listing
         # Where the run has each node that it has moved, by id. Only `move` changes it.
         self.places: dict[str, Relation] = {}
         # The nodes that the run has moved, by the key of their real name.
@@ -63,7 +64,6 @@ class Overlay:
         self.has_cascaded = False
         self._project_nodes = project_nodes
         self._identifiers: set[str] = set()
-        self._list_schema = list_schema
         # How many nodes have each place, by its key. A source may share a model's.
         self._nodes_at: Counter[Relation] = Counter()
         self._real_schemas: dict[str, Relation] = {}
@@ -167,13 +167,9 @@ class Overlay:
         if not Sandbox.of_schema(place.schema):
             return True
         if key not in self._existing:
-            for identifier in self._list_schema(place):
+            for identifier in self.listing(place):
                 self._existing.add(Relation(key.database, key.schema, identifier))
         return key in self._existing
-
-    def listing(self, schema: Relation) -> Collection[str]:
-        """Return the lower-case names of the tables and views that this very schema has now."""
-        return self._list_schema(schema)
 
     def is_taken(self, place: Relation, is_routine: bool = False) -> bool:
         """Whether a node has this place, or an object that a hook or a macro has made."""

@@ -87,6 +87,7 @@ def list_relations(adapter: Any, schema: Relation) -> dict[str, Any]:
     return {relation.identifier.lower(): relation for relation in found}
 
 
-def literal(text: str) -> str:
-    """Return a text as a string literal of SQL."""
-    return "'" + text.replace("'", "''") + "'"
+def records(cursor: Any) -> list[dict[str, Any]]:
+    """Return the rows that a driver's cursor holds, each by the names of its columns."""
+    columns = [column[0] for column in cursor.description]
+    return [dict(zip(columns, row, strict=True)) for row in cursor.fetchall()]

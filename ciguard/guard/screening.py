@@ -119,7 +119,7 @@ class Screening:
         text = rewriting.text([], into_production=False)
         objection = self._objection(piece, text)
         # A text that does not parse runs no part of itself, and fails as it would in production.
-        if objection is None or self._enforcer.is_syntax_error(text):
+        if objection is None or self._enforcer.syntax_error(text):
             return text
         if self._guard.handle_objection(objection, self._connection, piece.text()):
             return text

@@ -54,3 +54,13 @@ _QUOTING = {
 
 def quoting_of(dialect: str | None) -> Quoting:
     return _QUOTING.get(dialect or "", _STANDARD)
+
+
+def literal(text: str) -> str:
+    """Return a text as a string of standard SQL."""
+    return "'" + text.replace("'", "''") + "'"
+
+
+def quoted_name(*parts: str) -> str:
+    """Return a dotted name of standard SQL, with each part in quotes."""
+    return ".".join('"' + part.replace('"', '""') + '"' for part in parts)

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ciguard.guard.overlay_state import Moved, Overlay
-from ciguard.guard.running_adapter import RunningAdapter, literal
+from ciguard.guard.running_adapter import RunningAdapter
 from ciguard.guard.statements.mentions import Mention, mentions
 from ciguard.model.dialects import column_key
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import Sandbox
+from ciguard.sql.quoting import literal
 from ciguard.sql.tokens import Cursor, Splice, words
 
 _INFORMATION_SCHEMA = "information_schema"

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from ciguard.guard.overlay_state import Overlay
-from ciguard.guard.running_adapter import RunningAdapter, literal
+from ciguard.guard.running_adapter import RunningAdapter
 from ciguard.guard.statements.defined_objects import read_definition
 from ciguard.guard.statements.mentions import (
     Mention,
@@ -15,6 +15,7 @@ from ciguard.guard.statements.mentions import (
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import Sandbox
 from ciguard.model.traits import traits_of
+from ciguard.sql.quoting import literal
 from ciguard.sql.tokens import Cursor, Splice, spliced, split, words
 
 # These functions take an object's name as a string.

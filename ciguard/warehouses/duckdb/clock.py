@@ -5,6 +5,7 @@ from itertools import pairwise
 import duckdb
 
 from ciguard.sql.clock import named_items, within
+from ciguard.sql.quoting import quoted_name
 from ciguard.sql.tokens import Cursor, Splice, spliced, split
 
 
@@ -38,14 +39,14 @@ def checked_pins(sql: str, statement: Cursor, pins: list[Splice]) -> list[Splice
                 continue
         except duckdb.Error:
             return []
-        quoted = name.replace('"', '""')
-        named = f'{pinned} as "{quoted}"'
+        quoted = quoted_name(name)
+        named = f"{pinned} as {quoted}"
         if name.isidentifier():
             # An alias would hide the bare word's own meaning. A struct's field does not, but it
             # cannot be grouped by.
             if "group" in statement.remaining():
                 return []
-            named = f'unnest({{"{quoted}": {pinned}}})'
+            named = f"unnest({{{quoted}: {pinned}}})"
         if "\n" in name:
             return []
         edits = [edit for edit in edits if edit not in within(span, edits)]

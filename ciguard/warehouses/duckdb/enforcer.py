@@ -1,13 +1,12 @@
 """What DuckDB tells the guard."""
 
 import re
+from typing import Any
 
 import duckdb
 
 from ciguard.guard.enforcer import TEMPORARY, Enforcer
-from ciguard.guard.guard import Guard
 from ciguard.guard.overlay_state import Overlay
-from ciguard.guard.running_adapter import RunningAdapter, literal
 from ciguard.guard.search_path import needs_search_path, split_entry, with_sandbox_first
 from ciguard.guard.statements import Objection
 from ciguard.guard.statements.defined_objects import ROUTINES
@@ -15,6 +14,7 @@ from ciguard.guard.statements.mentions import mentions
 from ciguard.guard.statements.pieces import Piece
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import Sandbox
+from ciguard.sql.quoting import literal
 from ciguard.sql.tokens import Cursor
 
 _CATALOGS = {
@@ -35,17 +35,11 @@ _DEFINITIONS = """
 
 class DuckDBEnforcer(Enforcer):
     asks_database = True
+    # The macros and views that draw from a sequence, once they have been asked for.
+    _drawing: set[str] | None = None
 
-    def __init__(self, running: RunningAdapter, guard: Guard) -> None:
-        super().__init__(running, guard)
-        self._drawing: set[str] | None = None
-
-    def is_syntax_error(self, sql: str) -> bool:
-        try:
-            self.running.connection.handle.cursor().extract_statements(sql)
-        except duckdb.Error as error:
-            return isinstance(error, duckdb.ParserException)
-        return False
+    def syntax_error(self, sql: str) -> str | None:
+        return parser_error(self.running.connection.handle.cursor(), sql)
 
     def locate(self, kind: str, name: Relation) -> Relation | None:
         rows = self.running.rows(
@@ -132,6 +126,15 @@ class DuckDBEnforcer(Enforcer):
             found = {name for name, used in words_by_name.items() if used & found} - drawing
             drawing |= found
         return drawing
+
+
+def parser_error(connection: Any, sql: str) -> str | None:
+    try:
+        connection.extract_statements(sql)
+    except duckdb.Error as error:
+        if isinstance(error, duckdb.ParserException):
+            return str(error).partition("\n")[0]
+    return None
 
 
 def _catalog_of(kind: str) -> str:

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from ciguard.dbt.core import patches
-from ciguard.guard.running_adapter import literal
 from ciguard.model.driver_errors import driver_error
 from ciguard.model.errors import CiguardError, OutageError
+from ciguard.sql.quoting import literal
 from ciguard.warehouses.access import NO_PRODUCTION, Access
 from ciguard.warehouses.duckdb.enforcer import DuckDBEnforcer
 from ciguard.warehouses.duckdb.python_session import confined_python_models
@@ -143,9 +143,7 @@ class DuckDBGateway(Gateway):
         if production.type != "duckdb":
             return super().reach(production)
         file = self._file(production.path)
-        open_paths = [self.credentials.path]
-        for attachment in self._attachments:
-            open_paths.append(attachment.path)
+        open_paths = [self.credentials.path, *(attached.path for attached in self._attachments)]
         if production.path.startswith("md:") and self.credentials.path.startswith("md:"):
             return None
         if not file.is_file():
@@ -171,9 +169,8 @@ class DuckDBGateway(Gateway):
             return Access(False, f"Production is on {kind}, not in this database.")
         writable = [self.credentials.path]
         writable += [attached.path for attached in self._attachments if not attached.read_only]
-        if self._file(rendered_value(production.get("path") or ":memory:")) in map(
-            self._file, writable
-        ):
+        file = self._file(rendered_value(production.get("path") or ":memory:"))
+        if file in map(self._file, writable):
             return Access(True, "The target opens production's database, and DuckDB has no roles.")
         return Access(False, "The target does not open production's database for writing.")
 

@@ -4,10 +4,13 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from ciguard.guard.running_adapter import literal
+import duckdb
+
 from ciguard.model.facts import BuiltColumn, Columns, TableRule
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import NamedSandbox
+from ciguard.sql.quoting import literal
+from ciguard.warehouses.duckdb.enforcer import parser_error
 from ciguard.warehouses.generic import GenericWarehouse
 
 
@@ -52,19 +55,12 @@ class DuckDB(GenericWarehouse):
         return _columns_of(rows)
 
     def syntax_error(self, sql: str) -> str | None:
-        import duckdb
-
         # MotherDuck has statements of its own, such as `update share`.
         if self._is_motherduck:
             return None
         # DuckDB carries out some pragmas while it parses, so it gets an empty database.
         with duckdb.connect(config={"enable_external_access": False}) as empty:
-            try:
-                empty.extract_statements(sql)
-            except duckdb.Error as error:
-                if isinstance(error, duckdb.ParserException):
-                    return str(error).partition("\n")[0]
-        return None
+            return parser_error(empty, sql)
 
     def table_rules(self, relation: Relation) -> list[TableRule]:
         with self.gateway.housekeeping("read a table's indexes"):
@@ -102,8 +98,6 @@ def _with_own_fields(name: str, kind: str, parent: str | None = None) -> list[Bu
     """
     columns = [BuiltColumn(name, kind.lower(), parent)]
     if kind.startswith("STRUCT(") and kind.endswith(")"):
-        import duckdb
-
         for field, field_kind in duckdb.sqltype(kind).children:
             columns += _with_own_fields(f"{name}.{field}", str(field_kind), name)
     return columns

@@ -9,12 +9,13 @@ import psycopg2  # type: ignore[import-untyped]
 from ciguard.guard.enforcer import TEMPORARY, Enforcer
 from ciguard.guard.guard import Guard
 from ciguard.guard.overlay_state import Overlay
-from ciguard.guard.running_adapter import RunningAdapter, literal
+from ciguard.guard.running_adapter import RunningAdapter
 from ciguard.guard.search_path import needs_search_path, with_sandbox_first
 from ciguard.guard.statements.defined_objects import ROUTINES, read_definition
 from ciguard.guard.statements.pieces import TRANSACTION_STARTS
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import Sandbox
+from ciguard.sql.quoting import literal
 from ciguard.sql.tokens import Cursor
 from ciguard.warehouses.postgres.cursor import confined_cursor, is_autocommitting, savepoint
 
@@ -85,7 +86,7 @@ class PostgresEnforcer(Enforcer):
             raise
         end("commit")
 
-    def is_syntax_error(self, sql: str) -> bool:
+    def syntax_error(self, sql: str) -> str | None:
         """Send the text behind a division by zero, and see which error comes back.
 
         Postgres parses a whole text before it runs any of it, and stops at the first error.
@@ -95,8 +96,9 @@ class PostgresEnforcer(Enforcer):
             with self.guard.trusted(), savepoint(handle) as cursor:
                 cursor.execute(f"select 1 / 0; {sql}")
         except psycopg2.Error as error:
-            return bool(error.pgcode == _SYNTAX_ERROR)
-        return False
+            if error.pgcode == _SYNTAX_ERROR:
+                return str(error.diag.message_primary)
+        return None
 
     def locate(self, kind: str, name: Relation) -> Relation | None:
         if kind in ROUTINES:

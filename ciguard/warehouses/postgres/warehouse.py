@@ -1,7 +1,7 @@
 """The Warehouse for Postgres and Redshift, where a view holds on to what it reads."""
 
 from collections.abc import Collection, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 from ciguard.model.driver_errors import sqlstate
@@ -22,7 +22,6 @@ _VIEWS_ON_OTHER_SCHEMAS = """
     join pg_namespace read_schema on read_schema.oid = read_class.relnamespace
     where view_schema.nspname in ({schemas}) and read_schema.nspname not in ({schemas})
 """
-_SYNTAX_ERROR = "42601"
 
 # Only Postgres 18 lists `not null` among the constraints. A function or a type in a definition
 # may lie in any of the run's schemas.
@@ -114,16 +113,8 @@ class Postgres(SharedServer):
             return tuple(BuiltColumn(name, kind) for name, kind in cursor.fetchall())
 
     def syntax_error(self, sql: str) -> str | None:
-        """Postgres parses a whole text before it runs any of it, and stops at the first error."""
         with self.gateway.housekeeping("parse a hook"):
-            connection = self.adapter.connections.get_thread_connection()
-            with closing(self.gateway.open_beside(connection)) as handle:
-                try:
-                    handle.cursor().execute(f"select 1 / 0;\n{sql}")
-                except handle.DatabaseError as error:
-                    if sqlstate(error) == _SYNTAX_ERROR:
-                        return str(error.diag.message_primary)
-        return None
+            return self.gateway.enforcer.syntax_error(sql)
 
     def table_rules(self, relation: Relation) -> list[TableRule]:
         name = str(self.dbt_relation(relation).include(database=False))

@@ -6,7 +6,7 @@ from typing import Any
 from ciguard.guard.enforcer import Enforcer
 from ciguard.guard.guard import Guard
 from ciguard.guard.overlay_state import Overlay
-from ciguard.guard.running_adapter import RunningAdapter
+from ciguard.guard.running_adapter import RunningAdapter, records
 from ciguard.guard.statements import Objection
 from ciguard.guard.statements.commands import effects_of
 from ciguard.guard.statements.effects import Write
@@ -75,12 +75,7 @@ def _list_streams(connection: Any) -> list[tuple[str, str, str]]:
         if getattr(error, "errno", None) == _SYNTAX_ERROR:
             return []  # An emulator, which has no streams.
         raise
-    columns = [column[0] for column in cursor.description]
-    streams = []
-    for values in cursor.fetchall():
-        row = dict(zip(columns, values, strict=True))
-        streams.append((row["database_name"], row["schema_name"], row["name"]))
-    return streams
+    return [(row["database_name"], row["schema_name"], row["name"]) for row in records(cursor)]
 
 
 def read_while_writing(sql: str, dialect: str | None) -> Iterator[Name]:

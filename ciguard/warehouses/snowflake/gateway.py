@@ -1,6 +1,5 @@
 """The Gateway for Snowflake, which logs in no more often than the run has threads."""
 
-import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -10,13 +9,12 @@ from typing import Any
 from ciguard.dbt.core import patches
 from ciguard.guard.guard import Guard
 from ciguard.model.driver_errors import server_message
-from ciguard.sql.tokens import first_statement
-from ciguard.warehouses.access import Access, is_own_schema, listed
+from ciguard.warehouses.access import Access
 from ciguard.warehouses.gateway import Gateway
 from ciguard.warehouses.outages import OutageKind, any_outage, outage_by_sqlstate
 from ciguard.warehouses.snowflake.enforcer import SnowflakeEnforcer
+from ciguard.warehouses.snowflake.rights import write_access
 from ciguard.warehouses.snowflake.sessions import Session, Sessions
-from ciguard.workspace.package_files import rendered_value
 from ciguard.workspace.workspace import Workspace
 
 _CODE = re.compile(r"(-?\d{5,6})(?: \((\w{5})\))?: ")
@@ -34,9 +32,6 @@ _TRANSPORT_ERRORS = (
     "snowflake.RequestTimeoutError",
     "snowflake.TokenExpiredError",
 )
-# Stands for every database of the account, or for every schema of a database.
-EVERY = "*"
-_WRITES = ("OWNERSHIP", "INSERT", "UPDATE", "DELETE", "TRUNCATE")
 
 
 class SnowflakeGateway(Gateway):
@@ -119,90 +114,3 @@ def snowflake_outage(error: BaseException) -> OutageKind | None:
     if number.startswith(_LOST):
         return "lost"
     return outage_by_sqlstate(state)
-
-
-def write_access(gateway: Gateway, production: Mapping[str, Any]) -> Access:
-    """List the schemas that the session can write to, in any database but the target's own.
-
-    The target's database is its own only if production is known to be in another.
-    """
-    own_database = gateway.credentials.database.lower()
-    own_schema = gateway.credentials.schema.lower()
-    production_database = rendered_value(production.get("database", own_database)).lower()
-    production_schema = rendered_value(production.get("schema", "")).lower()
-    others = []
-    for database, schema in sorted(_writable_schemas(gateway)):
-        # Each user has a personal database.
-        is_own = database.startswith("USER$")
-        if database.lower() == own_database:
-            is_own = production_database != own_database
-            is_own |= is_own_schema(schema.lower(), own_schema, production_schema)
-        if not is_own:
-            others.append(f"{database}.{schema}")
-    if not others:
-        return Access(False, "The user's active roles can write only the target's own schemas.")
-    return Access(True, f"The user's active roles can also write to: {listed(others)}.")
-
-
-def _writable_schemas(gateway: Gateway) -> set[tuple[str, str]]:
-    """Return the database and the name of each schema that the session can write to."""
-    writable = set()
-    for grant in _grants(gateway):
-        privilege, kind = grant["privilege"], grant["granted_on"]
-        if privilege == "MANAGE GRANTS":
-            writable.add((EVERY, EVERY))
-        elif kind == "DATABASE" and privilege == "OWNERSHIP":
-            writable.add((_parts(grant["name"])[0], EVERY))
-        elif kind == "SCHEMA" and (privilege == "OWNERSHIP" or privilege.startswith("CREATE ")):
-            database, schema = _parts(grant["name"])
-            writable.add((database, schema))
-        elif kind.endswith(("TABLE", "VIEW")) and privilege in _WRITES:
-            database, schema, _ = _parts(grant["name"])
-            writable.add((database, schema))
-    return writable
-
-
-def _grants(gateway: Gateway) -> Iterator[dict[str, Any]]:
-    """Yield the grants to the session's roles, and to all the roles that those inherit."""
-    asked = "select current_user(), current_role(), current_secondary_roles()"
-    [(user, role, secondary_json)] = gateway.running.rows(asked)
-    secondary = json.loads(secondary_json)
-    roles = [role, "PUBLIC", *secondary["roles"].split(",")]
-    pending = [f"role {_quoted(name)}" for name in roles if name]
-    if secondary["value"] == "ALL":
-        # Only then do the privileges that were granted straight to the user count.
-        pending.append(f"user {_quoted(user)}")
-    seen = set()
-    while pending:
-        grantee = pending.pop()
-        if grantee in seen:
-            continue
-        seen.add(grantee)
-        for grant in _shown(gateway, f"show grants to {grantee}"):
-            # A user's roles are listed without a privilege.
-            if not grant.get("privilege"):
-                continue
-            kind = grant["granted_on"].replace("_", " ").lower()
-            if kind not in ("role", "database role"):
-                yield grant
-            elif grant["privilege"] == "USAGE":
-                pending.append(f"{kind} {_quoted(*_parts(grant['name']))}")
-
-
-def _shown(gateway: Gateway, sql: str) -> list[dict[str, Any]]:
-    _, cursor = gateway.adapter.connections.add_query(sql, auto_begin=False)
-    columns = [column[0] for column in cursor.description]
-    return [dict(zip(columns, row, strict=True)) for row in cursor.fetchall()]
-
-
-def _parts(shown_name: str) -> tuple[str, ...]:
-    """Take apart a name that `show` gives, in which only the parts that need it have quotes."""
-    statement = first_statement(shown_name, "snowflake")
-    name = statement.name() if statement else None
-    if name is None:
-        raise ValueError("`show grants` gave a name that cannot be read")
-    return name.parts
-
-
-def _quoted(*parts: str) -> str:
-    return ".".join('"' + part.replace('"', '""') + '"' for part in parts)

@@ -9,6 +9,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from ciguard.sql.quoting import quoted_name
 from ciguard.sql.tokens import Cursor, split
 
 # A session policy can end a session that has been idle for five minutes.
@@ -59,9 +60,8 @@ class Session:
             self.handle.close()
 
     def _use(self, kind: str, name: str) -> None:
-        quoted = name.replace('"', '""')
         try:
-            self.handle.cursor().execute(f'use {kind} "{quoted}"')
+            self.handle.cursor().execute(f"use {kind} {quoted_name(name)}")
         except Exception:
             # The target's own schema need not exist, since a run builds only in sandboxes.
             if kind != "schema":
