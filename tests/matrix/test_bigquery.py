@@ -34,7 +34,8 @@ def reasons(run, check):
 
 
 def test_sandboxes_are_labelled_expiring_datasets_and_each_node_has_its_bill(stage):
-    stage.server.sizes = {r"from \S+`stg_orders`": 2 * GIB}
+    # The rehearsal of its hook reads no rows, which is free.
+    stage.server.sizes = {r"from \S+`stg_orders`(?![\s\S]*limit 0)": 2 * GIB}
     stage.repo.edit(ORDERS, "materialized", "database='production', materialized")
     stage.repo.append(ORDERS, "where id > 0\n")
 

@@ -66,7 +66,7 @@ def test_a_catalog_s_model_is_built_in_the_sandbox_and_not_in_the_lake(
     results = {node["name"]: node["result"] for node in run.json["nodes"]}
     assert results == {"in_horizon": "pass", "in_glue": "pass"}, run
     assert [sql for sql in sent if "'BUILT_IN' as id" in sql]
-    assert "model.shop.in_glue" in [diff["node"] for diff in run.json["diffs"]], run
+    assert [sql for sql in sent if "in_glue as base" in sql and "in_glue as head" in sql], run
     assert not [sql for sql in sent if "iceberg table" in sql.lower() or "lake" in sql.lower()]
     listed = {entry["node"] for entry in run.json["unchecked"] if entry["check"] == "catalog"}
     assert listed == {None, "model.shop.in_horizon", "model.shop.in_glue"}
