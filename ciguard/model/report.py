@@ -6,7 +6,7 @@ from typing import Literal
 
 from ciguard.model.diff import Diff, DiffCost
 from ciguard.model.gaps import Gap
-from ciguard.model.wording import some
+from ciguard.model.wording import joined, some
 
 Severity = Literal["error", "warning"]
 Action = Literal["build", "parent", "review"]
@@ -127,7 +127,10 @@ def edits_in_words(edits: Iterable[Edit]) -> str:
     for edit in edits:
         place = f" ({edit.path})" if edit.path else ""
         by_verb.setdefault(edit.verb, []).append(edit.what + place)
-    return " and ".join(f"{verb} {some(things, 2)}" for verb, things in by_verb.items())
+    clauses = []
+    for verb, things in by_verb.items():
+        clauses.append(f"{verb} {joined(things) if len(things) <= 3 else some(things, 2)}")
+    return " and ".join(clauses)
 
 
 @dataclass(frozen=True)
