@@ -78,8 +78,8 @@ def make_plan(
     behind_graph = reachable(causes.set_aside, head.children.__getitem__)
     unchecked.extend(not_built(head, behind_graph - wanted.keys()))
 
-    with_ancestors = ancestors_first(planned, lambda node_id: head.nodes[node_id].parents)
-    versions = [(node_id, head.nodes[node_id], inputs.analyzer) for node_id in with_ancestors]
+    ancestry = ancestors_first(planned, lambda node_id: head.nodes[node_id].parents)
+    versions = [(node_id, head.nodes[node_id], inputs.analyzer) for node_id in ancestry]
     if differences:
         for node_id in planned.keys() & causes.changed.keys():
             if old := differences.old(head.nodes[node_id]):
@@ -92,7 +92,7 @@ def make_plan(
         left_out=frozenset(dropped.keys() & affected),
         unplanned={node_id: wanted[node_id] for node_id in dropped if node_id in affected},
         querying=_QueryingModels(versions),
-        fingerprints=Fingerprints(inputs, with_ancestors),
+        fingerprints=Fingerprints(inputs, ancestry),
         ignoring_graph=idle_readers,
         exposures=_exposures_reading(head, affected),
         unchecked=tuple(unchecked),
