@@ -65,7 +65,7 @@ def test_a_model_that_several_edits_reach_is_blamed_on_no_single_one():
         "  payments",
         "You changed orders (models/orders.sql)",
         "  orders",
-        "You changed the macro `cents` (macros/money.sql), payments (models/payments.sql)",
+        "You changed the macro `cents` (macros/money.sql) and payments (models/payments.sql)",
         "  refunds",
         "You changed orders (models/orders.sql) and payments (models/payments.sql)",
         "  customers",
