@@ -76,8 +76,8 @@ def _is_due(state: RunState, head: Side, node: Node, diff: Diff) -> bool:
     differs = diff.status == "differs"
     if state.options.expect_same and diff.status != "identical":
         return True
-    # Such a difference leads to the advice to refresh, which discards a history.
-    if differs and node.materialized == "incremental":
+    # Such a difference leads to the advice to refresh or to migrate, which may cost a history.
+    if differs and node.keeps_rows:
         return True
     to_build = _to_build_again(state, [node.id])
     if sum(state.facts.seconds.get(node_id, 0) for node_id in to_build) >= _CHEAP_SECONDS:

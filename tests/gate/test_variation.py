@@ -159,9 +159,17 @@ def test_a_source_that_is_being_loaded_gets_no_advice_to_refresh_and_hides_no_ed
         "tenfold": (loaded("tenfold", "amount"), loaded("tenfold", "amount * 10")),
         "total": (total("id > 0"), total("id > 5")),
     }
-    settings = {"ciguard.yml": QUIET + "hooks: all\n"}
-    repo = make_repo(project(models, with_test("total"), files=settings))
-    for name in models:
+    # This snapshot is not edited itself, but is built since it reads an edited view.
+    history = (
+        "{% snapshot history %}{{ config(unique_key='id', strategy='check', check_cols='all', "
+        "post_hook='insert into raw.history select max(id) + 1, 1 from raw.history') }}"
+        "select id, amount from raw.history, {{ ref('unit') }}{% endsnapshot %}"
+    )
+    view = "{{ config(materialized='view') }} select "
+    models["unit"] = (view + "1 as n", view + "1 + 0 as n")
+    files = {"ciguard.yml": QUIET + "hooks: all\n", "snapshots/history.sql": history}
+    repo = make_repo(project(models, with_test("total"), files=files))
+    for name in ("inert", "tenfold", "total", "history"):
         rows = "select range as id, 5 as amount from range(50)"
         duck(
             repo / "shop.duckdb",
@@ -169,11 +177,12 @@ def test_a_source_that_is_being_loaded_gets_no_advice_to_refresh_and_hides_no_ed
         )
     edit(repo, models)
     run = repo.json("check")
-    assert statuses(run) == {"tenfold": "differs"}, run
+    assert statuses(run) == {"tenfold": "differs", "unit": "identical"}, run
     assert diffs(run)["tenfold"]["rows"]["changed"] == 50
     assert "a source is being loaded" in unchecked(run, "data")["inert"]
     assert "differ in `amount`" in unchecked(run, "data")["total"]
     assert run.json["deploy"]["full_refresh"] == ["model.shop.tenfold"]
+    assert run.json["deploy"]["migration"] == []
 
 
 def test_the_limit_goes_to_what_is_edited_then_to_what_is_below_a_difference(make_repo):
