@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Set
 from typing import NamedTuple
 
-from ciguard.deploy.relations import REPLACED, STORED_QUERIES, Relations, bound_views, is_protected
+from ciguard.deploy.relations import REPLACED, STORED_QUERIES, Relations, is_protected
 from ciguard.model.facts import Facts
 from ciguard.model.graph import in_order, reachable, table_parents
 from ciguard.model.plan import Change
@@ -33,8 +33,7 @@ def deploy_commands(
         parents = _affected_parents(change, node_id)
         needed = [each.id for each in parents if not _will_do(change, facts, relations, each)]
         if node_id in to_refresh or head.nodes[node_id].materialized in ("table", "view"):
-            views = map(head.nodes.__getitem__, bound_views(head, node_id))
-            needed += [view.id for view in views if relations.predecessor(view)]
+            needed += [view.id for view in relations.dropped_with(head.nodes[node_id])]
         return needed
 
     earlier: list[str] = []

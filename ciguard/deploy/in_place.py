@@ -31,17 +31,16 @@ def defines_more(node: Node) -> bool:
     return bool(declared_constraints(node) or node.config.get("indexes") or has_hooks(node))
 
 
-class InPlace:
+class InPlace(Relations):
     """Answers for the head's nodes from what a run has learned so far."""
 
     def __init__(self, change: Change, facts: Facts) -> None:
-        self._change = change
+        super().__init__(change)
         self._facts = facts
-        self._relations = Relations(change)
 
     def old_version(self, node: Node) -> Node | None:
         """The base's node whose relation this one updates, unless dbt replaces that relation."""
-        old = self._relations.predecessor(node)
+        old = self.predecessor(node)
         if old is None or not is_updated_in_place(self._change.head, node):
             return None
         if node.materialized == "incremental" and old.materialized == "view":
@@ -49,9 +48,6 @@ class InPlace:
         if node.materialized in STORED_QUERIES and old.materialized != node.materialized:
             return None
         return old
-
-    def predecessor(self, node: Node) -> Node | None:
-        return self._relations.predecessor(node)
 
     def base_version(self, node: Node) -> Node | None:
         """Its predecessor, or else the node itself on the base, if that has another relation."""
@@ -79,7 +75,7 @@ class InPlace:
         return "migration" if is_out_of_reach or has_history else "full refresh"
 
     def needs_rehearsal(self, node: Node) -> bool:
-        plan, facts = self._change.plan, self._facts
+        plan = self._change.plan
         planned = plan.nodes.get(node.id)
         if planned is None or planned.action != "build" or node.id in plan.unaffected:
             return False
@@ -90,7 +86,7 @@ class InPlace:
         old = self.old_version(node)
         if old is None and not node.keeps_rows:
             return False
-        if facts.base_columns.get(node.id) != facts.columns.get(node.id):
+        if self.is_reshaped(node):
             return True
         if node.kind == "seed":
             # dbt empties the old table first, so only its columns matter.
@@ -103,6 +99,9 @@ class InPlace:
             return True
         # The node's `is_incremental()` branch may read a parent's column that it does not select.
         return any(map(self._may_have_lost_a_column, planned.via))
+
+    def is_reshaped(self, node: Node) -> bool:
+        return self._facts.base_columns.get(node.id) != self._facts.columns.get(node.id)
 
     def may_differ(self, node: Node) -> bool:
         """Whether an affected node is not known to have the base's rows."""
@@ -125,6 +124,17 @@ class InPlace:
         if before is None or after is None:
             return node.id in self._change.plan.edited
         return _wherever_built(before, adapter) != _wherever_built(after, adapter)
+
+    def unsteady_columns(self, node: Node) -> list[str]:
+        """Those that are new, and so null in the old rows, and those that vary by themselves."""
+        facts, diff = self._facts, self._facts.diffs.get(node.id)
+        names = [column.name for column in diff.ignored] if diff else []
+        if before := facts.base_columns.get(node.id):
+            known = {column.name.lower() for column in before}
+            known.update(map(str.lower, self.renamed_columns(node)))
+            columns = facts.columns.get(node.id, ())
+            names += [column.name for column in columns if column.name.lower() not in known]
+        return names
 
     def renamed_columns(self, node: Node) -> list[str]:
         changes = self._column_changes.get(node.id, ())

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 from ciguard.deploy.command import deploy_commands
@@ -33,6 +33,7 @@ Harm = Literal[
     "old query",
     "old rows",
     "rows missing",
+    "rows repeated",
     "rule missing",
     "rule kept",
     "rule repeated",
@@ -66,6 +67,8 @@ _WHAT_HAPPENS: dict[Harm, str] = {
     "old rows": "The change alters rows that {name} already has, so production will mix both "
     "definitions",
     "rows missing": "The next run of {name} does not add all the rows that a fresh build has",
+    "rows repeated": "The next run of {name} does not recognize rows that it already has, and "
+    "adds them again",
     "rule missing": "Production's next runs of {name} leave it without its {detail}",
     "rule kept": "Production's next runs of {name} leave it with the removed {detail}",
     "rule repeated": "Production's next runs of {name} give it another {detail}",
@@ -117,6 +120,11 @@ class NodeDeploy:
     def of(cls, stored: Mapping[str, Any] | None) -> "NodeDeploy":
         entry: NodeDeploy = restore(cls, stored or {})
         return entry
+
+    def add_to(self, facts: Facts, node_id: str) -> None:
+        known = NodeDeploy.of(facts.deploy.get(node_id))
+        breaks, old_tests = known.breaks + self.breaks, known.old_tests + self.old_tests
+        facts.deploy[node_id] = replace(known, breaks=breaks, old_tests=old_tests).stored()
 
     def result_of(self, test_id: str) -> OldResult | None:
         return next((old.result for old in self.old_tests if old.test == test_id), None)

@@ -94,6 +94,14 @@ class Relations:
             return None
         return self._of_base.get(_key(self._change.head, node))
 
+    def dropped_with(self, node: Node) -> list[Node]:
+        """The head's nodes that production has as views which are bound to this one's relation."""
+        base, old = self._change.base, self.predecessor(node)
+        if base is None or old is None:
+            return []
+        keys = [_key(base, base.nodes[view_id]) for view_id in bound_views(base, old.id)]
+        return [self._of_head[key] for key in keys if key in self._of_head]
+
     def leave_anything(self) -> bool:
         return any(self.moves()) or any(self.histories({}))
 

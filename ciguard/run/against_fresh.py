@@ -15,10 +15,12 @@ from ciguard.model.errors import RenderError
 from ciguard.model.gaps import Gap, Why
 from ciguard.model.project import Node
 from ciguard.run import blame
+from ciguard.run.pairs import tolerance_of
 from ciguard.run.state import RunState
 from ciguard.sql.column_types import holds_every_value
 
-_SNAPSHOT_COLUMNS = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to")
+# These tell when a version was made, and so differ between any two builds.
+_SNAPSHOT_COLUMNS = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from")
 
 
 def column_losses(fresh: Side, result: Side, node: Node) -> Iterator[Break]:
@@ -58,21 +60,27 @@ def rule_losses(state: RunState, fresh: Side, result: Side, node: Node) -> list[
 
 
 def differing_rows(
-    state: RunState, fresh: Side, result: Side, node: Node, left_out: Collection[str] = ()
+    state: RunState,
+    fresh: Side,
+    result: Side,
+    node: Node,
+    old: Node | None = None,
+    left_out: Collection[str] = (),
 ) -> RowCounts | Gap:
-    """What the result has more, less or otherwise. Of a snapshot, only the current rows count.
+    """What the result has more, less or otherwise. Of a snapshot, only the open rows count.
 
+    `old` is the base's node, if that has made the result's table.
     `result` must not be a side that `fresh` was forked from, whose tables it takes for its own.
     """
-    adapter, options = fresh.project.adapter, diff_options(node)
+    adapter = fresh.project.adapter
     if state.options.empty:
         return Why.EMPTY_RUN.gap()
-    if not options.enabled:
+    if not diff_options(node).enabled:
         return Why.OPTED_OUT.gap()
     if not can_compare(adapter):
         return Why.NO_DIALECT.gap(adapter=adapter)
     try:
-        before, after = _current_rows(fresh, node), _current_rows(result, node)
+        before, after = _open_rows(fresh, node, old), _open_rows(result, node, old)
     except RenderError:
         return Why.NO_COLUMNS.gap()
     names = {name.lower() for name in left_out}
@@ -87,7 +95,7 @@ def differing_rows(
         after,
         key=choose_key(fresh.project, node, before.columns, ignored),
         ignored=tuple(IgnoredColumn(name, "") for name in ignored),
-        tolerance=state.settings.diff.tolerance if options.tolerance is None else options.tolerance,
+        tolerance=tolerance_of(state, node),
     )
     answer = fresh.run_jobs({node.id: partial(_compare, pair)})[node.id]
     if isinstance(answer, RenderError):
@@ -120,13 +128,17 @@ def _compare(pair: Pair, query: Query) -> RowCounts | Gap:
         return RowCounts(0, 0) if is_alike else error.gap
 
 
-def _current_rows(side: Side, node: Node) -> Table:
+def _open_rows(side: Side, node: Node, old: Node | None) -> Table:
+    """A row with the old version's mark for "current" is open too, since no run will close it."""
     sql, columns = side.spelled(node.id), side.columns(node.id)
     if node.kind != "snapshot":
         return Table(sql, columns)
-    for_ever = node.config.get("dbt_valid_to_current")
-    condition = f"{_snapshot_column(node, 'dbt_valid_to')} "
-    condition += f"= {for_ever}" if for_ever else "is null"
+    valid_to = _snapshot_column(node, "dbt_valid_to")
+    marks = [f"{valid_to} is null"]
+    for version in (node, old):
+        if version and (for_ever := version.config.get("dbt_valid_to_current")):
+            marks.append(f"{valid_to} = {for_ever}")
+    condition = f"({' or '.join(marks)})"
     if node.config.get("hard_deletes") == "new_record":
         condition += f" and {_snapshot_column(node, 'dbt_is_deleted')} = 'False'"
     return Table(f"(select * from {sql} as versions where {condition})", columns)

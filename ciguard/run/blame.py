@@ -66,26 +66,23 @@ def build_failure(
 
 def hook_failure(side: Side, message: str, run: Run) -> Finding:
     """The finding for a failed `on-run-start` or `on-run-end`."""
-    path = str(PurePosixPath(side.project.directory, "dbt_project.yml"))
-    content = (side.files.root / path).read_text(encoding="utf-8")
     cause = side.explainer.outside_nodes(message, run.incidents)
-    line = line_naming(cause, content)
-    if not line:
-        line = line_naming("'on-run-start'", content)
-    message = f"A hook of the project failed: {cause}"
     fix = "Run that statement in the console, or run again with --verbose to see it as it was sent."
-    return Finding("build-failed", "error", message, fix, path=path, line=line)
+    return _hook_finding(side, "on-run-start", "A hook of the project failed", cause, fix)
 
 
 def end_hook_failure(side: Side, error: str) -> Finding:
     """The finding for an `on-run-end` hook that does not render or parse."""
+    cause = side.explainer.outside_nodes(error, Incidents())
+    fix = "Correct the hook, or the macro that it calls."
+    return _hook_finding(side, "on-run-end", "An on-run-end hook would fail every run", cause, fix)
+
+
+def _hook_finding(side: Side, key: str, what: str, cause: str, fix: str) -> Finding:
     path = str(PurePosixPath(side.project.directory, "dbt_project.yml"))
     content = (side.files.root / path).read_text(encoding="utf-8")
-    cause = side.explainer.outside_nodes(error, Incidents())
-    line = line_naming(cause, content) or line_naming("'on-run-end'", content)
-    message = f"An on-run-end hook would fail every run: {cause}"
-    fix = "Correct the hook, or the macro that it calls."
-    return Finding("build-failed", "error", message, fix, path=path, line=line)
+    line = line_naming(cause, content) or line_naming(f"'{key}'", content)
+    return Finding("build-failed", "error", f"{what}: {cause}", fix, path=path, line=line)
 
 
 def old_failure(project: Project, test: Node, rows: int, may_be_worse: bool) -> Finding:

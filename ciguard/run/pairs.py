@@ -53,7 +53,6 @@ def candidate(
     ancestry = [change.head.nodes[part] for part in state.unshared_ancestry([node.id])]
     if not any(words_of(head, part).quotes(head_schemas.values()) for part in ancestry):
         head_schemas = {}
-    tolerance = diff_options(node).tolerance
     pair = Pair(
         node.id,
         adapter,
@@ -63,7 +62,7 @@ def candidate(
         key=choose_key(change.head, node, columns, ignored=[column.name for column in ignored]),
         ignored=ignored,
         head_schemas=head_schemas,
-        tolerance=state.settings.diff.tolerance if tolerance is None else tolerance,
+        tolerance=tolerance_of(state, node),
     )
     guessed = frozenset(rename.after or "" for rename in renames if rename.guessed)
     # A column's collation shows in neither its type nor its values, but in its readers' joins.
@@ -72,6 +71,11 @@ def candidate(
     is_edited_seed = node.kind == "seed" and node.id in change.plan.edited
     is_reordered = is_edited_seed or _orders(head, node) != _orders(base, old)
     return Candidate(pair, guessed, may_be_exact=not (ignored or collates or is_reordered))
+
+
+def tolerance_of(state: RunState, node: Node) -> float:
+    own = diff_options(node).tolerance
+    return state.settings.diff.tolerance if own is None else own
 
 
 def has_edited_query(state: RunState, node: Node) -> bool:

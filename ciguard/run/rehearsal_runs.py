@@ -1,28 +1,21 @@
 """Runs nodes over relations that an earlier run has left, and then what reads them."""
 
-import re
 from collections.abc import Collection, Mapping, Sequence, Set
 from dataclasses import dataclass, field
-from datetime import datetime, timezone
 from itertools import count
 from typing import NamedTuple
 
 from ciguard.backend.protocol import Form, Side
-from ciguard.deploy.relations import Relations, bound_views
-from ciguard.model.errors import RenderError
+from ciguard.deploy.in_place import InPlace
+from ciguard.deploy.relations import bound_views
 from ciguard.model.gaps import Gap, Why
-from ciguard.model.graph import in_order, inlined_parents, reachable, with_ancestors
+from ciguard.model.graph import in_order, with_ancestors, with_descendants
 from ciguard.model.progress import Progress
-from ciguard.model.project import Node, Project, Relation
+from ciguard.model.project import Node, Relation
 from ciguard.model.run import Run
-from ciguard.model.sandbox import Sandbox
-from ciguard.run.pairs import words_of
-from ciguard.run.placement import place_for_stage
+from ciguard.run.day_later import a_day_later
+from ciguard.run.stages import build_apart, in_levels, is_over_budget, with_parents
 from ciguard.run.state import RunState, Stage
-from ciguard.selection.analysis import Analyzer
-from ciguard.sql.clock import pin_clock
-
-_JINJA_CLOCKS = re.compile(r"run_started_at|invocation_id|modules\.datetime")
 
 
 class Failure(NamedTuple):
@@ -46,42 +39,6 @@ class Rerun:
     has_filter: bool = False
 
 
-def head_stage(state: RunState, area: str) -> Stage:
-    side = state.head.fork(state.scratch, area)
-    if not state.head.has_run_hooks:
-        side.add_hooks(with_end=False)
-    return Stage(side)
-
-
-def base_stage(state: RunState) -> Stage:
-    """It reads the head's copy of what the change leaves as it is. Other parents are views."""
-    side = state.base.side.fork(state.scratch, "before")
-    return Stage(side, "columns", copies=dict(state.base.copies))
-
-
-def with_parents(state: RunState, stage: Stage, ids: Collection[str]) -> list[str]:
-    """Those of these nodes whose parents can be read, once the missing ones are built."""
-    missing = place_for_stage(state, stage, ids, state.unspared)
-    stage.build([node_id for node_id in missing if node_id not in stage.failed])
-    blocked = reachable(stage.failed, stage.side.project.children.__getitem__)
-    return [node_id for node_id in ids if node_id not in blocked]
-
-
-def build_apart(
-    state: RunState, stage: Stage, area: str, ids: Collection[str], form: Form = "real"
-) -> dict[str, Side | Gap]:
-    """Build each node afresh from the stage's copies, and give where it is, or why it is not."""
-    built: dict[str, Side | Gap] = {}
-    for level in _levels(stage.side.project, ids):
-        ready = with_parents(state, stage, level)
-        side = stage.side.fork(state.scratch, area)
-        run = side.build(ready, form)
-        for node_id in level:
-            why = Why.OVER_BUDGET if is_over_budget(run, node_id) else Why.NO_FIRST_RUN
-            built[node_id] = side if run.passed(node_id) else why.gap()
-    return built
-
-
 class SecondRun:
     """Each node reads its parents as a fresh build has them, so no failure hides another.
 
@@ -94,6 +51,7 @@ class SecondRun:
         """`runnable` are the tests and the descendants that may be run."""
         self.outcomes: dict[str, Rerun] = {}
         self._state = state
+        self._in_place = InPlace(state.change, state.facts)
         self._first = first
         self._second = second
         self._project = second.side.project
@@ -114,7 +72,7 @@ class SecondRun:
             ready = self._leave_own_relations(first_ids, forms[0])
         else:
             ready = self._leave_old_relations(first_ids, forms[0])
-        self._levels = _levels(self._project, ready)
+        self._levels = in_levels(self._project, ready)
         for level in self._levels:
             due = with_parents(self._state, self._second, level)
             for node_id in set(level) - set(due):
@@ -143,9 +101,8 @@ class SecondRun:
                 self.outcomes[node_id].failures[failed_id] = failure
 
     def _leave_own_relations(self, ids: Collection[str], form: Form) -> list[str]:
-        relations = Relations(self._state.change)
         for node in map(self._project.nodes.__getitem__, ids):
-            if relations.predecessor(node) is None:
+            if self._in_place.predecessor(node) is None:
                 self.outcomes[node.id].early_failures = self._run_unit_tests(node.id)
         for node_id, built in build_apart(self._state, self._first, self._area, ids, form).items():
             if isinstance(built, Gap):
@@ -155,10 +112,14 @@ class SecondRun:
         return list(self._first_sql)
 
     def _leave_old_relations(self, first_ids: Mapping[str, str], form: Form) -> list[str]:
-        wanted = set(first_ids.values())
+        base, wanted = self._first.side.project, set(first_ids.values())
         # Production has these views from its last run, and only the change can run into them.
-        for first_id in first_ids.values():
-            wanted.update(_views_on(self._first.side.project, first_id))
+        for node_id, first_id in first_ids.items():
+            is_reshaped = self._in_place.is_reshaped(self._project.nodes[node_id])
+            for view_id in bound_views(base, first_id):
+                # A materialized one costs a build, and only a new shape can take it along.
+                if is_reshaped or base.nodes[view_id].materialized == "view":
+                    wanted.add(view_id)
         possible = with_parents(self._state, self._first, sorted(wanted))
         run = self._first.side.fork(self._state.scratch, self._area).build(possible, form)
         ready = []
@@ -187,28 +148,40 @@ class SecondRun:
 
     def _run_level(self, level: list[str], form: Form, is_first: bool) -> list[str]:
         """Run these nodes once, and give those that pass."""
-        nodes, facts = self._project.nodes, self._state.facts
+        nodes = self._project.nodes
         views: dict[str, set[str]] = {node_id: set() for node_id in level}
         later = []
         for node_id in level:
             if self._first is self._second and nodes[node_id].kind == "snapshot":
                 later.append(node_id)
-            # dbt does not notice when a column that it replaces takes a view along.
-            is_reshaped = facts.base_columns.get(node_id) != facts.columns.get(node_id)
-            if is_reshaped and is_first and self._first is not self._second:
-                views[node_id] = _views_on(self._project, node_id) & self._runnable
+            if is_first and self._first is not self._second:
+                views[node_id] = self._endangered_views(nodes[node_id])
         now = [node_id for node_id in level if node_id not in later]
         readers = with_parents(self._state, self._second, sorted(set().union(*views.values())))
         # The forks share an area, so this run meets the relations that the last has left.
         today = self._second.side.fork(self._state.scratch, self._area)
         runs = [(today, now, today.build([*now, *readers], form))]
         if later:
-            tomorrow, ready = self._a_day_later(later)
+            ancestors, ready = a_day_later(
+                self._state, self._second, next(self._areas_below), later
+            )
+            tomorrow = ancestors.fork(self._state.scratch, self._area)
             runs.append((tomorrow, later, tomorrow.build(ready, form)))
         for side, ids, run in runs:
             for node_id in ids:
                 self._note_run(node_id, side, run, views[node_id])
         return [node_id for node_id in level if node_id in self._results]
+
+    def _endangered_views(self, node: Node) -> set[str]:
+        """dbt does not notice when a column that it replaces takes a view along."""
+        if not self._in_place.is_reshaped(node):
+            return set()
+        views = [view for view in self._in_place.dropped_with(node) if view.kind == "model"]
+        # Below one that keeps its old relation, a failure need not be this node's.
+        kept = [view.id for view in views if self._in_place.old_version(view)]
+        children = [child for view_id in kept for child in self._project.children[view_id]]
+        below = with_descendants(self._project, children)
+        return {view.id for view in views if view.id in self._runnable} - below
 
     def _note_run(self, node_id: str, side: Side, run: Run, views: Set[str]) -> None:
         outcome = self.outcomes[node_id]
@@ -224,44 +197,6 @@ class SecondRun:
         outcome.result = None
         if node_id not in failures:
             outcome.obstacle = Why.NO_PARENT.gap()
-
-    def _a_day_later(self, snapshots: list[str]) -> tuple[Side, list[str]]:
-        """A side on which the ancestors that read the clock are new, and the snapshots it can run.
-
-        An incremental one runs over today's build, so it keeps the times of its old rows.
-        """
-        project, today = self._project, self._second.side
-
-        def is_rebuilt(node: Node) -> bool:
-            # Chance would give a second build other old rows, which production never gets.
-            if node.kind != "model" or (node.keeps_rows and words_of(today, node).chance):
-                return False
-            return node.is_ephemeral or self._is_at_hand(node.id)
-
-        def rebuilt_parents(node_id: str) -> list[str]:
-            parents = map(project.nodes.__getitem__, project.nodes[node_id].parents)
-            return [parent.id for parent in parents if is_rebuilt(parent)]
-
-        above = reachable(snapshots, rebuilt_parents) - set(snapshots)
-        stored = [node_id for node_id in above if _runs(project, node_id)]
-        timed = [node_id for node_id in stored if _reads_clock(today, project.nodes[node_id])]
-        stale = reachable(timed, lambda node_id: above.intersection(project.children[node_id]))
-        due = with_parents(self._state, self._second, sorted(stale.intersection(stored)))
-        area = next(self._areas_below)
-        kept = Stage(today.fork(self._state.scratch, area))
-        kept.build([node_id for node_id in due if project.nodes[node_id].keeps_rows])
-        ancestors = Stage(today.fork(self._state.scratch, area, days_later=1), failed=kept.failed)
-        ancestors.build(due)
-        blocked = reachable(ancestors.failed, project.children.__getitem__)
-        ready = [node_id for node_id in snapshots if node_id not in blocked]
-        return ancestors.side.fork(self._state.scratch, self._area), ready
-
-    def _is_at_hand(self, node_id: str) -> bool:
-        """Whether the head has a node in a sandbox, so that both sides rebuild the same ones."""
-        state = self._state
-        head_id = state.plan.head_ids.get(node_id, node_id)
-        place = state.head.place(head_id) or self._second.side.place(node_id)
-        return head_id in state.affected or bool(place and Sandbox.of_schema(place.schema))
 
     def _run_readers(self, readers: Mapping[str, Set[str]]) -> None:
         """Where a failure may come from several nodes, each one's result is tried alone."""
@@ -285,7 +220,8 @@ class SecondRun:
         side = self._second.side.fork(self._state.scratch, next(self._areas_below))
         for node_id in rehearsed:
             side.read_at(node_id, self._results[node_id])
-        to_run = [node_id for node_id in ready if node_id in ids and _runs(self._project, node_id)]
+        nodes = [self._project.nodes[node_id] for node_id in ready if node_id in ids]
+        to_run = [node.id for node in nodes if node.kind != "source" and not node.is_ephemeral]
         return _failures(side, side.build(to_run), to_run)
 
     def _blame(self, node_id: str, failed_id: str, failure: Failure) -> None:
@@ -304,40 +240,10 @@ class SecondRun:
         return tests
 
 
-def _views_on(project: Project, node_id: str) -> set[str]:
-    views = bound_views(project, node_id)
-    return {view_id for view_id in views if project.nodes[view_id].materialized == "view"}
-
-
 def _mocks_this(test: Node) -> bool:
     if test.kind != "unit_test" or test.test is None:
         return False
     return any(given["input"].strip() == "this" for given in test.test.arguments["given"])
-
-
-def _reads_clock(side: Side, node: Node) -> bool:
-    project, analyzer = side.project, Analyzer(side.project)
-    texts = []
-    for part in (node, *inlined_parents(project, node)):
-        macros = analyzer.analysis(part).body.named("macro")
-        texts += [part.code, *(project.macros[macro_id].code for macro_id in macros)]
-    if any(map(_JINJA_CLOCKS.search, texts)):
-        return True
-    try:
-        sql = side.compile(node.id).sql
-    except RenderError:
-        return True
-    return pin_clock(sql, project.adapter, datetime.now(timezone.utc)) != sql
-
-
-def _runs(project: Project, node_id: str) -> bool:
-    node = project.nodes[node_id]
-    return node.kind != "source" and not node.is_ephemeral
-
-
-def is_over_budget(run: Run, node_id: str) -> bool:
-    refused = run.incidents.refused.get(node_id)
-    return refused is not None and refused.rule == "over-budget"
 
 
 def _failures(side: Side, run: Run, ids: Collection[str]) -> dict[str, Failure]:
@@ -346,15 +252,3 @@ def _failures(side: Side, run: Run, ids: Collection[str]) -> dict[str, Failure]:
         if node_id in run.outcomes and run.outcomes[node_id].result == "fail":
             failures[node_id] = Failure(side, run)
     return failures
-
-
-def _levels(project: Project, ids: Collection[str]) -> list[list[str]]:
-    """Sort nodes into groups, in none of which one is built from another."""
-    levels = []
-    pending = in_order(project, ids)
-    while pending:
-        children = [child for node_id in pending for child in project.children[node_id]]
-        later = reachable(children, project.children.__getitem__)
-        levels.append([node_id for node_id in pending if node_id not in later])
-        pending = [node_id for node_id in pending if node_id in later]
-    return levels

@@ -11,7 +11,8 @@ from ciguard.model.gaps import Why
 from ciguard.model.project import Relation
 from ciguard.run import blame
 from ciguard.run.placement import stage_place
-from ciguard.run.rehearsal_runs import SecondRun, head_stage, with_parents
+from ciguard.run.rehearsal_runs import SecondRun
+from ciguard.run.stages import head_stage, with_parents
 from ciguard.run.state import RunState
 
 # A test that warns has found what it looks for, too.
@@ -97,9 +98,7 @@ def run_old_tests(state: RunState) -> None:
         test_id, subject_id = weakening.test.id, weakening.subject.id
         result = _RESULTS.get(run.outcomes[test_id].status)
         if result and test_id not in run.incidents.refused:
-            entry = NodeDeploy.of(state.facts.deploy.get(subject_id))
-            old_tests = (*entry.old_tests, OldTest(test_id, result))
-            state.facts.deploy[subject_id] = replace(entry, old_tests=old_tests).stored()
+            NodeDeploy(old_tests=(OldTest(test_id, result),)).add_to(state.facts, subject_id)
 
 
 def _places(state: RunState, ids: Collection[str]) -> dict[str, Relation]:

@@ -9,7 +9,8 @@ from ciguard.model.gaps import Why
 from ciguard.model.project import Node
 from ciguard.run import blame
 from ciguard.run.pairs import words_of
-from ciguard.run.rehearsal_runs import Failure, base_stage, head_stage, with_parents
+from ciguard.run.rehearsal_runs import Failure
+from ciguard.run.stages import base_stage, head_stage, with_parents
 from ciguard.run.state import RunState, Stage
 
 
@@ -83,5 +84,4 @@ def _report(state: RunState, failure: Failure, head: Stage, ids: list[str]) -> N
             broken = Break("fails after hooks", "migration")
             cause = blame.what_went_wrong(side, node, run)
             state.facts.failures.append(break_finding(node, broken, cause))
-            entry = NodeDeploy.of(state.facts.deploy.get(node.id))
-            state.facts.deploy[node.id] = replace(entry, breaks=(*entry.breaks, broken)).stored()
+            NodeDeploy(breaks=(broken,)).add_to(state.facts, node.id)

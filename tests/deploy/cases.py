@@ -87,8 +87,9 @@ def function(returns, body="select x / 3.0"):
     return {"functions/@.sql": body, "functions/@.yml": properties(functions=[entry])}
 
 
-def child(columns):
-    return {CHILD: f"select {columns} from {{{{ ref('@') }}}}"}
+def child(columns, materialized="view"):
+    config = f"{{{{ config(materialized='{materialized}') }}}}"
+    return {CHILD: f"{config} select {columns} from {{{{ ref('@') }}}}"}
 
 
 def parent(columns):
@@ -125,6 +126,9 @@ TOTALS = (
     "[where day >= (select max(day) from THIS)] group by 1"
 )
 STAMPED = "id, amount, cast(now() as timestamp) as staged_at"
+TIMED = "id, amount, timestamp '2020-01-01' + day * interval '1 day' as changed_at"
+NUMBERED = "select id, day, row_number() over (order by id) as n from EVENTS [where day >= 2]"
+SOURCED = "id, day, '{{ ref(\"@__parent\") }}' as staged_at"
 EMPTIED = "{% if is_incremental() %} delete from {{ this }} {% endif %}"
 FOR_EVER = "cast('9999-12-31' as timestamp)"
 REFRESH, MIGRATION = "full_refresh", "migration"
@@ -186,6 +190,16 @@ FAILING = {
     "pg_widened_under_view": Case(
         amount_as("varchar(10)") | child("*"), amount_as("varchar(20)"), REFRESH
     ),
+    "pg_widened_under_stored_view": Case(
+        amount_as("varchar(10)") | child("count(amount) as id", "materialized_view"),
+        amount_as("varchar(20)"),
+        REFRESH,
+    ),
+    "pg_widened_under_former_view": Case(
+        amount_as("varchar(10)") | child("*"),
+        amount_as("varchar(20)") | child("*", "table"),
+        REFRESH,
+    ),
     "pg_view_between": Case(
         {
             "seeds/@__seed.csv": "id,day\n1,1\n",
@@ -235,6 +249,13 @@ CORRUPTING = {
     "window_totals": Case(
         model(TOTALS, materialized="table"), model(TOTALS, unique_key="period", **KEEPS)
     ),
+    "key_appended": Case(
+        incremental(**MERGE, **APPEND),
+        incremental(WIDER, later="day >=", unique_key=["id", "extra"], **APPEND),
+        REFRESH,
+    ),
+    # The base's second run alters the two rows that the change's doubles.
+    "fault_replaced": Case(model(NUMBERED, unique_key="id", **KEEPS), model(NUMBERED, **KEEPS)),
     "appends_all": Case({}, model("select id from EVENTS", **KEEPS)),
     "snapshot_stamped": Case(
         parent("id, amount") | snapshot("*", **BELOW), parent(STAMPED) | snapshot("*", **BELOW)
@@ -246,6 +267,9 @@ CORRUPTING = {
     ),
     "snapshot_valid_to": Case(
         snapshot("id, day"), snapshot("id, day", dbt_valid_to_current=FOR_EVER), MIGRATION
+    ),
+    "snapshot_valid_to_removed": Case(
+        snapshot("id, day", dbt_valid_to_current=FOR_EVER), snapshot("id, day"), MIGRATION
     ),
     "pg_view_redefined": Case(stored_view("id"), stored_view("id + 1 as id"), REFRESH),
     "pg_seed_narrowed": Case(seed("id,name\n1,a\n"), seed("id\n1\n"), REFRESH),
@@ -306,6 +330,17 @@ SOUND = {
     "snapshot_stamped_once": Case(
         {}, named("parent", incremental(f"day, {STAMPED}")) | snapshot("*", **BELOW)
     ),
+    "snapshot_by_time": Case(
+        snapshot(TIMED),
+        snapshot(TIMED, strategy="timestamp", updated_at="changed_at", check_cols=None),
+    ),
+    "snapshot_invalidating": Case(
+        snapshot("id, day"), snapshot("id, day", hard_deletes="invalidate")
+    ),
+    # Its rows name their parent's relation, as those of dbt_utils' `union_relations` do.
+    "names_its_parent": Case(
+        parent("id, day") | incremental(SOURCED, **BELOW), parent("id, day, amount")
+    ),
     "refactored": Case(incremental() | UNIQUE, incremental("id, day, amount + 0 as amount")),
     "key_added": Case(incremental() | UNIQUE, incremental(**MERGE)),
     "appended": Case(
@@ -329,6 +364,9 @@ SOUND = {
     "unit_test_added": Case(incremental(), mocking_this("id", "day")),
     "pg_table_indexed": Case(table(), table(**INDEXED)),
     "pg_index_kept": Case(incremental(**INDEXED), incremental(**INDEXED, **MERGE)),
+    "pg_appended_under_stored_view": Case(
+        incremental(**APPEND) | child("id", "materialized_view"), incremental(WIDER, **APPEND)
+    ),
     "pg_view_dropped_with_parent": Case(
         parent("*") | stored_view("id", **BELOW) | child("id"),
         stored_view("id, day", **BELOW) | child("day"),

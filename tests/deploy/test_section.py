@@ -148,6 +148,22 @@ def test_the_command_waits_for_a_table_that_is_read_as_a_source():
     )
 
 
+@pytest.mark.parametrize(
+    "reader", ["select * from @log", ("select * from @log", {"materialized": "table"}), TWO]
+)
+def test_the_command_builds_what_production_has_as_a_view_on_a_refreshed_table(reader):
+    def side(reader):
+        sql, config = reader if isinstance(reader, tuple) else (reader, {"materialized": "view"})
+        return replace(sketch({"log": (ONE, KEEPS), "reader": (sql, config)}), adapter="postgres")
+
+    changed = change(side("select id from @log"), side(reader))
+    words = deploy_commands(changed, Facts(), ["log"]).refresh.split()
+    assert (words[:4], set(words[4:])) == (
+        ["dbt", "build", "--full-refresh", "--select"],
+        {"log", "reader"},
+    )
+
+
 def test_the_command_selects_no_folder_and_survives_a_shell():
     models = {"log": (ONE, KEEPS), "log/other": (ONE, KEEPS), "it's $x": (ONE, KEEPS)}
     assert shlex.split(command(models, "log", "it's $x"))[4:] == [
