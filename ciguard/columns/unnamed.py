@@ -13,6 +13,7 @@ from typing import Any
 
 from ciguard.model.dialects import column_key, stored_name
 from ciguard.model.facts import Columns, Facts
+from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import in_order
 from ciguard.model.plan import Change
 from ciguard.model.project import Project
@@ -21,10 +22,14 @@ from ciguard.redaction.pivots import Pivots
 from ciguard.redaction.source_text import words_in
 
 UNNAMED = re.compile(r"\(unnamed \d+\)")
-# These fields hold a column's name, or its type. Any other text has a name only between quotes.
+# These fields hold a column's name, or its type. Any other text has a name only between quotes,
+# or among the columns of an index or a struct.
 _NAME_FIELDS = ("name", "column", "parent", "key", "dealt_key", "sum_column")
 _TYPE_FIELDS = ("type", "detail")
 _STRUCT = re.compile(r"(struct[(<]).*([)>])", re.IGNORECASE | re.DOTALL)
+_LISTED = re.compile(r"(?: on |struct)[(<].*[)>]", re.IGNORECASE)
+# These details may name a column that neither side has, such as one that is left in production.
+_DETAILS_WITH_NAMES = {Why.PRODUCTION_OUTDATED: "difference", Why.VALUE_TOO_LONG: "column"}
 _ADDED_BY_DBT = "dbt_scd_id dbt_updated_at dbt_valid_from dbt_valid_to dbt_is_deleted"
 
 
@@ -38,6 +43,8 @@ def has_unnamed(columns: Columns | None) -> bool:
 
 def without_values(change: Change, facts: Facts, settings: Settings) -> Facts:
     """The same facts, with a number in the place of each name that comes from a row."""
+    pivots = Pivots(change.head)
+    facts = replace(facts, unchecked=[_without_names(gap, pivots) for gap in facts.unchecked])
     values = _values_of_both_sides(change, facts, settings)
     if not values:
         return facts
@@ -51,6 +58,13 @@ def without_values(change: Change, facts: Facts, settings: Settings) -> Facts:
         for node_id, lineage in hidden[name].items():
             hidden[name][node_id] = {numbering.name(key): lineage[key] for key in lineage}
     return replace(facts, **hidden)
+
+
+def _without_names(gap: Gap, pivots: Pivots) -> Gap:
+    detail = _DETAILS_WITH_NAMES.get(gap.why)
+    if detail is None or gap.node not in pivots.reached:
+        return gap
+    return replace(gap, details=tuple(pair for pair in gap.details if pair[0] != detail))
 
 
 def _values_of_both_sides(change: Change, facts: Facts, settings: Settings) -> list[str]:
@@ -171,7 +185,8 @@ class _Numbering:
         if field_name in _NAME_FIELDS:
             return self.name(text)
         if field_name in _TYPE_FIELDS and self._word.search(text.replace('""', '"')):
-            return _STRUCT.sub(r"\1…\2", text)
+            text = _STRUCT.sub(r"\1…\2", text)
+        text = _LISTED.sub(lambda listed: self._word.sub(self._number, listed[0]), text)
         return self._quoted.sub(self._number, text)
 
     def _number(self, match: re.Match[str]) -> str:

@@ -3,7 +3,9 @@
 import pytest
 
 from ciguard.columns.unnamed import without_values
+from ciguard.deploy.needs import Break, NodeDeploy, break_finding
 from ciguard.model.facts import BuiltColumn, Facts
+from ciguard.model.gaps import Why
 from ciguard.model.project import Macro
 from ciguard.model.settings import Settings
 from tests.rules import sketch
@@ -68,3 +70,38 @@ def test_a_written_word_with_a_written_affix_stays():
     built = {"wide": ["gift_card_total", "n_gift_card", "oslo_total", "n_oslo", "for_towns"]}
     hidden = ["(unnamed 1)", "(unnamed 2)", "(unnamed 3)"]
     assert shown(code, built) == {"wide": ["gift_card_total", "n_gift_card", *hidden]}
+
+
+def pivot_change():
+    side = sketch.project({"people.sql": "select 1", "wide.sql": PIVOT, "below.sql": "from @wide"})
+    return sketch.change(side, side)
+
+
+def test_a_column_that_only_production_has_is_not_named_below_a_pivot():
+    gaps = [
+        Why.PRODUCTION_OUTDATED.gap(node, difference="it still has the column oslo")
+        for node in ("people", "wide", "below")
+    ]
+    gaps.append(Why.VALUE_TOO_LONG.gap("wide", column="oslo"))
+    hidden = without_values(pivot_change(), Facts(unchecked=gaps), Settings())
+    assert ["oslo" in gap.reason for gap in hidden.unchecked] == [True, False, False, False]
+
+
+@pytest.mark.parametrize(
+    ("harm", "detail", "kept"),
+    [
+        ("rule missing", "index on (town, oslo), unique index on (oslo)", "index on (town, "),
+        ("old type", "struct(town int, oslo int)", "struct("),
+        ("old type", "varchar(20)", "varchar(20)"),
+    ],
+)
+def test_a_name_among_the_columns_of_an_index_or_a_struct_is_hidden(harm, detail, kept):
+    change, broken = pivot_change(), Break(harm, None, "town", detail)
+    facts = Facts(
+        columns={"wide": (BuiltColumn("oslo", "int"), BuiltColumn("20", "int"))},
+        deploy={"wide": NodeDeploy((broken,)).stored()},
+        failures=[break_finding(change.head.nodes["wide"], broken)],
+    )
+    hidden = without_values(change, facts, Settings())
+    for text in (str(hidden.deploy), hidden.failures[0].message):
+        assert "oslo" not in text and kept in text
