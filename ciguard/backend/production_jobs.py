@@ -7,7 +7,6 @@ from ciguard.backend.parses import Parses
 from ciguard.dbt.core.parse_errors import MissingVariableError
 from ciguard.dbt.core.parser import Parsed, Parser, choose
 from ciguard.dbt.core.runner import Runner
-from ciguard.jinja.error_lines import line_naming
 from ciguard.model.errors import CiguardError
 from ciguard.model.facts import Facts
 from ciguard.model.gaps import Why
@@ -16,6 +15,7 @@ from ciguard.model.report import Finding
 from ciguard.model.wording import listing
 from ciguard.selection.structure import is_restructured, may_parse_otherwise, reads_target
 from ciguard.workspace.workspace import Workspace
+from ciguard.yaml.tree import Document
 
 
 def parse_for_production(
@@ -75,8 +75,17 @@ def emptied_selectors(
             "A job that uses it would do no work.",
             "Give it the new tag, name or folder, or delete it together with its job.",
             path=path,
-            line=line_naming(f"'{name}'", (head.checkout.tree.root / path).read_text("utf-8")),
+            line=_line_of(
+                name, Document(path, (head.checkout.tree.root / path).read_text("utf-8"))
+            ),
         )
+
+
+def _line_of(name: str, selectors: Document) -> int | None:
+    for item in selectors.root.list_at("selectors"):
+        if item.text("name") == name:
+            return selectors.line(item.start)
+    return None
 
 
 def _chosen(runner: Runner, parsed: Parsed, name: str) -> set[str]:

@@ -18,7 +18,7 @@ models:
 """
 SELECTORS = """\
 selectors:
-  - {name: everything, definition: "fqn:*"}
+  - {name: everything, definition: "fqn:*", description: Not only the hourly ones}
   - {name: hourly, definition: "tag:hourly"}
   - {name: never, definition: "tag:never"}
   - {name: edited, definition: "state:modified"}
