@@ -19,6 +19,8 @@ _PROGRAM_KEY = "ciguard.program"
 _PROGRAM = (
     f"""sh -c 'exec "$(command -v ciguard || git config {_PROGRAM_KEY} || echo ciguard)" "$@"'"""
 )
+# Such a hook finds ciguard only on the PATH.
+_PLAIN_ENTRY = re.compile(r"""^[ -]*entry: +["']?ciguard verify""", re.MULTILINE)
 
 
 def write_hook(writer: Writer, workspace: Workspace) -> None:
@@ -32,6 +34,11 @@ def write_hook(writer: Writer, workspace: Workspace) -> None:
     if text is None:
         item = textwrap.indent(hook_settings(workspace.directory).rstrip(), " " * 5)
         writer.next_steps.append(f"Add this under `repos:` in {CONFIG_FILE}:\n{item}")
+    if _PLAIN_ENTRY.search(existing):
+        writer.next_steps.append(
+            f"The hook in {CONFIG_FILE} refuses commits from an editor whose PATH lacks ciguard. "
+            "Remove it, and run `ciguard init` again."
+        )
     writer.next_steps.append("Turn the hook on in this clone: `pre-commit install`.")
 
 

@@ -101,6 +101,14 @@ def test_the_hook_finds_ciguard_for_an_editor_whose_path_lacks_it(repo):
     assert repo.run("git", "grep", "--fixed-strings", sys.prefix).status == 1
 
 
+def test_a_hook_that_needs_the_path_is_pointed_out(repo):
+    assert "from an editor" not in repo.ciguard("init").output
+    hook = "- id: ciguard-verify\n      entry: ciguard verify --staged\n"
+    repo.write(".pre-commit-config.yaml", f"repos:\n- repo: local\n  hooks:\n    {hook}")
+
+    assert "refuses commits from an editor" in repo.ciguard("init").output
+
+
 def test_the_published_hooks_are_valid_and_judge_the_whole_change(repo):
     manifest = ROOT / ".pre-commit-hooks.yaml"
     assert repo.run("pre-commit", "validate-manifest", manifest).status == 0
