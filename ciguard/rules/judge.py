@@ -28,6 +28,7 @@ from ciguard.rules.checking import check
 from ciguard.rules.context import Context, Subject
 from ciguard.rules.declaration import Problem, Rule
 from ciguard.rules.inspection import neighbouring_nodes, touched_exposures
+from ciguard.rules.metric_filters import dangling_references
 from ciguard.rules.notices import mark_notices, waiver_notices
 from ciguard.rules.order import by_importance
 from ciguard.rules.scope import applies, judges, severity_of
@@ -54,7 +55,7 @@ def judge(change: Change, facts: Facts, settings: Settings) -> Verdict:
     """Applies the rules to a change and to what the run has learned about it."""
     context = Context(change, facts, settings)
     triage = _Triage(context)
-    for failure in facts.failures:
+    for failure in (*facts.failures, *dangling_references(change)):
         triage.add_failure(failure)
     for node, rules in _nodes_to_judge(context):
         subject = context.subject(node)
@@ -244,7 +245,8 @@ class _Triage:
                 self.verdict.waivers.append(waiver)
                 return
             old = self.context.base_node(node.id)
-            how = how_to_waive(node, old, rule.name, f"a {failure.cure} is planned")
+            reason = f"a {failure.cure} is planned"
+            how = how_to_waive(node, old, rule.name, reason, self.head.user_macros)
             failure = replace(failure, fix=f"{failure.fix} To waive it once that is planned: {how}")
         if failure.rule == "test-failed":
             failure = with_likely_edit(failure, self.context.change, self.context.facts)

@@ -1,17 +1,21 @@
 """Decides which of the waivers on a node and its columns hold, and says how to write one."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from math import inf
 
 import yaml
 
-from ciguard.model.project import Node
+from ciguard.jinja.definitions import CALL, Definitions
+from ciguard.model.project import Macro, Node
 from ciguard.model.report import Waiver
 from ciguard.model.waivers import META_KEY, WaiverBlock, waiver_blocks
 from ciguard.rules.catalog import RULES, nearest_rule
 from ciguard.rules.declaration import Rule
 
 _WRONG_FORM = "write it as `config: {meta: {ciguard: {skip: {RULE: REASON}}}}`, with a reason"
+_BLOCK_IN_CODE = re.compile(rf"""['"]{META_KEY}['"]\s*:""")
+_META_IN_CODE = re.compile(r"""\bmeta(\s*=|['"]\s*:)""")
 
 
 class Waivers:
@@ -56,7 +60,9 @@ def is_waived(node: Node, rule: str, column: str | None) -> bool:
     return Waivers(node).find(rule, column) is not None
 
 
-def how_to_waive(node: Node, old: Node | None, rule: str, reason: str) -> str:
+def how_to_waive(
+    node: Node, old: Node | None, rule: str, reason: str, macros: Iterable[Macro] = ()
+) -> str:
     """Says what to paste, and where, so that the waiver holds and nothing else is lost.
 
     `old` is the node in the base, whose reasons were given for earlier changes.
@@ -73,13 +79,18 @@ def how_to_waive(node: Node, old: Node | None, rule: str, reason: str) -> str:
         block.update(written)
     skip = block.get("skip")
     block["skip"] = {**(skip if isinstance(skip, Mapping) else {}), rule: wording}
-    if any(f"{quote}{META_KEY}{quote}" in node.code for quote in "'\""):
+    if _BLOCK_IN_CODE.search(node.code):
         return f"in the `meta` of its `config()` call, set `{META_KEY!r}: {block!r}`"
 
     entry, where = node.entry, "its YAML entry"
     if node.version and entry.get("versions"):
         entry, where = entry["versions"][0], "its item under `versions`"
     config = entry.get("config") or {}
+    in_entry = (config.get("meta") or entry.get("meta") or {}).get(META_KEY)
+    if written != in_entry and _may_set_meta(node, macros):
+        # A `config()` call overrides the YAML, and the last one overrides the others.
+        meta = {META_KEY: block}
+        return "at the end of its SQL, add `{{ config(meta=" + repr(meta) + ") }}`"
     snippet: dict[str, object] = {META_KEY: block}
     if "meta" in config:
         place = f"under `config.meta` in {where}"
@@ -94,6 +105,11 @@ def how_to_waive(node: Node, old: Node | None, rule: str, reason: str) -> str:
         snippet, default_flow_style=True, sort_keys=False, allow_unicode=True, width=inf
     )
     return f"{place}, set `{text.strip()[1:-1]}`"
+
+
+def _may_set_meta(node: Node, macros: Iterable[Macro]) -> bool:
+    code = Definitions(macros, CALL).joined_with(node.code)
+    return node.language == "sql" and bool(_META_IN_CODE.search(code))
 
 
 def _fault(rule: str, reason: object, rules: Mapping[str, Rule] | None) -> str | None:

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from ciguard.deploy.needs import Break, break_finding
-from ciguard.model.project import Node
+from ciguard.model.project import Macro, Node
 from ciguard.rules.waivers import how_to_waive
 from tests.rules.sketch import verdict
 
@@ -70,3 +70,16 @@ def test_the_dictated_waiver_keeps_what_it_would_override():
     assert how_to_waive(in_code, None, "rule", "why").endswith(
         "call, set `'ciguard': {'diff': False, 'skip': {'rule': 'why'}}`"
     )
+
+
+@pytest.mark.parametrize("code", ["{{ house() }}", "{{ config(meta=var('house')) }}"])
+def test_a_block_that_the_code_computes_is_overridden_in_the_code(code):
+    macros = [Macro("house", "house", "shop", "{{ config(meta={'ciguard': {'diff': False}}) }}")]
+    meta = {"ciguard": {"diff": False}}
+    node = Node("log", "model", "log", "shop", "log.sql", code=code, meta=meta)
+    assert how_to_waive(node, None, "rule", "why", macros) == (
+        "at the end of its SQL, add "
+        "`{{ config(meta={'ciguard': {'diff': False, 'skip': {'rule': 'why'}}}) }}`"
+    )
+    for other in (replace(node, entry={"config": {"meta": meta}}), replace(node, meta={})):
+        assert "YAML entry" in how_to_waive(other, None, "rule", "why", macros)
