@@ -173,6 +173,20 @@ class Parses:
             self._head_places[target] = _places(parsed)
         return None
 
+    def moved_on(self, target: str, base_ids: Mapping[str, str]) -> dict[str, tuple[Relation, ...]]:
+        """The old and the new place of each of these nodes that moves on another target."""
+        if target in self._head_places:
+            old, new = self.production_places(target), self._head_places[target]
+        else:
+            # A stand-in's places are never kept, but those of both sides can be compared.
+            old = _places(self._parser.parse_anyhow(self._parser.base, target))
+            new = _places(self._parser.parse_anyhow(self._parser.head, target))
+        moved: dict[str, tuple[Relation, ...]] = {}
+        for node_id, base_id in base_ids.items():
+            if base_id in old and node_id in new and old[base_id] != new[node_id]:
+                moved[node_id] = old[base_id], new[node_id]
+        return moved
+
     def production_names(self) -> Mapping[str, Relation]:
         """Where production has the base's nodes. It is empty where that cannot be told."""
         if self._workspace.options.state:

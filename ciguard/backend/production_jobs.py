@@ -7,7 +7,8 @@ from ciguard.backend.parses import Parses
 from ciguard.dbt.core.parse_errors import MissingVariableError
 from ciguard.dbt.core.parser import Parsed, Parser, choose
 from ciguard.dbt.core.runner import Runner
-from ciguard.model.errors import CiguardError
+from ciguard.deploy.relations import Relations, is_protected
+from ciguard.model.errors import CiguardError, ParseError
 from ciguard.model.facts import Facts
 from ciguard.model.gaps import Why
 from ciguard.model.plan import Change
@@ -32,7 +33,7 @@ def parse_for_production(
     try:
         failure = parses.failure_on(target, parser.head)
         if failure is None:
-            return Facts()
+            return Facts(failures=list(_histories_left(parses, change, target)))
         is_old = change.base and parses.failure_on(target, parser.base)
     except MissingVariableError as error:
         return Facts(unchecked=[Why.PRODUCTION_NEEDS_VARIABLE.gap(target=target, name=error.name)])
@@ -51,6 +52,41 @@ def parse_for_production(
         line=location.line if location else None,
     )
     return Facts(failures=[finding])
+
+
+def _histories_left(parses: Parses, change: Change, target: str) -> Iterator[Finding]:
+    """Yield a finding for each node that keeps rows, and whose table moves only in production."""
+    # A gap without a node is about the macros that name all tables.
+    unseen = {gap.node for gap in change.plan.unchecked if gap.check == "target"}
+    if change.base is None or not unseen:
+        return
+    seen = {history.node for history in Relations(change).histories({})}
+    base_ids = {}
+    for node in change.head.nodes.values():
+        base_id = change.plan.base_ids.get(node.id, node.id)
+        if node.owned and node.keeps_rows and base_id not in seen and unseen & {node.id, None}:
+            base_ids[node.id] = base_id
+    try:
+        moved = parses.moved_on(target, base_ids) if base_ids else {}
+    except ParseError:
+        # Main does not parse for that target, and the gaps say what was not seen.
+        return
+    for node_id, places in moved.items():
+        node = change.head.nodes[node_id]
+        old, new = (f"`{place.schema}.{place.identifier}`" for place in places)
+        if old == new:
+            new = f"the database `{places[1].database}`"
+        loss = "It starts afresh, and loses the rows that its sources no longer have."
+        if is_protected(node):
+            loss = "It needs a migration: it starts without its history."
+        yield Finding(
+            "relation-moved",
+            "warning",
+            f"On the target `{target}`, {node.name} moves from {old} to {new}. {loss}",
+            "Copy the old table to the new place before production's next run, and keep it.",
+            node_id,
+            path=node.path,
+        )
 
 
 def emptied_selectors(

@@ -235,7 +235,10 @@ class _Triage:
         """Takes in a finding of the run itself, and gives it its line and its severity."""
         rule = RULES[failure.rule]
         node = self.head.nodes.get(failure.node or "")
-        if rule.name == "rerun-changes-rows" and (meant := Waivers(node).find(rule.name, None)):
+        if not self._applies(rule, failure.path or ""):
+            return
+        may_be_meant = rule.name in ("rerun-changes-rows", "relation-moved")
+        if may_be_meant and (meant := Waivers(node).find(rule.name, None)):
             self.verdict.waivers.append(meant)
             return
         # A waiver promises a step in production, so it excuses only what such a step cures.

@@ -93,6 +93,42 @@ def test_a_ref_that_production_disables_and_an_emptied_selector_are_found(make_r
     assert "the project does not parse for prod, nor does main" in listed(run, "target")
 
 
+def test_a_history_that_moves_only_in_production_is_found(make_repo):
+    snapshot = (
+        "{% snapshot plans %}{{ config(unique_key='id', strategy='check', check_cols='all', "
+        "target_schema='history' if target.name == 'prod' else target.schema) }} select 1 as id "
+        "{% endsnapshot %}"
+    )
+    naming = (
+        "{% macro generate_schema_name(name, node) %}"
+        "{{ 'live' if target.name == 'prod' else target.schema }}{% endmacro %}"
+    )
+    files = {
+        "snapshots/plans.sql": snapshot,
+        "macros/naming.sql": naming,
+        "models/log.sql": "{{ config(materialized='incremental') }} select 1 as id",
+    }
+    repo = make_repo(project(files))
+
+    def messages():
+        return [each["message"] for each in repo.json("verify").findings("relation-moved")]
+
+    repo.edit("snapshots/plans.sql", "'history'", "'archive'")
+    (message,) = messages()
+    assert "plans moves from `history.plans` to `archive.plans`. It needs a migration" in message
+
+    repo.write("snapshots/plans.sql", snapshot)
+    repo.edit("macros/naming.sql", "'live'", "'marts'")
+    # CI often lacks the variables of production's target.
+    unset = "path: \"{{ env_var('NOT_SET') }}\", schema: analytics"
+    repo.edit("profiles.yml", "path: shop.duckdb, schema: analytics", unset)
+    (message,) = messages()
+    assert "log moves from `live.log` to `marts.log`. It starts afresh" in message
+
+    repo.write("ciguard.yml", "rules: {relation-moved: off}\n")
+    assert messages() == []
+
+
 def test_a_variable_that_only_production_needs_is_listed(make_repo):
     repo = make_repo(project({"dbt_project.yml": PROJECT}))
     code = "select {{ env_var('RATE') if target.name == 'prod' else 1 }} as id"
