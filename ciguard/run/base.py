@@ -64,12 +64,13 @@ def build_base_rows(state: RunState, base_ids: Mapping[str, str]) -> dict[str, G
     return problems
 
 
-def build_base_aside(state: RunState, base_id: str) -> tuple[Side, Run]:
+def build_base_aside(state: RunState, base_id: str, form: Form = "columns") -> tuple[Side, Run]:
     """Build the base's node and what it needs, as views where those will do, in a new area."""
     base = state.base
-    stage = Stage(base.side.fork(state.scratch, "aside"), "columns", copies=dict(base.copies))
+    stage = Stage(base.side.fork(state.scratch, "aside"), form, copies=dict(base.copies))
     ids = list(place_for_stage(state, stage, [base_id], state.unspared))
-    if stage.side.project.nodes[base_id].has_rows:
+    node = stage.side.project.nodes[base_id]
+    if node.has_rows or node.is_test:
         ids.append(base_id)
     return stage.side, stage.build(ids)
 

@@ -300,7 +300,8 @@ def _what_was_found(project: Project, test: Node, rows: int) -> str:
     if other and test.test.column:
         for_one, for_several = _WHAT_WAS_FOUND["relationships"]
     wording = for_one if rows == 1 else for_several
-    return wording.format(rows=rows, column=test.test.column, other=other and other.name)
+    other_name = other.name if other else "the other model"
+    return wording.format(rows=rows, column=test.test.column, other=other_name)
 
 
 def _refusal(side: Side, node: Node, refused: RefusedStatement) -> Finding:

@@ -54,6 +54,8 @@ def try_expressions(state: RunState) -> None:
 
 def _runs(state: RunState, found: Expressions) -> bool:
     """Report the new faults. Raises RenderError where it cannot be told whose fault one is."""
+    if found.node not in state.nodes:
+        raise RenderError("its model belongs to another project")
     if any(map(_OTHER_JINJA.search, found.queries)):
         raise RenderError("it has Jinja that only its own job renders")
     if found.node in shaped_by_rows(state, state.plan.to_build):

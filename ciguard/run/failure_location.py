@@ -93,7 +93,10 @@ def other_side(project: Project, test: Node) -> Node | None:
     if test.test is None or test.test.generic not in _RELATIONSHIPS:
         return None
     others = [parent_id for parent_id in test.parents if parent_id != test.main_subject]
-    return project.nodes.get(others[0] if others else test.main_subject or "")
+    if others:
+        return project.nodes.get(others[0])
+    # A model of another project is among the refs, but is no parent.
+    return None if len(test.refs) > 1 else project.nodes.get(test.main_subject or "")
 
 
 def pointed_at_change(finding: Finding, change: Change) -> Finding:

@@ -2,6 +2,7 @@
 
 import re
 
+from ciguard.backend.protocol import Form
 from ciguard.model.gaps import Why
 from ciguard.model.graph import inlined_parents, reachable
 from ciguard.model.project import Node, Project
@@ -9,26 +10,33 @@ from ciguard.model.run import Run
 from ciguard.run.base import build_base_aside
 from ciguard.run.state import RunState
 
+_RULES = ("build-failed", "test-failed")
 _MISSING = re.compile(r"does not exist|not found|cannot be found|must be qualified", re.IGNORECASE)
 
 
 def excuse_sibling_readers(state: RunState, run: Run) -> None:
     """In production it finds the table that an earlier run has left, which a sandbox lacks."""
     facts, base = state.facts, state.change.base
-    for failure in [each for each in facts.failures if each.rule == "build-failed"]:
-        if base is None or failure.node not in run.outcomes.keys() & state.plan.base_ids.keys():
+    for failure in [each for each in facts.failures if each.rule in _RULES]:
+        node_id = failure.test or failure.node or ""
+        if base is None or node_id not in run.outcomes.keys() & state.plan.base_ids.keys():
             continue
-        assert failure.node
-        sibling = _missing_sibling(state.change.head, failure.node, run)
+        sibling = _missing_sibling(state.change.head, node_id, run)
         # Where the change moves the sibling, production will miss it too.
         if sibling is None or sibling.relation != _relation(base, sibling.id):
             continue
-        base_id = state.plan.base_ids[failure.node]
-        on_base = _missing_sibling(base, base_id, build_base_aside(state, base_id)[1])
+        base_id = state.plan.base_ids[node_id]
+        # A view that stands in for a model has no post-hook, which may be what reads the sibling.
+        form: Form = "empty" if base.nodes[base_id].config.get("post-hook") else "columns"
+        on_base = _missing_sibling(base, base_id, build_base_aside(state, base_id, form)[1])
         if on_base and on_base.id == sibling.id:
             facts.failures.remove(failure)
-            facts.results[failure.node] = "skipped"
-            facts.unchecked.append(Why.READS_WITHOUT_REF.gap(failure.node, name=sibling.name))
+            facts.results[node_id] = "skipped"
+            gap = Why.READS_WITHOUT_REF.gap(node_id, name=sibling.name)
+            if failure.test:
+                run.set_aside.add(node_id)
+                gap = gap.at(node_id, "tests")
+            facts.unchecked.append(gap)
 
 
 def list_below_sibling_readers(state: RunState) -> None:

@@ -245,6 +245,8 @@ def test_a_model_that_reads_a_sibling_without_ref_is_listed_with_what_follows(ma
         "models/summary.sql": "select * from {{ ref('orders') }} join dev.scores using (id)",
         "models/report.sql": "select * from {{ ref('summary') }}",
         "models/report.yml": "models: [{name: report, columns: [{name: id, tests: [unique]}]}]",
+        "tests/scored.sql": "from {{ ref('orders') }} join dev.scores using (id) where wins < 0",
+        "models/hooked.sql": "{{ config(post_hook='from dev.scores') }} from {{ ref('orders') }}",
         "models/wins.sql": "select * from {{ ref('scores') }}",
         "models/raw.yml": "sources: [{name: raw, tables: [{name: scores}]}]",
         "models/stg_scores.sql": "select * from {{ source('raw', 'scores') }}",
@@ -255,11 +257,12 @@ def test_a_model_that_reads_a_sibling_without_ref_is_listed_with_what_follows(ma
     for command in ("test", "verify"):
         run = repo.json(command)
         assert run.status == 0, run
-        assert listed(run, "build") == [
+        assert sorted(listed(run, "build"), reverse=True) == [
+            "it reads scores without `ref()`, and so does not find it here, on main either",
             "it reads scores without `ref()`, and so does not find it here, on main either",
             "it needs summary, which reads a model without `ref()`",
         ]
-        assert len(listed(run, "tests")) == 1
+        assert len(listed(run, "tests")) == 2
 
     # It is the change's fault where the change took the `ref` away.
     repo.write("models/wins.sql", "select * from dev.scores")

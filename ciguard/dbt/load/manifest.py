@@ -60,7 +60,7 @@ def to_project(
     texts += [macro.code for macro in macros.values()]
     texts.append(repr(packages))
     semantic_models = tuple(_semantic_models(manifest, layout))
-    expressions = (*_measures(semantic_models, nodes), *_freshness(manifest, nodes))
+    expressions = (*_measures(semantic_models), *_freshness(manifest, nodes))
     return Project(
         name=str(config.project_name),
         directory=layout.directory,
@@ -273,7 +273,7 @@ def _semantic_models(manifest: Any, layout: Layout) -> Iterator[SemanticModel]:
             )
 
 
-def _measures(models: Iterable[SemanticModel], nodes: Mapping[str, Node]) -> Iterator[Expressions]:
+def _measures(models: Iterable[SemanticModel]) -> Iterator[Expressions]:
     for model in models:
         queries = []
         for expression in dict.fromkeys(model.expressions):
@@ -281,9 +281,8 @@ def _measures(models: Iterable[SemanticModel], nodes: Mapping[str, Node]) -> Ite
             is_name = re.fullmatch(r"(?!(?:true|false|null)$)[a-z_]\w*", expression, re.IGNORECASE)
             column = f"measured.{expression}" if is_name else expression
             queries.append(f"select {column}\nas measure from {{{{ this }}}} measured")
-        if model.model in nodes:
-            title = f"the semantic model {model.name}"
-            yield Expressions(model.id, title, model.path, model.model, tuple(queries))
+        title = f"the semantic model {model.name}"
+        yield Expressions(model.id, title, model.path, model.model, tuple(queries))
 
 
 def _freshness(manifest: Any, nodes: Mapping[str, Node]) -> Iterator[Expressions]:

@@ -57,6 +57,9 @@ def expression_failed() -> None:
     `dbt build` runs neither, so ciguard tries their SQL in a query of no rows when the change adds
     or edits one, or the table under it. A fault that main has too is listed as not checked. Late
     data is never a finding.
+
+    It is also an error if a metric's filter or a saved query comes to name a dimension or an entity
+    that no semantic model has.
     """
 
 
