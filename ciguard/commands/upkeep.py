@@ -49,6 +49,8 @@ def _drop_sandboxes(workspace: Workspace, progress: Progress, named: NamedSandbo
                     lines.append(f"Dropped {names}")
         except LockedError as error:
             return Output("\n".join([*lines, error.fix]), status=2)
+    if named and not lines:
+        return Output(f"This repository's project keeps nothing under the name {named.token}.")
     if not lines:
         return Output("No temporary schemas to drop.")
     return Output("\n".join(lines))

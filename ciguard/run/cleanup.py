@@ -114,7 +114,7 @@ class _Tidying:
         if locked_schemas:
             self._note_locked(", ".join(locked_schemas))
         kept_schemas = self._kept_schemas()
-        not_kept = []
+        not_kept = set()
         for view in self.warehouse.binding_views([*kept_schemas, *locked_schemas]):
             try:
                 self.warehouse.drop_view(view)
@@ -123,10 +123,10 @@ class _Tidying:
                 self._note_locked(f"The view {name}, which holds on to the tables it reads,")
             else:
                 if view.relation.schema in kept_schemas:
-                    not_kept.append(view.relation.identifier)
+                    not_kept.add(view.relation.identifier)
         if not_kept:
             self.notices.append(
-                f"Not kept, because their rows could not be copied: {', '.join(not_kept)}, "
+                f"Not kept, because their rows could not be copied: {', '.join(sorted(not_kept))}, "
                 "and the views on top of them."
             )
 

@@ -49,7 +49,8 @@ def share(state: RunState) -> None:
         except CiguardError as error:
             # A role that does not exist is no fault of the change's, and must leave no old right.
             warehouse.set_readers(schema, dict.fromkeys(by_name, ()))
-            state.facts.notices.append(error.message)
+            if error.message not in state.facts.notices:
+                state.facts.notices.append(error.message)
     ledger.note_readers(readers)
     withheld = [state.nodes[each].name for each in allowed if len(allowed[each]) < len(readers)]
     if withheld:
