@@ -25,12 +25,12 @@ from ciguard.receipts.receipt import Receipt
 from ciguard.receipts.record import Entry, Record, decode, encode
 from ciguard.receipts.recording import earned
 from ciguard.receipts.replay import replay
-from ciguard.receipts.reuse import BothSides, has_tables, still_holding
+from ciguard.receipts.reuse import BothSides, findings_hold, has_tables, still_holding
 from ciguard.rules.built_in.data import data_changed
 from ciguard.rules.catalog import ALWAYS
 from ciguard.rules.judge import judge
 from ciguard.run.building import build
-from ciguard.run.cleanup import sandboxes
+from ciguard.run.cleanup import detach_views, sandboxes
 from ciguard.run.ledger import Ledger
 from ciguard.run.placement import place_for_head
 from ciguard.run.sharing import share
@@ -155,6 +155,8 @@ class Keeper:
         )
         if entry.stamp != self._stamp(node_id, compared):
             return False
+        if entry.findings and not findings_hold(self._graph, self._needs, node_id, entry, receipt):
+            return False
         # A view goes with what it reads, and BigQuery lets tables expire.
         places = self._places({node_id: entry})
         return all(place.identifier.lower() in self._listing(place.schema) for place in places)
@@ -176,6 +178,8 @@ class Keeper:
             facts.parents[node_id] = entry.needed_by
         if entry.old_rows is not None:
             facts.old_failures[node_id] = entry.old_rows
+        if entry.is_otherwise_same:
+            facts.otherwise_same.add(node_id)
         if entry.is_unsparable:
             state.spare_nothing_below(node_id)
         if entry.has_table:
@@ -220,6 +224,8 @@ class Keeper:
         if self._has_base:
             stand_ins = state.base.copies.keys() - self._base_tables
             self._warehouse.drop_relations([state.base.copies[each] for each in stand_ins])
+        # A kill between two copies leaves one side's view live, which no record may vouch for.
+        detach_views(self._warehouse, sandboxes(self._warehouse)[self._sandbox])
         self._listing.cache_clear()
         refused = self._never_reused()
         receipts = []
@@ -264,14 +270,17 @@ class Keeper:
         earlier = [self._reused.entries.get(node_id), *map(above.get, self._graph.above([node_id]))]
         findings = [found for found in facts.failures if (found.test or found.node) == node_id]
         sql, base_sql = facts.compiled.get(node_id), facts.base_compiled.get(node_id)
+        has_base_table = old is not None and old.has_rows and old.id in self._base_tables
         return Entry(
             stamp=self._stamp(
                 node_id, facts.columns.get(node_id) if node_id in facts.diffs else None
             ),
             since=min([self._started, *(entry.since for entry in earlier if entry)]),
             has_table=node_id in state.nodes and state.ledger.holds(node_id),
-            has_base_table=old is not None and old.has_rows and old.id in self._base_tables,
+            has_base_table=has_base_table,
+            is_base_stored=has_base_table and state.base.form == "stored",
             is_unsparable=node_id in state.unsparable,
+            is_otherwise_same=node_id in facts.otherwise_same,
             needed_by=facts.parents.get(node_id),
             findings=tuple(dict.fromkeys(findings)),
             old_rows=facts.old_failures.get(node_id),

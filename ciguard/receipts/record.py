@@ -27,7 +27,11 @@ class Entry:
     since: float
     has_table: bool = False
     has_base_table: bool = False
+    # The base's version is a table even if it is written as a view.
+    is_base_stored: bool = False
     is_unsparable: bool = False
+    # It is the same as on the base, but for the columns that `--except` names.
+    is_otherwise_same: bool = False
     # For a parent, the name of the node that needed it.
     needed_by: str | None = None
     findings: tuple[Finding, ...] = ()

@@ -5,16 +5,20 @@ from collections.abc import Collection, Mapping, Set
 from functools import cache, cached_property
 
 from ciguard.deploy.in_place import defines_more
-from ciguard.deploy.relations import is_updated_in_place
+from ciguard.deploy.relations import STORED_QUERIES, is_updated_in_place
 from ciguard.diff.options import diff_options
 from ciguard.model.digest import digest
 from ciguard.model.graph import ancestors_first, reachable, with_ancestors
 from ciguard.model.plan import Change
 from ciguard.model.project import Node, Project
-from ciguard.receipts.coverage import Coverage
+from ciguard.receipts.coverage import Coverage, Needs
+from ciguard.receipts.receipt import Receipt
 from ciguard.receipts.record import Entry
 from ciguard.selection.fingerprints import Fingerprints, ResolvedInputs
 from ciguard.selection.same_tests import same_test
+
+# A warehouse may refresh a stored query by itself.
+_MAY_BE_LIVE = ("view", *STORED_QUERIES)
 
 
 class BothSides:
@@ -113,6 +117,20 @@ def still_holding(
         stale |= doubtful
 
 
+def findings_hold(
+    graph: BothSides, needs: Needs, node_id: str, entry: Entry, receipt: Receipt | None
+) -> bool:
+    """No stamp shows that a finding names a file that has moved, or a reader that is gone."""
+    nodes = graph.change.head.nodes
+    above = [nodes[each] for each in graph.above([node_id]) if each in nodes]
+    # A source's file may be the very one that a test has left.
+    paths = {node.path for node in above if node.kind != "source"}
+    if any(found.path and found.path not in paths for found in entry.findings):
+        return False
+    tried = receipt.readers if receipt and receipt.node == node_id else None
+    return {needs.keys[each] for each in needs.readers_of(node_id)}.issuperset(tried or ())
+
+
 def has_tables(entry: Entry) -> bool:
     return entry.has_table or entry.has_base_table
 
@@ -124,26 +142,34 @@ def _would_mix_ages(
     head, base, old = graph.change.head, graph.change.base, graph.old(node_id)
     if base is None or old is None or not tables:
         return False
-    inputs = _inputs(head, node_id, tables)
-    old_tables = {version.id for version in map(graph.old, tables) if version}
-    old_inputs = set(map(graph.head_id, _inputs(base, old.id, old_tables)))
-    kept = tables & (inputs | old_inputs)
-    return bool(kept) and (
-        inputs != old_inputs or not all(entries[each].has_table for each in kept)
-    )
+    views, old_tables, old_views = set(), set(), set()
+    for kept_id in tables:
+        if kept_id in head.nodes and head.nodes[kept_id].materialized in _MAY_BE_LIVE:
+            views.add(kept_id)
+        if version := graph.old(kept_id):
+            old_tables.add(version.id)
+            if version.materialized in _MAY_BE_LIVE and not entries[kept_id].is_base_stored:
+                old_views.add(version.id)
+    # A kept view may show new rows, or may have been made to read a copy of its old ones.
+    for live, old_live in ((views, old_views), (set(), set())):
+        inputs = _inputs(head, node_id, tables, live)
+        old_inputs = set(map(graph.head_id, _inputs(base, old.id, old_tables, old_live)))
+        kept = tables & (inputs | old_inputs)
+        if kept and (inputs != old_inputs or not all(entries[each].has_table for each in kept)):
+            return True
+    return False
 
 
-def _inputs(project: Project, node_id: str, kept: Set[str]) -> set[str]:
+def _inputs(project: Project, node_id: str, kept: Set[str], live: Set[str]) -> set[str]:
     """The kept relations and the sources from which a build of the node would get its rows.
 
-    A kept view counts both ways, since it may have been made to read a copy of its rows. What
-    stems from the repository alone has no age.
+    Of the kept ones, only the `live` pass on what their parents have now. What stems from the
+    repository alone has no age.
     """
 
     def parents_read(child_id: str) -> Collection[str]:
-        child = project.nodes[child_id]
-        is_stored = child_id in kept and child.materialized != "view"
-        return () if is_stored else child.parents
+        is_stored = child_id in kept and child_id not in live
+        return () if is_stored else project.nodes[child_id].parents
 
     inputs = set()
     for read in map(project.nodes.__getitem__, reachable([node_id], parents_read) - {node_id}):

@@ -14,6 +14,7 @@ from ciguard.diff.pair import NotComparableError, Pair, Query
 from ciguard.model.diff import Diff
 from ciguard.model.errors import CiguardError, RenderError
 from ciguard.model.graph import inlined_parents
+from ciguard.model.plan import Change
 from ciguard.model.project import Node
 from ciguard.run import blame
 from ciguard.run.state import RunState
@@ -37,6 +38,7 @@ def explain(state: RunState, by: Sequence[str] = (), shows_rows: bool = False) -
     for the terminal alone.
     """
     facts = state.facts
+    _hide_withdrawn_values(state)
     questions = {}
     for node_id, groups in _group_columns(state, by).items():
         if facts.diffs[node_id].status == "differs":
@@ -61,6 +63,31 @@ def explain(state: RunState, by: Sequence[str] = (), shows_rows: bool = False) -
         facts.diffs[node_id] = explained(found, question.disclosure or Disclosure(), question.by)
         unveiled[node_id] = explained(found, question.fetched or Disclosure(), question.by)
     return unveiled
+
+
+def _hide_withdrawn_values(state: RunState) -> None:
+    """A result of an earlier push may show a value that the node's YAML has lost since."""
+    facts, adapter = state.facts, state.change.head.adapter
+    for node_id, diff in facts.diffs.items():
+        shown = [(item.column, item.old) for item in diff.transitions]
+        shown += [(item.column, item.new) for item in diff.transitions]
+        if diff.where:
+            shown += [(diff.where.column, value) for value in diff.where.values or ()]
+        if not shown:
+            continue
+        node = state.nodes[node_id]
+        by = requested_groups(node, facts.columns[node_id], adapter)
+        disclosure = _disclosure(state.change, node, by)
+        if not all(disclosure.allows(column, value) for column, value in shown):
+            facts.diffs[node_id] = diff.without_values()
+
+
+def _disclosure(change: Change, node: Node, by: Sequence[str]) -> Disclosure:
+    literals = written_literals(change.head, node)
+    if change.base:
+        # A filter that the change removes has its value in the base's text alone.
+        literals |= written_literals(change.base, change.base.nodes[change.plan.base_ids[node.id]])
+    return Disclosure(frozenset(by), literals)
 
 
 def _group_columns(state: RunState, asked: Sequence[str]) -> dict[str, tuple[str, ...]]:
@@ -100,13 +127,9 @@ def _question(state: RunState, node: Node, by: tuple[str, ...], shows_rows: bool
     parts = (node, *inlined_parents(change.head, node))
     if not (by or any(state.is_changed(part.id) for part in parts)):
         return _Question(pair, diff, by, None, None)
-    literals = written_literals(change.head, node)
-    if change.base:
-        # A filter that the change removes has its value in the base's text alone.
-        literals |= written_literals(change.base, change.base.nodes[change.plan.base_ids[node.id]])
-    fetched = disclosure = Disclosure(frozenset(by), literals)
+    fetched = disclosure = _disclosure(change, node, by)
     if shows_rows:
-        fetched = Disclosure({column.name for column in pair.head.columns}, literals, min_rows=1)
+        fetched = replace(fetched, columns={each.name for each in pair.head.columns}, min_rows=1)
     return _Question(pair, diff, by, disclosure, fetched)
 
 

@@ -19,6 +19,9 @@ MODELS = {
     "leaf": table("select id, amount from {{ ref('mid') }}"),
 }
 RELATIONS = "select table_name from information_schema.tables where table_schema = '{}'"
+LAST_MADE = (
+    "select relname from pg_class where relname ~ '^ciguard_(copy|record)_' order by oid desc"
+)
 ASLEEP = "select pid from pg_stat_activity where wait_event = 'PgSleep'"
 
 
@@ -59,6 +62,12 @@ def test_each_push_pays_only_for_what_it_changed(repo, push, postgres):
     assert first.json["sandbox"]["name"] == "pr_7"
     assert schema.startswith("ciguard_pr_7_")
     assert postgres.query(f"select min(amount) from {schema}.leaf", "reporter") == [(11,)]
+    # A run that is killed while it copies the views' rows has recorded nothing.
+    assert [name.split("_")[1] for (name,) in postgres.query(LAST_MADE)] == [
+        "record",
+        "copy",
+        "copy",
+    ]
     # No view holds on to the source, which now gets a row that the kept tables lack.
     postgres.query("alter table raw.events alter amount type int using amount + 0")
     postgres.query("insert into raw.events values (21, 210)")
@@ -101,16 +110,17 @@ def test_each_push_pays_only_for_what_it_changed(repo, push, postgres):
 
     assert repo.ciguard("clean", "pr_7").status == 0
     assert postgres.schemas() == {"raw"}
+    assert "nothing under the name pr_7" in repo.ciguard("clean", "pr_7").output
 
 
 def test_nothing_is_reused_under_another_session(make_repo, postgres):
-    files = on_postgres(postgres) | {"models/a.sql": table("select 1 as id")}
+    files = on_postgres(postgres) | {"models/a.sql": table("select 1 as id, 2 as other")}
     repo = make_repo(project({}, files=files))
     repo.append("dbt_project.yml", "\non-run-start: \"set my.id = {{ env_var('ID') }}\"\n")
     repo.commit()
     repo.git("branch", "--force", "main")
-    repo.write("models/a.sql", table("select 3 as id"))
-    arguments = ("check", "--keep", "pr_7", "--no-diff")
+    repo.write("models/a.sql", table("select 3 as id, 2 as other"))
+    arguments = ("check", "--keep", "pr_7", "--expect-same", "--except", "a.id")
     repo.env["ID"] = "1"
     assert built(repo.json(*arguments)) == {"a"}
     assert built(repo.json(*arguments)) == set()
