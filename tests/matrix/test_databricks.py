@@ -110,7 +110,6 @@ def test_all_is_built_compared_and_rehearsed_inside_the_sandbox(tmp_path, second
         ("data", "sums"),
         # It has no key, and the made-up difference is as large between two builds of the head.
         ("data", "order_log"),
-        ("deploy", "order_log"),
     }, run.json["unchecked"]
     compared = {diff["node"].split(".")[-1] for diff in run.json["diffs"]}
     assert compared >= {"stg_orders", "orders", "streamed", *CONFIGS}
