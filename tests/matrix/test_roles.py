@@ -18,7 +18,7 @@ def test_the_documented_postgres_role_is_enough_and_cannot_write_to_production(o
             "profiles.yml", '"builder", "password": "builder"', '"ciguard", "password": "ciguard"'
         )
         stage.repo.write("ciguard.yml", "defer: prod\n")
-        stage.repo.edit(project.ORDER_LOG, "id > 2", "id > 1")
+        stage.repo.edit(project.ORDER_LOG, "id > 2", "id > 3")
 
         run = stage.json("check")
 

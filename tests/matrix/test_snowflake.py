@@ -18,7 +18,7 @@ OUTAGES = {
 def test_a_run_logs_in_once_for_each_thread(stage):
     stage.repo.write("ciguard.yml", "defer: prod\n")
     stage.repo.append(STG_ORDERS, "where id > 1\n")
-    stage.repo.edit(project.ORDER_LOG, "id > 2", "id > 1")
+    stage.repo.edit(project.ORDER_LOG, "id > 2", "id > 3")
 
     run = stage.json("test")
 
@@ -38,11 +38,15 @@ def test_what_a_hook_sets_in_its_session_reaches_no_other_command(stage):
     run = stage.json("check", "--threads", "1")
 
     assert run.status == 0, run
-    [session] = [s for s in stage.server.script() if "set cutoff" in str(s)]
-    after_hook = str(session).partition("set cutoff")[2]
-    built_in = re.findall(r"create or replace \w*\s*(?:table|view) ci\.(\w+)\.", after_hook)
-    assert len(set(built_in)) == 1
-    assert "row_count" not in after_hook
+    # A query may hold the hook's text too, as one of the model's strings.
+    hook = re.compile(r"^\s*set cutoff", re.MULTILINE)
+    altered = list(filter(hook.search, map("\n".join, stage.server.script())))
+    assert altered
+    for session in altered:
+        after_hook = hook.split(session, maxsplit=1)[1]
+        built_in = re.findall(r"create or replace \w*\s*(?:table|view) ci\.(\w+)\.", after_hook)
+        assert len(set(built_in)) == 1
+        assert "row_count" not in after_hook
 
 
 def test_an_outage_is_not_blamed_on_the_change(stage):
