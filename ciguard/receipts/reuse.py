@@ -64,12 +64,23 @@ class BothSides:
         if old:
             parts += [old.id, self._base_fingerprints[old.id]]
         parts += [node_id in self.built, node_id in plan.unaffected, node_id in plan.left_out]
+        parts.append(node_id in self._masked)
         if node := self.change.head.nodes.get(node_id):
             parts.append(diff_options(node))
             # A fingerprint leaves these out, since they have no bearing on the rows.
             if node.config.get("persist_docs"):
                 parts += [node.description, [column.description for column in node.columns]]
         return digest(parts)
+
+    @cached_property
+    def _masked(self) -> Set[str]:
+        """Equal rows prove nothing at or below a mask, and no fingerprint has a column's."""
+        nodes = self.change.head.nodes
+        masked = []
+        for node_id in self.ids:
+            if any(node and node.is_masked for node in (nodes.get(node_id), self.old(node_id))):
+                masked.append(node_id)
+        return self.below(masked)
 
     @cached_property
     def _base_fingerprints(self) -> Mapping[str, str]:

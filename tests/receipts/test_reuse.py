@@ -7,7 +7,7 @@ import pytest
 
 from ciguard.model.diff import Diff, RowCounts, Transition, Where
 from ciguard.model.facts import BuiltColumn, Facts
-from ciguard.model.project import Package
+from ciguard.model.project import Column, Package
 from ciguard.model.report import Finding
 from ciguard.receipts.coverage import Needs
 from ciguard.receipts.receipt import Receipt
@@ -45,6 +45,15 @@ def test_a_parent_is_reused_only_if_both_sides_then_read_rows_of_one_age(
     entries = {"stg": replace(PAIRED, is_base_stored=is_base_stored)}
     holding = still_holding(graph, entries, set(), SimpleNamespace(missing=[]))
     assert holding == ({"stg"} if is_reused else set())
+
+
+def test_a_mask_that_is_declared_later_ends_the_reuse_of_all_below_it():
+    def stamp(source):
+        planned = change([source, stg("table")], stg("view"))
+        return BothSides(replace(planned, base=None)).stamp("stg", "context")
+
+    assert stamp(RAW) == stamp(replace(RAW, columns=(Column("id", meta={"owner": "me"}),)))
+    assert stamp(RAW) != stamp(replace(RAW, columns=(Column("id", meta={"masking_policy": "p"}),)))
 
 
 def test_a_finding_goes_with_its_file_and_with_the_readers_that_were_tried():
