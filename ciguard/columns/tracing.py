@@ -65,6 +65,9 @@ def trace(change: Change, facts: Facts, settings: Settings, everything: bool = F
             names = [column.name for column in columns if not column.parent]
             learned.lineage[node_id] = dict.fromkeys(names, None)
             continue
+        # A receipt's lineage stands, since this run has not read the columns of the node's parents.
+        if node_id in facts.base_lineage and node_id not in facts.compiled:
+            continue
         if compiled := facts.compiled.get(node_id):
             learned.lineage[node_id] = _lineage(head, node, compiled, facts.columns)
         if compiled := facts.base_compiled.get(node_id):

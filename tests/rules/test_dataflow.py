@@ -61,6 +61,16 @@ def test_everything_traces_all_that_was_built():
     assert facts.lineage["stg"]["contact"] == (Origin("raw", "email", unchanged=True),)
 
 
+def test_the_lineage_of_a_reused_node_stands_without_its_parents_columns():
+    edited = change(*sides(UNMARKED, {"stg.sql": "select id, email as contact, 1 as n from @raw"}))
+    facts = gather(edited, Settings())
+    facts.add(trace(edited, facts, Settings(), everything=True))
+    del facts.compiled["stg"], facts.columns["raw"]
+    facts.base_columns.pop("raw", None)
+    assert "stg" not in trace(edited, facts, Settings(), everything=True).base_lineage
+    assert facts.base_lineage["stg"]["contact"] == (Origin("raw", "email", unchanged=True),)
+
+
 def test_false_stops_it_and_removing_false_starts_it_again():
     assert found(verdict(None, CLEARED), RULE) == []
     assert found(verdict(CLEARED, {"stg.yml": ("sensitive: false", "")}), RULE) == [
