@@ -6,7 +6,7 @@ from functools import cached_property
 
 from ciguard.canonical.code import canonical_body
 from ciguard.columns.changes import column_changes
-from ciguard.deploy.relations import STORED_QUERIES, Relations, is_protected, is_updated_in_place
+from ciguard.deploy.relations import STORED_QUERIES, Relations, is_protected
 from ciguard.model.facts import CompiledModel, Facts
 from ciguard.model.plan import Change
 from ciguard.model.project import Node
@@ -41,7 +41,7 @@ class InPlace(Relations):
     def old_version(self, node: Node) -> Node | None:
         """The base's node whose relation this one updates, unless dbt replaces that relation."""
         old = self.predecessor(node)
-        if old is None or not is_updated_in_place(self._change.head, node):
+        if old is None or not self.updates_in_place(node):
             return None
         if node.materialized == "incremental" and old.materialized == "view":
             return None
@@ -79,13 +79,15 @@ class InPlace(Relations):
         planned = plan.nodes.get(node.id)
         if planned is None or planned.action != "build" or node.id in plan.unaffected:
             return False
-        if planned.changed and node.has_rows and node.language != "python" and defines_more(node):
+        # A hook may copy the rows to a table that still has the old columns.
+        is_touched = planned.changed or (has_hooks(node) and self.is_reshaped(node))
+        if is_touched and node.has_rows and node.language != "python" and defines_more(node):
             return True
-        if not is_updated_in_place(self._change.head, node):
+        if not self.updates_in_place(node):
             return False
         old = self.old_version(node)
         if old is None and not node.keeps_rows:
-            return False
+            return self.becomes_stored_query(node) and bool(self.dropped_with(node))
         if self.is_reshaped(node):
             return True
         if node.kind == "seed":
@@ -103,9 +105,27 @@ class InPlace(Relations):
     def is_reshaped(self, node: Node) -> bool:
         return self._facts.base_columns.get(node.id) != self._facts.columns.get(node.id)
 
+    def becomes_stored_query(self, node: Node) -> bool:
+        old = self.predecessor(node)
+        is_other_kind = old is not None and old.materialized != node.materialized
+        return is_other_kind and node.materialized in STORED_QUERIES
+
+    def may_drop_views(self, node: Node) -> bool:
+        """dbt overlooks those that go with a column, or with what a stored query replaces."""
+        return self.is_reshaped(node) or self.becomes_stored_query(node)
+
     def may_differ(self, node: Node) -> bool:
         """Whether an affected node is not known to have the base's rows."""
         return self._facts.likeness.get(node.id) not in ("exact", "close")
+
+    def differs_by_hooks(self, node: Node) -> bool:
+        """Whether nothing but its own hooks can give it other rows than the base's."""
+        plan, old = self._change.plan, self.predecessor(node)
+        if plan.prepares_differently or plan.nodes[node.id].via or node.id in plan.requeried:
+            return False
+        no_hooks = {"pre-hook": None, "post-hook": None}
+        is_alike = old is not None and {**old.config, **no_hooks} == {**node.config, **no_hooks}
+        return is_alike and has_hooks(node)
 
     def _may_have_lost_a_column(self, node_id: str) -> bool:
         before = self._facts.base_columns.get(node_id)
@@ -119,6 +139,8 @@ class InPlace(Relations):
         is_kept = node.materialized in STORED_QUERIES and not traits_of(adapter).applies_new_queries
         if not (is_kept or node.is_streaming) or self.old_version(node) is None:
             return False
+        if self.reads_other_relations(node):
+            return True
         before = self._facts.base_compiled.get(node.id)
         after = self._facts.compiled.get(node.id)
         if before is None or after is None:

@@ -23,6 +23,8 @@ Harm = Literal[
     "child fails",
     "unit test fails",
     "fails after hooks",
+    "differs after hooks",
+    "undone by hooks",
     "fails on the base",
     "column missing",
     "column kept",
@@ -46,6 +48,7 @@ _ERRORS: tuple[Harm, ...] = (
     "child fails",
     "unit test fails",
     "fails after hooks",
+    "undone by hooks",
     "rerun",
 )
 _WHAT_HAPPENS: dict[Harm, str] = {
@@ -54,6 +57,9 @@ _WHAT_HAPPENS: dict[Harm, str] = {
     "unit test fails": "`dbt build` runs the unit test {detail} before {name}, and it fails on "
     "what production has",
     "fails after hooks": "{name} fails on what main's `on-run-start` has made in production",
+    "differs after hooks": "{name} gives other columns or rows on what main's `on-run-start` has "
+    "made in production",
+    "undone by hooks": "{name} builds once, but fails once `on-run-start` has run again",
     "fails on the base": "A second run of {name} fails, as it does on main",
     "column missing": "The next run of {name} silently leaves out the new column `{column}`",
     "column kept": "The next run of {name} keeps the removed column `{column}`",
@@ -232,8 +238,10 @@ def _fix(node: Node, broken: Break) -> str:
         return f"{advice} If this is meant, waive the rule, or list the columns in `diff.ignore`."
     if broken.harm == "unit test fails":
         return f"Plan the step under 'After the merge', which runs {node.name} without the test."
-    if broken.harm == "fails after hooks":
+    if broken.harm in ("fails after hooks", "differs after hooks"):
         return "Have the hook alter or drop what it made before, or plan a migration."
+    if broken.harm == "undone by hooks":
+        return f"Have the hook drop nothing that the model depends on. {_NO_CURE}"
     if broken.harm == "rule repeated" and broken.cure is None:
         return "Give it a name and make it only `if not exists`, or declare it in the config."
     if broken.cure is None:

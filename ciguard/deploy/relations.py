@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from ciguard.model.graph import reachable
+from ciguard.model.graph import reachable, table_parents, with_ancestors
 from ciguard.model.plan import Change
 from ciguard.model.project import Node, Project, Relation
 from ciguard.model.report import History
@@ -25,7 +25,7 @@ def is_updated_in_place(project: Project, node: Node) -> bool:
     if node.config.get("full_refresh"):
         return False
     if node.materialized in STORED_QUERIES:
-        return not _is_dropped_with_a_parent(project, node)
+        return not is_dropped_with_a_parent(project, node)
     return node.kind == "seed" or node.keeps_rows or node.is_streaming
 
 
@@ -46,15 +46,19 @@ def _gathers_rows(node: Node) -> bool:
     return is_protected(node) and (node.materialized or "view") not in (*REPLACED, *STORED_QUERIES)
 
 
-def _is_dropped_with_a_parent(project: Project, view: Node) -> bool:
+def _is_replaced(node: Node) -> bool:
+    return node.kind == "model" and node.materialized in ("table", "view")
+
+
+def is_dropped_with_a_parent(project: Project, view: Node) -> bool:
     if not traits_of(project.adapter).drops_cascade:
         return False
     for parent_id in view.parents:
         parent = project.nodes[parent_id]
-        if parent.kind == "model" and parent.materialized in ("table", "view"):
+        if _is_replaced(parent):
             return True
         is_passed_on = parent.is_ephemeral or parent.materialized in STORED_QUERIES
-        if is_passed_on and _is_dropped_with_a_parent(project, parent):
+        if is_passed_on and is_dropped_with_a_parent(project, parent):
             return True
     return False
 
@@ -101,6 +105,24 @@ class Relations:
             return []
         keys = [_key(base, base.nodes[view_id]) for view_id in bound_views(base, old.id)]
         return [self._of_head[key] for key in keys if key in self._of_head]
+
+    def updates_in_place(self, node: Node) -> bool:
+        """As `is_updated_in_place`, for production's next run, whose views have the old parents."""
+        head = self._change.head
+        if is_updated_in_place(head, node):
+            return True
+        if node.materialized not in STORED_QUERIES or node.config.get("full_refresh"):
+            return False
+        ancestors = map(head.nodes.__getitem__, with_ancestors(head, [node.id]))
+        is_dropped = any(
+            node in self.dropped_with(each) for each in filter(_is_replaced, ancestors)
+        )
+        return self.predecessor(node) is not None and not is_dropped
+
+    def reads_other_relations(self, node: Node) -> bool:
+        """Whether its parents are elsewhere than its predecessor's, if only in another schema."""
+        base, old = self._change.base, self.predecessor(node)
+        return bool(base and old and _read_by(base, old) != _read_by(self._change.head, node))
 
     def leave_anything(self) -> bool:
         return any(self.moves()) or any(self.histories({}))
@@ -180,6 +202,11 @@ def _by_relation(project: Project) -> dict[Key, Node]:
         if node.relation and node.kind != "source" and not node.is_empty:
             nodes[_key(project, node)] = node
     return nodes
+
+
+def _read_by(project: Project, node: Node) -> set[Key]:
+    parents = map(project.nodes.__getitem__, table_parents(project, node))
+    return {_key(project, parent) for parent in parents if parent.relation}
 
 
 def _key(project: Project, node: Node) -> Key:

@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ciguard.deploy.needs import Break
-from ciguard.deploy.relations import is_updated_in_place
 from ciguard.model.diff import RowCounts
 from ciguard.model.gaps import Gap, Why
 from ciguard.model.project import Node
@@ -45,7 +44,7 @@ class Faults:
             self._list(obstacle)
         faults: list[Fault] = []
         # Otherwise it does not build without rows, whatever it meets.
-        if not own.rerun.obstacle or is_updated_in_place(self._state.change.head, node):
+        if not own.rerun.obstacle or self._in_place.updates_in_place(node):
             if twice.rerun.obstacle:
                 self._list(Why.NO_BASE_RERUN.gap(obstacle=twice.rerun.obstacle.reason))
             faults += self._failures()
@@ -122,7 +121,8 @@ class Faults:
         alters_rows = diff and (diff.rows.changed or diff.rows.removed or diff.dealt_key)
         is_alike = isinstance(old.rows, RowCounts) and not old.differing
         # A model's run may renew every row here, but production has older ones that none reaches.
-        is_renewed = node.kind == "snapshot" and is_alike
+        # Its hooks do reach them.
+        is_renewed = is_alike and (node.kind == "snapshot" or self._in_place.differs_by_hooks(node))
         # A sample in which nothing differs says nothing of production's older rows.
         is_compared = pair and (old.differing or not self._facts.sampled)
         if alters_rows and not is_renewed:
@@ -134,7 +134,7 @@ class Faults:
                 self._list_old_rows()
         elif not old.differing:
             return
-        elif diff and diff.rows.added:
+        elif diff and diff.rows.added and _lacks_rows(old):
             yield Break("rows missing", None)
         elif not self._own.is_like_fresh:
             # It differs from a fresh build without the old rows too.
@@ -152,6 +152,10 @@ class Faults:
         listed = {gap.node for gap in self._facts.unchecked if gap.check == "incremental"}
         if self._node.id not in listed:
             self._list(Why.OLD_MEANING.gap())
+
+
+def _lacks_rows(track: Track) -> bool:
+    return isinstance(track.rows, RowCounts) and bool(track.rows.removed)
 
 
 def _does_more_harm(own: Track, twice: Track) -> bool:

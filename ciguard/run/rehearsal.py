@@ -11,7 +11,7 @@ from dataclasses import replace
 from ciguard.backend.protocol import Form
 from ciguard.deploy.in_place import InPlace, has_hooks
 from ciguard.deploy.needs import Break, NodeDeploy, break_finding
-from ciguard.deploy.relations import is_updated_in_place
+from ciguard.deploy.relations import STORED_QUERIES
 from ciguard.model.facts import Facts
 from ciguard.model.gaps import Why
 from ciguard.model.graph import in_order
@@ -49,7 +49,7 @@ def rehearse(state: RunState, built: Collection[str]) -> None:
         # A rehearsed hook may rewrite a table that another has made, and a new build restores that.
         hooked = [node.id for node in due if has_hooks(node) and state.settings.rehearse]
         state.ledger.enter(dict.fromkeys(hooked, ""))
-    by_form = _runnable_by_form(state, due, built)
+    by_form = _runnable_by_form(state, tracks.in_place, due, built)
     with state.connection.hooks_guarded():
         if any(by_form.values()):
             state.progress.phase("Trying production's next run on a copy")
@@ -62,11 +62,11 @@ def rehearse(state: RunState, built: Collection[str]) -> None:
 
 
 def _runnable_by_form(
-    state: RunState, nodes: list[Node], built: Collection[str]
+    state: RunState, in_place: InPlace, nodes: list[Node], built: Collection[str]
 ) -> dict[Form, list[str]]:
     """Where only a node's definitions matter, it gets no rows. What cannot be run is listed."""
     without_rows, unchecked = shaped_by_rows(state, built), state.facts.unchecked
-    ids: dict[Form, list[str]] = {"real": [], "empty": []}
+    ids: dict[Form, list[str]] = {"real": [], "empty": [], "refreshed": []}
     for node in nodes:
         if not state.settings.rehearse:
             unchecked.append(Why.REHEARSE_OFF.gap(node.id))
@@ -76,8 +76,15 @@ def _runnable_by_form(
             # Its incremental run may put a table outside the sandbox, which the guard refuses.
             unchecked.append(Why.PYTHON_MODEL.gap(node.id))
         elif not node.is_streaming:
-            ids["real" if is_updated_in_place(state.change.head, node) else "empty"].append(node.id)
+            ids[_form(in_place, node)].append(node.id)
     return ids
+
+
+def _form(in_place: InPlace, node: Node) -> Form:
+    if in_place.updates_in_place(node):
+        return "real"
+    # Production drops it with a parent in each run, but a rehearsal leaves the parents alone.
+    return "refreshed" if node.materialized in STORED_QUERIES else "empty"
 
 
 def _report(state: RunState, tracks: Tracks, nodes: list[Node]) -> None:

@@ -115,10 +115,10 @@ class SecondRun:
         base, wanted = self._first.side.project, set(first_ids.values())
         # Production has these views from its last run, and only the change can run into them.
         for node_id, first_id in first_ids.items():
-            is_reshaped = self._in_place.is_reshaped(self._project.nodes[node_id])
+            may_drop = self._in_place.may_drop_views(self._project.nodes[node_id])
             for view_id in bound_views(base, first_id):
-                # A materialized one costs a build, and only a new shape can take it along.
-                if is_reshaped or base.nodes[view_id].materialized == "view":
+                # A materialized one costs a build, and few changes can take it along.
+                if may_drop or base.nodes[view_id].materialized == "view":
                     wanted.add(view_id)
         possible = with_parents(self._state, self._first, sorted(wanted))
         run = self._first.side.fork(self._state.scratch, self._area).build(possible, form)
@@ -173,8 +173,7 @@ class SecondRun:
         return [node_id for node_id in level if node_id in self._results]
 
     def _endangered_views(self, node: Node) -> set[str]:
-        """dbt does not notice when a column that it replaces takes a view along."""
-        if not self._in_place.is_reshaped(node):
+        if not self._in_place.may_drop_views(node):
             return set()
         views = [view for view in self._in_place.dropped_with(node) if view.kind == "model"]
         # Below one that keeps its old relation, a failure need not be this node's.

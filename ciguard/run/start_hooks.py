@@ -1,87 +1,190 @@
 """Runs a changed `on-run-start` over what the base's has made, with the models that use that."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 
+from ciguard.backend.protocol import Form, Side
 from ciguard.deploy.in_place import has_hooks
 from ciguard.deploy.needs import Break, NodeDeploy, break_finding
-from ciguard.model.gaps import Why
+from ciguard.deploy.relations import STORED_QUERIES, is_dropped_with_a_parent
+from ciguard.model.errors import RenderError
+from ciguard.model.gaps import Gap, Why
+from ciguard.model.graph import with_descendants
 from ciguard.model.project import Node
 from ciguard.run import blame
+from ciguard.run.against_fresh import column_losses, differing_rows
 from ciguard.run.pairs import words_of
 from ciguard.run.rehearsal_runs import Failure
-from ciguard.run.stages import base_stage, head_stage, with_parents
+from ciguard.run.stages import base_stage, head_stage, is_over_budget, with_parents
 from ciguard.run.state import RunState, Stage
+
+# The side whose hooks run first, the models that are built then, and their form.
+_Step = tuple[Stage, list[str], Form]
 
 
 def rehearse_start_hooks(state: RunState, passed: Collection[str]) -> None:
-    """Only definitions matter here, so the models are built without rows."""
     names = state.head.made_by_hooks()
     if not (state.plan.prepares_differently and names) or state.settings.hooks == "all":
         return
-
-    def may_use_them(node: Node) -> bool:
-        return has_hooks(node) or any(map(words_of(state.head, node).names, names))
-
     nodes = map(state.nodes.__getitem__, passed)
     models = [node for node in nodes if node.kind == "model" and node.language == "sql"]
+    readers = [node for node in models if any(map(words_of(state.head, node).names, names))]
+    users = [node for node in models if has_hooks(node) or node in readers]
     # dbt runs no hook without a node.
-    ids = [node.id for node in filter(may_use_them, models)] or [node.id for node in models[:1]]
+    ids = [node.id for node in users or models[:1]]
     if not state.settings.rehearse:
         state.facts.unchecked += map(Why.REHEARSE_OFF.gap, ids)
-        return
-    if not ids:
-        return
-    state.progress.phase("Rehearsing on-run-start")
-    base, head = base_stage(state), head_stage(state, "hooked")
-    base_ids = [state.plan.base_ids[each] for each in ids if each in state.plan.base_ids]
-    if not base_ids:
-        base_ids = [node.id for node in base.side.project.nodes.values() if node.has_rows][:1]
-    before, *after = _runs(state, "hooks", (base, base_ids), (head, ids), (head, ids))
-    if before.run.hook_error:
-        state.facts.unchecked.append(Why.NO_OLD_HOOKS.gap())
-    elif failure := next(filter(_has_failed, after), None):
-        if failure is not after[0]:
-            _, again = _runs(state, "hookstwice", (base, base_ids), (base, base_ids))
-            if again.run.hook_error:
-                return
-        _report(state, failure, head, ids)
+    elif ids:
+        state.progress.phase("Rehearsing on-run-start")
+        _Rehearsal(state, ids).run(readers)
 
 
-def _runs(state: RunState, area: str, *steps: tuple[Stage, list[str]]) -> list[Failure]:
-    """Each step begins with its side's hooks, which find only what the steps before have made."""
-    runs: list[Failure] = []
-    for stage, ids in steps:
-        ready = with_parents(state, stage, ids)
-        side = stage.side.fork(state.scratch, area)
-        side.start_over(after=runs[-1].side if runs else None)
-        runs.append(Failure(side, side.build(ready, "empty")))
-    return runs
+class _Rehearsal:
+    """It has the three tracks of `tracks.py`, and all models of a track share its hooks."""
 
+    def __init__(self, state: RunState, ids: list[str]) -> None:
+        self._state = state
+        self._ids = ids
+        base = base_stage(state)
+        base_ids = [state.plan.base_ids[each] for each in ids if each in state.plan.base_ids]
+        if not base_ids:
+            base_ids = [node.id for node in base.side.project.nodes.values() if node.has_rows][:1]
+        self._head = head_stage(state, "hooked")
+        self._old: _Step = (base, base_ids, "empty")
+        self._new: _Step = (self._head, ids, "empty")
 
-def _has_failed(step: Failure) -> bool:
-    outcomes = step.run.outcomes.values()
-    return bool(step.run.hook_error) or any(outcome.result == "fail" for outcome in outcomes)
+    def run(self, readers: list[Node]) -> None:
+        before, first, second = self._runs("hooks", self._old, self._new, self._new)
+        if before.run.hook_error:
+            self._state.facts.unchecked.append(Why.NO_OLD_HOOKS.gap())
+            return
+        if first.run.hook_error:
+            self._report_hook(first)
+        elif second.run.hook_error:
+            if not self._twice().run.hook_error:
+                self._report_hook(second)
+        else:
+            failures = _failed(second, self._ids) | _failed(first, self._ids)
+            self._report_models(failures)
+            self._compare([node for node in readers if node.id not in failures], second.side)
 
+    def _runs(self, area: str, *steps: _Step, after: Side | None = None) -> list[Failure]:
+        """Each step begins with its side's hooks, which find only what the steps before made."""
+        runs = []
+        for stage, ids, form in steps:
+            ready = with_parents(self._state, stage, ids)
+            side = stage.side.fork(self._state.scratch, area)
+            side.start_over(after)
+            runs.append(Failure(side, side.build(ready, form)))
+            after = side
+        return runs
 
-def _report(state: RunState, failure: Failure, head: Stage, ids: list[str]) -> None:
-    side, run = failure
-    if run.hook_error:
+    def _twice(self) -> Failure:
+        return self._runs("hookstwice", self._old, self._old)[1]
+
+    def _report_hook(self, failure: Failure) -> None:
+        side, run = failure
+        assert run.hook_error
         finding = blame.hook_failure(side, run.hook_error, run)
         message = f"{finding.message.rstrip('.')}. It does so on what an earlier run has made."
         fix = "Have the hook drop or alter what production already has, before it defines it anew."
         finding = replace(finding, rule="incremental-break", message=message, fix=fix)
-        state.facts.failures.append(finding)
-        return
-    # A model may also fail for want of rows, or on any second run. The hooks are not to blame then.
-    _, own = _runs(state, "hooksown", (head, ids), (head, ids))
-    for node in map(state.nodes.__getitem__, ids):
-        if run.passed(node.id):
-            continue
-        if not own.run.passed(node.id):
-            state.facts.unchecked.append(Why.NO_FIRST_RUN.gap(node.id))
-        elif run.outcomes[node.id].result == "fail":
-            broken = Break("fails after hooks", "migration")
-            cause = blame.what_went_wrong(side, node, run)
-            state.facts.failures.append(break_finding(node, broken, cause))
-            NodeDeploy(breaks=(broken,)).add_to(state.facts, node.id)
+        self._state.facts.failures.append(finding)
+
+    def _report_models(self, failures: dict[str, Failure]) -> None:
+        """A model may also fail for want of rows, or on any second run, whatever the hooks do."""
+        if not failures:
+            return
+        state = self._state
+        [once] = self._runs("hooksown", self._new)
+        without_hooks = once.side.fork(state.scratch, "hooksown").build(self._ids, "empty")
+        [own] = self._runs("hooksown", self._new, after=once.side)
+        undone = []
+        for node_id, failure in failures.items():
+            if own.run.passed(node_id):
+                self._report(node_id, Break("fails after hooks", "migration"), failure)
+            elif not (once.run.passed(node_id) and without_hooks.passed(node_id)):
+                state.facts.unchecked.append(Why.NO_FIRST_RUN.gap(node_id))
+            elif not self._goes_with_a_parent(state.nodes[node_id]):
+                undone.append(node_id)
+        on_base = _failed(self._twice(), self._old[1]) if undone else {}
+        for node_id in undone:
+            if state.plan.base_ids.get(node_id) not in on_base:
+                self._report(node_id, Break("undone by hooks", None), failures[node_id])
+
+    def _goes_with_a_parent(self, node: Node) -> bool:
+        """dbt misses no view that a parent's run would drop, but no parent is run here."""
+        is_view = node.materialized in ("view", *STORED_QUERIES)
+        return is_view and is_dropped_with_a_parent(self._state.change.head, node)
+
+    def _compare(self, readers: list[Node], after: Side) -> None:
+        """An old definition may outlast a hook, as under `if not exists`, and show only in rows."""
+        state = self._state
+        # One that keeps rows has been left an empty table here.
+        ids = [node.id for node in readers if not node.keeps_rows]
+        if not ids or state.options.empty:
+            return
+        [old] = self._runs("hooks", (self._head, ids, "real"), after=after)
+        suspects = []
+        for node_id in ids:
+            if isinstance(is_unlike := self._is_unlike_fresh(old, node_id), Gap):
+                self._list(node_id, is_unlike)
+            elif is_unlike:
+                suspects.append(node_id)
+        if not suspects:
+            return
+        # A model may differ after any run, as one does that reads the hooks' log.
+        _, own = self._runs("hooksrows", self._new, (self._head, ids, "real"))
+        differing = []
+        for node_id in suspects:
+            if self._is_unlike_fresh(own, node_id):
+                self._list(node_id, Why.FRESH_BUILDS_DIFFER.gap())
+            elif old.run.passed(node_id):
+                self._report(node_id, Break("differs after hooks", "migration"))
+                differing.append(node_id)
+            else:
+                self._report(node_id, Break("fails after hooks", "migration"), old)
+        self._build_below(differing, old.side)
+
+    def _build_below(self, differing: list[str], side: Side) -> None:
+        state = self._state
+        below = with_descendants(state.change.head, differing) - set(self._ids)
+        ids = [node_id for node_id in sorted(below) if state.facts.results.get(node_id) == "pass"]
+        if ids:
+            ready = with_parents(state, self._head, ids)
+            fork = self._head.side.fork(state.scratch, "hooksbelow")
+            for node_id in differing:
+                fork.read_at(node_id, side.sandbox_place(node_id))
+            step = Failure(fork, fork.build(ready))
+            for node_id in _failed(step, ids):
+                if not is_over_budget(step.run, node_id):
+                    self._report(node_id, Break("fails after hooks", "migration"), step)
+
+    def _is_unlike_fresh(self, step: Failure, node_id: str) -> bool | Gap:
+        state, node = self._state, self._state.nodes[node_id]
+        if is_over_budget(step.run, node_id):
+            return Why.OVER_BUDGET.gap()
+        if not step.run.passed(node_id):
+            return True if _failed(step, [node_id]) else Why.NO_PARENT.gap()
+        with suppress(RenderError):
+            if any(column_losses(state.head, step.side, node)):
+                return True
+        rows = differing_rows(state, state.head, step.side, node)
+        return rows if isinstance(rows, Gap) else rows.differing > 0
+
+    def _list(self, node_id: str, obstacle: Gap) -> None:
+        self._state.facts.unchecked.append(
+            Why.RERUN_NOT_COMPARED.gap(node_id, obstacle=obstacle.reason)
+        )
+
+    def _report(self, node_id: str, broken: Break, failure: Failure | None = None) -> None:
+        node, facts = self._state.nodes[node_id], self._state.facts
+        cause = blame.what_went_wrong(failure.side, node, failure.run) if failure else None
+        facts.failures.append(break_finding(node, broken, cause))
+        NodeDeploy(breaks=(broken,)).add_to(facts, node_id)
+
+
+def _failed(step: Failure, ids: list[str]) -> dict[str, Failure]:
+    outcomes = step.run.outcomes
+    return {each: step for each in ids if each in outcomes and outcomes[each].result == "fail"}

@@ -112,7 +112,7 @@ class Tracks:
     def _run_head(
         self, first: Stage, area: str, ids: Mapping[str, str], forms: tuple[Form, ...]
     ) -> dict[str, Track]:
-        runnable = set() if forms[0] == "empty" else self._sound_on_fresh_builds()
+        runnable = self._sound_on_fresh_builds() if forms[0] == "real" else set()
         second_run = SecondRun(self._state, first, self._head, area, runnable)
         second_run.run_nodes(ids, forms)
         tracks, followers = {}, {}
@@ -195,7 +195,8 @@ class Tracks:
         if is_kept and old and declared_constraints(old) != declared_constraints(node):
             gap = Why.CONSTRAINTS_UNREAD.gap(node.id, adapter=self._project.adapter)
             self._facts.unchecked.append(gap)
-        if not is_updated_in_place(fresh.project, node):
+        is_in_place = is_old and self.in_place.updates_in_place(node)
+        if not is_in_place and not is_updated_in_place(fresh.project, node):
             track.is_like_fresh = True
             return track
         if node.keeps_rows or node.kind == "seed":

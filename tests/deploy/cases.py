@@ -76,9 +76,9 @@ def seed(text):
     return {"seeds/@.csv": text}
 
 
-def stored_view(columns, parent="events"):
-    config = "{{ config(materialized='materialized_view') }}"
-    return {"models/@.sql": f"{config} select {columns} from {{{{ ref('{parent}') }}}}"}
+def stored_view(columns, parent="events", **config):
+    sql = f"select {columns} from {{{{ ref('{parent}') }}}}"
+    return model(sql, materialized="materialized_view", **config)
 
 
 def function(returns, body="select x / 3.0"):
@@ -130,6 +130,10 @@ TIMED = "id, amount, timestamp '2020-01-01' + day * interval '1 day' as changed_
 NUMBERED = "select id, day, row_number() over (order by id) as n from EVENTS [where day >= 2]"
 SOURCED = "id, day, '{{ ref(\"@__parent\") }}' as staged_at"
 EMPTIED = "{% if is_incremental() %} delete from {{ this }} {% endif %}"
+ARCHIVED = [
+    "create table if not exists {{ this.schema }}.@__log as select * from {{ this }} limit 0",
+    "insert into {{ this.schema }}.@__log select * from {{ this }}",
+]
 FOR_EVER = "cast('9999-12-31' as timestamp)"
 REFRESH, MIGRATION = "full_refresh", "migration"
 
@@ -212,6 +216,13 @@ FAILING = {
     "pg_view_widened": Case(
         stored_view("id") | child("id"), stored_view("id, day") | child("day"), REFRESH
     ),
+    "pg_table_to_stored_view": Case(table() | child("id"), stored_view("id, day"), REFRESH),
+    "archive_outgrown": Case(
+        parent("id, day")
+        | model("select * from {{ ref('@__parent') }}", materialized="table", post_hook=ARCHIVED),
+        parent("id, day, amount"),
+        MIGRATION,
+    ),
     "pg_function_retyped": Case(function("numeric"), function("double precision"), MIGRATION),
     "pg_key_named": Case(table(), contract("id", "day", name="@_key")),
     "pg_index_named": Case(table(), table(post_hook="create index @_id on {{ this }} (id)")),
@@ -272,6 +283,18 @@ CORRUPTING = {
         snapshot("id, day", dbt_valid_to_current=FOR_EVER), snapshot("id, day"), MIGRATION
     ),
     "pg_view_redefined": Case(stored_view("id"), stored_view("id + 1 as id"), REFRESH),
+    "pg_view_repointed": Case(
+        parent("*") | stored_view("id"), stored_view("id + 1 as id", **BELOW), REFRESH
+    ),
+    "pg_view_parent_moved": Case(
+        named("parent", table()) | stored_view("id", **BELOW),
+        named("parent", model("select id + 1 as id from EVENTS", schema="moved")),
+        REFRESH,
+    ),
+    "placeholder_repeated": Case(
+        incremental(**MERGE),
+        incremental(**MERGE, post_hook="insert into {{ this }} values (-1, 0, 0)"),
+    ),
     "pg_seed_narrowed": Case(seed("id,name\n1,a\n"), seed("id\n1\n"), REFRESH),
     "pg_index_added": Case(incremental() | child("id"), incremental(**INDEXED), REFRESH),
     "pg_index_repeated": Case(
@@ -362,6 +385,15 @@ SOUND = {
     "key_unnamed": Case(table(), contract("id", "day")),
     "hooked": Case(table(), table(post_hook="update {{ this }} set day = day + 1")),
     "unit_test_added": Case(incremental(), mocking_this("id", "day")),
+    "commented": Case(incremental(), incremental(post_hook="comment on table {{ this }} is 'A'")),
+    "indexed_once": Case(
+        incremental(), incremental(post_hook="create index if not exists @_id on {{ this }} (id)")
+    ),
+    "snapshot_checks_more": Case(
+        snapshot("id, day, amount", check_cols=["day"]), snapshot("id, day, amount")
+    ),
+    "seed_over_table": Case(table(), {"models/@.sql": None} | seed("id,day\n1,1\n")),
+    "archive_added": Case(table(), table(post_hook=ARCHIVED[0])),
     "pg_table_indexed": Case(table(), table(**INDEXED)),
     "pg_index_kept": Case(incremental(**INDEXED), incremental(**INDEXED, **MERGE)),
     "pg_appended_under_stored_view": Case(
@@ -372,6 +404,19 @@ SOUND = {
         stored_view("id, day", **BELOW) | child("day"),
     ),
     "pg_function_redefined": Case(function("numeric"), function("numeric", "select x / 4.0")),
+    "pg_indexed_view_dropped_with_parent": Case(
+        parent("*") | stored_view("id", **BELOW),
+        stored_view("id, day", **BELOW, post_hook="create index @_id on {{ this }} (id)"),
+    ),
+    "pg_view_stored_with_parent": Case(
+        parent("*")
+        | model("select id from {{ ref('@__parent') }}", materialized="view")
+        | child("id"),
+        stored_view("id", **BELOW),
+    ),
+    "old_rows_deleted": Case(
+        incremental(), incremental(post_hook="delete from {{ this }} where day < 2")
+    ),
 }
 # The base goes wrong in the same way, so the change is not to blame.
 OLD_FAULTS = {
@@ -400,6 +445,8 @@ for _name, _config in {
 SELDOM = {
     *("typo", "removed", "added_refused", "added_and_read", "parent_widened", "filter_widened"),
     *("added_unread", "redefined", "retyped", "seed_retyped", "old_rows_tested", "keys_shifted"),
+    *("pg_view_repointed", "pg_table_to_stored_view", "archive_outgrown", "placeholder_repeated"),
+    "pg_view_parent_moved",
 }
 
 

@@ -193,9 +193,12 @@ def test_a_run_that_changes_rows_is_counted_listed_or_waived_and_verify_agrees(m
 
 
 def test_start_hooks_meet_what_the_bases_have_made(request):
-    def project(returns, columns):
+    def project(returns, columns, rates="1 as euro", *first):
         hooks = [
             "create schema if not exists {{ target.schema }}",
+            *first,
+            "create or replace function {{ target.schema }}.one() returns int return 1",
+            f"create table if not exists {{{{ target.schema }}}}.rates as select {rates}",
             f"create or replace function {{{{ target.schema }}}}.dollars(c int) returns {returns} "
             "language sql as 'select c / 100'",
             f"create table if not exists {{{{ target.schema }}}}.run_log ({columns})",
@@ -207,13 +210,25 @@ def test_start_hooks_meet_what_the_bases_have_made(request):
         sql = "select {{ target.schema }}.dollars(500) as amount"
         return {"models/orders.sql": f"{{{{ config(post_hook='{hook}') }}}} {sql}"}
 
-    repo, _ = project_on("postgres", request, project("int", "a int") | logging("a"))
+    readers = {
+        "models/currencies.sql": "select * from {{ target.schema }}.rates",
+        "models/bound.sql": "select {{ target.schema }}.one() as n",
+    }
+    repo, _ = project_on("postgres", request, project("int", "a int") | logging("a") | readers)
     repo.write(project("numeric", "a int"))
     [found] = repo.json("check").findings("incremental-break")
     assert "cannot change return type" in found["message"]
-    repo.write(project("int", "a int, b int") | logging("b"))
-    [found] = repo.json("check").findings("incremental-break")
-    assert (found["node"], found["cure"]) == ("model.shop.orders", "migration")
+    dropping = "drop function if exists {{ target.schema }}.one cascade"
+    repo.write(project("int", "a int, b int", "1 as euro, 2 as yen", dropping) | logging("b"))
+    repo.write("models/prices.sql", "select yen from {{ ref('currencies') }}")
+    found = repo.json("check").findings("incremental-break")
+    assert {(each["node"].split(".")[2], each["severity"], each["cure"]) for each in found} == {
+        ("orders", "error", "migration"),
+        ("currencies", "warning", "migration"),
+        ("prices", "error", "migration"),
+        # dbt has listed this view before the hook drops it, and then tries to rename it.
+        ("bound", "error", None),
+    }
 
 
 def test_a_repeated_hook_spoils_neither_a_later_run_nor_main_nor_a_real_table(request):
