@@ -12,6 +12,7 @@ from ciguard.model.run import Run
 from ciguard.run import blame
 from ciguard.run.placement import place_for_head
 from ciguard.run.results import record, shaped_by_rows, why_not_built
+from ciguard.run.siblings import excuse_ephemeral_reader
 from ciguard.run.state import RunState
 
 
@@ -87,7 +88,8 @@ def _describe(state: RunState, side: Side, node_id: str) -> Gap | None:
     except RenderError as error:
         # dbt only compiles an ephemeral model: without a child, nothing else runs its SQL.
         children = side.project.children[node_id]
-        if node.is_ephemeral and "pass" not in map(facts.results.get, children):
+        is_unproved = node.is_ephemeral and "pass" not in map(facts.results.get, children)
+        if is_unproved and not excuse_ephemeral_reader(state, node_id, error):
             facts.results[node_id] = "fail"
             failure = blame.build_failure(side, node, str(error), error.statement, Run())
             facts.failures.append(failure)

@@ -3,6 +3,7 @@
 import re
 
 from ciguard.backend.protocol import Form
+from ciguard.model.errors import RenderError
 from ciguard.model.gaps import Why
 from ciguard.model.graph import inlined_parents, reachable
 from ciguard.model.project import Node, Project
@@ -16,20 +17,12 @@ _MISSING = re.compile(r"does not exist|not found|cannot be found|must be qualifi
 
 def excuse_sibling_readers(state: RunState, run: Run) -> None:
     """In production it finds the table that an earlier run has left, which a sandbox lacks."""
-    facts, base = state.facts, state.change.base
+    facts = state.facts
     for failure in [each for each in facts.failures if each.rule in _RULES]:
         node_id = failure.test or failure.node or ""
-        if base is None or node_id not in run.outcomes.keys() & state.plan.base_ids.keys():
+        if node_id not in run.outcomes:
             continue
-        sibling = _missing_sibling(state.change.head, node_id, run)
-        # Where the change moves the sibling, production will miss it too.
-        if sibling is None or sibling.relation != _relation(base, sibling.id):
-            continue
-        base_id = state.plan.base_ids[node_id]
-        # A view that stands in for a model has no post-hook, which may be what reads the sibling.
-        form: Form = "empty" if base.nodes[base_id].config.get("post-hook") else "columns"
-        on_base = _missing_sibling(base, base_id, build_base_aside(state, base_id, form)[1])
-        if on_base and on_base.id == sibling.id:
+        if sibling := _missed_on_both_sides(state, node_id, run.outcomes[node_id].message):
             facts.failures.remove(failure)
             facts.results[node_id] = "skipped"
             gap = Why.READS_WITHOUT_REF.gap(node_id, name=sibling.name)
@@ -37,6 +30,15 @@ def excuse_sibling_readers(state: RunState, run: Run) -> None:
                 run.set_aside.add(node_id)
                 gap = gap.at(node_id, "tests")
             facts.unchecked.append(gap)
+
+
+def excuse_ephemeral_reader(state: RunState, node_id: str, error: RenderError) -> bool:
+    """The same for an ephemeral model, whose SQL fails only when its columns are read."""
+    sibling = _missed_on_both_sides(state, node_id, _whole_text(error))
+    if sibling:
+        state.facts.results[node_id] = "skipped"
+        state.facts.unchecked.append(Why.READS_WITHOUT_REF.gap(node_id, name=sibling.name))
+    return sibling is not None
 
 
 def list_below_sibling_readers(state: RunState) -> None:
@@ -50,13 +52,42 @@ def list_below_sibling_readers(state: RunState) -> None:
                 facts.unchecked.append(below.at(node_id, check))
 
 
+def _missed_on_both_sides(state: RunState, node_id: str, message: str) -> Node | None:
+    """The sibling that the head's error names, if the base's node fails for want of it too."""
+    base = state.change.base
+    if base is None or node_id not in state.plan.base_ids:
+        return None
+    sibling = _missing_sibling(state.change.head, node_id, message)
+    # Where the change moves the sibling, production will miss it too.
+    if sibling is None or sibling.relation != _relation(base, sibling.id):
+        return None
+    old = base.nodes[state.plan.base_ids[node_id]]
+    on_base = _missing_sibling(base, old.id, _error_on_base(state, old))
+    return sibling if on_base and on_base.id == sibling.id else None
+
+
+def _error_on_base(state: RunState, old: Node) -> str:
+    # A view that stands in for a model has no post-hook, which may be what reads the sibling.
+    form: Form = "empty" if old.config.get("post-hook") else "columns"
+    side, run = build_base_aside(state, old.id, form)
+    if old.is_ephemeral:
+        try:
+            side.columns(old.id)
+        except RenderError as error:
+            return _whole_text(error)
+    return run.outcomes[old.id].message if old.id in run.outcomes else ""
+
+
+def _whole_text(error: RenderError) -> str:
+    return error.statement.message if error.statement else str(error)
+
+
 def _relation(project: Project, node_id: str) -> object:
     return project.nodes[node_id].relation if node_id in project.nodes else None
 
 
-def _missing_sibling(project: Project, node_id: str, run: Run) -> Node | None:
+def _missing_sibling(project: Project, node_id: str, message: str) -> Node | None:
     """The node, other than a parent, whose table the warehouse says that it does not have."""
-    message = run.outcomes[node_id].message if node_id in run.outcomes else ""
     words = set()
     for line in filter(_MISSING.search, message.lower().splitlines()):
         words.update(re.findall(r"\w+", line))

@@ -240,6 +240,7 @@ def test_postgres_tries_freshness_and_end_hooks_and_reads_a_quoted_source(make_r
 
 
 def test_a_model_that_reads_a_sibling_without_ref_is_listed_with_what_follows(make_repo):
+    ephemeral = "{{ config(materialized='ephemeral') }}"
     files = {
         "models/scores.sql": "select 1 as id, 5 as wins",
         "models/summary.sql": "select * from {{ ref('orders') }} join dev.scores using (id)",
@@ -248,6 +249,8 @@ def test_a_model_that_reads_a_sibling_without_ref_is_listed_with_what_follows(ma
         "tests/scored.sql": "from {{ ref('orders') }} join dev.scores using (id) where wins < 0",
         "models/hooked.sql": "{{ config(post_hook='from dev.scores') }} from {{ ref('orders') }}",
         "models/wins.sql": "select * from {{ ref('scores') }}",
+        "models/unread.sql": ephemeral + "from {{ ref('orders') }} join dev.scores using (id)",
+        "models/unread_wins.sql": ephemeral + "from {{ ref('scores') }}",
         "models/raw.yml": "sources: [{name: raw, tables: [{name: scores}]}]",
         "models/stg_scores.sql": "select * from {{ source('raw', 'scores') }}",
     }
@@ -258,15 +261,15 @@ def test_a_model_that_reads_a_sibling_without_ref_is_listed_with_what_follows(ma
         run = repo.json(command)
         assert run.status == 0, run
         assert sorted(listed(run, "build"), reverse=True) == [
-            "it reads scores without `ref()`, and so does not find it here, on main either",
-            "it reads scores without `ref()`, and so does not find it here, on main either",
+            *["it reads scores without `ref()`, and so does not find it here, on main either"] * 3,
             "it needs summary, which reads a model without `ref()`",
         ]
         assert len(listed(run, "tests")) == 2
 
     # It is the change's fault where the change took the `ref` away.
     repo.write("models/wins.sql", "select * from dev.scores")
+    repo.write("models/unread_wins.sql", ephemeral + "from dev.scores")
     # A missing source is no sibling, though it has a model's name.
     repo.append("models/stg_scores.sql", " where wins > 0")
     failed = {each["node"] for each in repo.json("check").findings("build-failed")}
-    assert failed == {"model.shop.wins", "model.shop.stg_scores"}
+    assert failed == {"model.shop.wins", "model.shop.unread_wins", "model.shop.stg_scores"}
