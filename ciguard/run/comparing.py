@@ -1,6 +1,6 @@
 """Chooses what to compare next, and within which limits: what is edited, then what is below it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import partial
 
 from ciguard.diff.comparison import count_rows
@@ -8,7 +8,7 @@ from ciguard.diff.options import diff_options
 from ciguard.diff.pair import Table
 from ciguard.model.errors import RenderError
 from ciguard.model.gaps import Gap, Why
-from ciguard.model.graph import table_parents, with_ancestors
+from ciguard.model.graph import table_parents, with_ancestors, with_descendants
 from ciguard.model.project import Node
 from ciguard.run import blame
 from ciguard.run.both_sides import obstacle
@@ -82,8 +82,9 @@ def _next_level(state: RunState, may_put_off: bool) -> list[str]:
             gap = state.allowance.out_of_time()
         elif not gap and is_edited:
             gap = state.allowance.admit()
-        elif not gap and may_put_off and not has_room_for_all and _can_wait(state, node):
+        elif not gap and may_put_off and not has_room_for_all and _can_wait(state, node, waiting):
             state.put_off.add(node.id)
+            state.spare_nothing_below(node.id)
             continue
         elif not gap:
             gap = state.allowance.admit(reserved=sum(waiting.values()))
@@ -94,13 +95,21 @@ def _next_level(state: RunState, may_put_off: bool) -> list[str]:
     return level
 
 
-def _can_wait(state: RunState, node: Node) -> bool:
-    """Whether nothing suggests that a node's rows differ, and no sparing hangs on it."""
+def _can_wait(state: RunState, node: Node, waiting: Mapping[str, bool]) -> bool:
+    """Whether nothing suggests that a node's rows differ, and its turn can come last.
+
+    Where sparing hangs on it, it waits only if the nodes that matter more may need all the room.
+    """
     for parent_id in set(table_parents(state.change.head, node)) - state.put_off:
         diff = state.facts.diffs.get(parent_id)
         if state.likeness(parent_id) == "different" and not (diff and diff.status == "identical"):
             return False
-    return node.id in state.unsparable
+    if node.id in state.unsparable:
+        return True
+    differing = [diff.node for diff in state.facts.diffs.values() if diff.status != "identical"]
+    below = with_descendants(state.change.head, differing)
+    first = [node_id for node_id, is_edited in waiting.items() if is_edited or node_id in below]
+    return not state.allowance.has_room(1 + len(first))
 
 
 def _opted_out(state: RunState, node: Node) -> Gap | None:

@@ -16,6 +16,8 @@ from ciguard.run.columns import read_parents_columns
 from ciguard.run.state import RunState
 from ciguard.sql.words import Words, read_words
 
+_DIRECTIONS = (",", "asc", "desc", "nulls", "first", "last", "all")
+
 
 @dataclass(frozen=True)
 class Candidate:
@@ -69,7 +71,9 @@ def candidate(
     collates = words_of(head, node).has("collate") or words_of(base, old).has("collate")
     # The order of the rows is not compared, but a child with a `limit` sees it.
     is_edited_seed = node.kind == "seed" and node.id in change.plan.edited
-    is_reordered = is_edited_seed or _orders(head, node) != _orders(base, old)
+    orders = _orders(head, node)
+    compared = [column.name for column in columns]
+    is_reordered = is_edited_seed or orders != _orders(base, old) or not _sorts_by(orders, compared)
     return Candidate(pair, guessed, may_be_exact=not (ignored or collates or is_reordered))
 
 
@@ -101,3 +105,9 @@ def renamed_schemas(first: Side, second: Side, first_ids: Mapping[str, str]) -> 
 def _orders(side: Side, node: Node) -> list[list[str]]:
     parts = (node, *inlined_parents(side.project, node))
     return [order for part in parts for order in words_of(side, part).orders]
+
+
+def _sorts_by(orders: list[list[str]], columns: Collection[str]) -> bool:
+    """Whether these name only such columns. By any other, equal rows may come in another order."""
+    known = {*_DIRECTIONS, *map(str.lower, columns)}
+    return all(word.strip('"`') in known or word.isdigit() for order in orders for word in order)

@@ -212,6 +212,8 @@ def unedited_columns(state: RunState, head: Side, node: Node, names: Set[str]) -
     words = [words_of(head, part) for part in parts]
     if any(part.aggregates for part in words) and not any(part.chance for part in words):
         return set()
+    # Where rows are combined, a column's formula does not say which of them went into its value.
+    combines_rows = any(part.aggregates or part.tie or part.has("join") for part in words)
     base = state.base.side
     try:
         values = _values(head, node, {})
@@ -229,7 +231,7 @@ def unedited_columns(state: RunState, head: Side, node: Node, names: Set[str]) -
     unedited = set()
     for name in names & values.keys():
         value = values[name]
-        if any(parent in with_other_rows for parent, _ in value.origins):
+        if any(combines_rows or parent in with_other_rows for parent, _ in value.origins):
             continue
         if value.known and value == old_values.get(name) and changed.isdisjoint(value.origins):
             unedited.add(name)

@@ -21,6 +21,9 @@ from tests.support import Repo
 STAMPED = f"select id, name || stamp() as label from (select id, status as name {FROM_RAW})"
 AGE = f"select id, epoch(current_timestamp) / 86400 - amount as age {FROM_RAW}"
 DRAWN = f"with drawn as (select id, uuid() as token {FROM_RAW}) select raw.id, token {FROM_RAW} raw"
+JOINED = (
+    f"select a.id, b.amount + random() as fee {FROM_RAW} a join {{{{ ref('raw') }}}} b on b.id = "
+)
 PIVOT = """\
 {% set query = "select id from " ~ ref('raw') ~ " order by random()" %}
 select 1 as one {% for id in (run_query(query).columns[0] if execute else []) %}
@@ -45,6 +48,9 @@ MODELS = {
     "repeating": tuple(table(f"{DRAWN} join drawn on drawn.id = {to}") for to in ("raw.id", 1)),
     "dealt": tuple(table(f"select id, {score} as score {FROM_RAW}") for score in ("id", "13 - id")),
     "blurred": table("select id, score + random() as score from {{ ref('dealt') }}"),
+    "rejoined": (table(JOINED + "a.id"), table(JOINED + "13 - a.id")),
+    "by_score": table("select id from {{ ref('dealt') }} order by score"),
+    "best": table("select * from {{ ref('by_score') }} limit 3"),
     "sampled": refactored(
         table("select * from (select range as id from range(200) using sample 99)")
     ),
@@ -113,6 +119,7 @@ def test_what_varies_and_may_be_the_changes_doing_is_listed_and_fails(checked):
         "below_relabelled": "as it reads relabelled",
         "repeating": "because of `uuid`",
         "blurred": "differ in `score`",
+        "rejoined": "differ in `fee`",
         "sampled": "because of `sample`",
         "pivoted": "its columns only moved",
         "refunds": "no rows",
@@ -132,7 +139,8 @@ def test_the_child_of_an_empty_model_is_compared(checked):
 def test_another_order_of_rows_spares_nothing(checked):
     found = statuses(checked)
     assert [found[name] for name in ("rules", "ranked", "passing_on")] == ["identical"] * 3
-    assert (found["first_rule"], found["top"]) == ("differs", "differs")
+    assert found["by_score"] == "identical"
+    assert [found[name] for name in ("first_rule", "top", "best")] == ["differs"] * 3
 
 
 def test_two_cents_in_millions_differ_unless_the_model_allows_for_them(checked):
@@ -193,17 +201,26 @@ def test_the_limit_goes_to_what_is_edited_then_to_what_is_below_a_difference(mak
         "revenue": (table(revenue.format(100)), table(revenue.format(1))),
         "report": copy_of("revenue"),
         "added": ("", copy_of("revenue")),
+        "viewed": refactored(f"select id {FROM_RAW}"),
+        "reader": copy_of("viewed"),
+        "priced": (table("select 1 as price"), table("select 2 as price")),
+        "bill": copy_of("priced"),
+        "summary": copy_of("bill"),
     }
-    repo = make_repo(project(models, files={"ciguard.yml": QUIET + "diff: {limit: 3}\n"}))
+    repo = make_repo(project(models, files={"ciguard.yml": QUIET + "diff: {limit: 6}\n"}))
     edit(repo, models)
     run = repo.json("check")
     assert statuses(run) == {
         "revenue": "differs",
         "report": "differs",
         "added": "new",
-        "staged": "identical",
+        "priced": "differs",
+        "bill": "differs",
+        "summary": "differs",
+        "viewed": "identical",
     }
-    assert "`diff.limit`" in unchecked(run, "data")["copy"]
+    for name in ("staged", "reader"):
+        assert "`diff.limit`" in unchecked(run, "data")[name]
 
 
 def test_a_view_that_was_kept_with_an_old_instant_is_built_again(make_repo):
