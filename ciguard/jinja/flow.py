@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from jinja2 import nodes
 
-from ciguard.jinja.outline import MARKER, outline
+from ciguard.jinja.outline import MARKER, RELATION, outline
 from ciguard.jinja.parsing import callee_name, descendants, parse
 from ciguard.jinja.reads import reads_of_tree
 from ciguard.jinja.text import blanked
@@ -17,6 +17,8 @@ from ciguard.model.project import Macro
 from ciguard.sql.lexer import ends_open, tokens_of
 
 _BEFORE_QUERY = ("not", "materialized")
+# A filter gives other rows before these words than after them.
+_COMBINING = ("over", "group", "distinct", "qualify", "union", "limit")
 _ASSIGNMENTS = (nodes.Assign, nodes.AssignBlock, nodes.ExprStmt)
 # All of a project's targets have one type, so a branch on it is the same in production.
 _TARGET_TYPE = re.compile(r"""\btarget(?:\.type\b|\[['"]type['"]\]|\.get\(['"]type['"]\))""")
@@ -64,10 +66,18 @@ def assignments_behind(statements: Iterable[nodes.Node], names: Set[str]) -> lis
     return [part for part in assignments if _assigned_names(part) & wanted]
 
 
-def names_derived_from(statements: Iterable[nodes.Node], names: Set[str]) -> set[str]:
+def names_derived_from(statements: Sequence[nodes.Node], names: Set[str]) -> set[str]:
     """These names, and the variables of a template that depend on them."""
     links = [(names_in(part), _assigned_names(part)) for part in _assignments(statements)]
+    for part in descendants(statements):
+        if isinstance(part, nodes.If):
+            tests = names_in(*tests_of(part))
+            links += [(tests, _assigned_names(inner)) for inner in _assignments([part])]
     return _spread(names, links)
+
+
+def tests_of(branching: nodes.If) -> list[nodes.Node]:
+    return [branching.test, *(branch.test for branch in branching.elif_)]
 
 
 def with_callers(macros: Iterable[Macro], names: Set[str]) -> set[str]:
@@ -124,6 +134,41 @@ def ctes_in(statements: Sequence[nodes.Node], adapter: str) -> list[Cte]:
     return ctes
 
 
+def aliases_in(tree: nodes.Template, adapter: str) -> Iterator[tuple[str, list[nodes.Node]]]:
+    """Yield each name that a select list gives with `as`, and the SQL and Jinja of its entry."""
+    tokens = _Tokens(tree.body, adapter)
+    words = [word.lower() for word in tokens.words]
+    for position, word in enumerate(words):
+        if word != "as" or words[position + 1] == "(":
+            continue
+        start = tokens.before(position, ("(", ",", "select", "from", "join"))
+        if words[start] in (",", "select"):
+            yield words[position + 1].strip('"`'), tokens.parts(start + 1, position + 2)
+
+
+def places_of(
+    tree: nodes.Template, names: Set[str], adapter: str
+) -> tuple[list[str], list[tuple[int, int]]]:
+    """Say where in its SQL a template has the tags that use these names.
+
+    The landmarks are its relations and the words that combine rows. A tag's place is how many of
+    each come after it. A word in the tag's own `select` counts too, since it acts after `where`.
+    """
+    tokens = _Tokens(tree.body, adapter)
+    words = [word.lower() for word in tokens.words]
+    selects = {}
+    for position, word in enumerate(words):
+        if word in _COMBINING:
+            selects[position] = tokens.before(position, ("select",))
+    places = []
+    for position, word in enumerate(words):
+        if MARKER.search(word) and names_in(*tokens.parts(position, position + 1)) & names:
+            own = tokens.before(position, ("select",))
+            combining = sum(at > position or select == own for at, select in selects.items())
+            places.append((combining, words[position:].count(RELATION)))
+    return sorted(word for word in words if word in (*_COMBINING, RELATION)), places
+
+
 def sql_in(parts: Sequence[nodes.Node], adapter: str) -> str:
     """Give all the text that these parts may print, without SQL's comments."""
     relations = [*_calls_of("ref", parts), *_calls_of("source", parts)]
@@ -146,19 +191,46 @@ def _calls_of(name: str, parts: Sequence[nodes.Node]) -> Iterator[nodes.Node]:
             yield part
 
 
+class _Tokens:
+    """The words of a template's SQL in all its branches, with markers in the place of its tags."""
+
+    def __init__(self, body: list[nodes.Node], adapter: str) -> None:
+        dialect = sqlglot_dialect(adapter)
+        outlined = list(outline(body))
+        self._text = "".join(text for text, _ in outlined)
+        self._tags = [tag for text, tag in outlined if text and tag is not None]
+        self.ends_open = ends_open(self._text, dialect)
+        # An empty word at each end stops whatever looks behind or ahead.
+        tokens = [(0, ""), *tokens_of(self._text, dialect), (len(self._text), "")]
+        self._offsets = [offset for offset, _ in tokens]
+        self.words = [word for _, word in tokens]
+        self.closings = _closing_brackets(self.words)
+        self.openings = {closing: opening for opening, closing in self.closings.items()}
+
+    def before(self, position: int, words: Sequence[str]) -> int:
+        """Where the nearest of these words is, or 0. Closed brackets are passed over."""
+        while position > 0 and self.words[position].lower() not in words:
+            position = self.openings.get(position, position) - 1
+        return position
+
+    def parts(self, start: int, end: int) -> list[nodes.Node]:
+        """The SQL of the words from `start` to before `end`, and the Jinja among them."""
+        end = min(end, len(self.words) - 1)
+        parts: list[nodes.Node] = [nodes.TemplateData(" ".join(self.words[start:end]))]
+        first_tag = len(MARKER.findall(self._text, 0, self._offsets[start]))
+        end_tag = len(MARKER.findall(self._text, 0, self._offsets[end]))
+        for tag in self._tags[first_tag:end_tag]:
+            items = tag if isinstance(tag, tuple) else [tag]
+            parts += [item for item in items if isinstance(item, nodes.Node)]
+        return parts
+
+
 def _defined_by(body: list[nodes.Node], adapter: str) -> Iterator[Cte]:
-    dialect = sqlglot_dialect(adapter)
-    outlined = list(outline(body))
-    template = "".join(text for text, _ in outlined)
-    if ends_open(template, dialect):
+    tokens = _Tokens(body, adapter)
+    if tokens.ends_open:
         yield Cte(None, body)
         return
-    # An empty word at each end stops whatever looks behind or ahead.
-    tokens = [(0, ""), *tokens_of(template, dialect), (len(template), "")]
-    offsets, words = zip(*tokens, strict=True)
-    tags = [tag for text, tag in outlined if text and tag is not None]
-    closings = _closing_brackets(words)
-    openings = {closing: opening for opening, closing in closings.items()}
+    words = tokens.words
     for position, word in enumerate(words):
         if word.lower() != "as":
             continue
@@ -168,14 +240,8 @@ def _defined_by(body: list[nodes.Node], adapter: str) -> Iterator[Cte]:
         if words[query] != "(":
             continue
         # A list of columns may stand between the name and `as`.
-        start = openings.get(position - 1, position) - 1
-        end = closings.get(query, -1)
-        parts: list[nodes.Node] = [nodes.TemplateData(" ".join(words[start:end]))]
-        first_tag = len(MARKER.findall(template, 0, offsets[start]))
-        end_tag = len(MARKER.findall(template, 0, offsets[end]))
-        for tag in tags[first_tag:end_tag]:
-            items = tag if isinstance(tag, tuple) else [tag]
-            parts += [item for item in items if isinstance(item, nodes.Node)]
+        start = tokens.openings.get(position - 1, position) - 1
+        parts = tokens.parts(start, tokens.closings.get(query, -1))
         name = None if MARKER.search(words[start]) else words[start].strip('"`')
         yield Cte(name, parts)
 

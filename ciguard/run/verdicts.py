@@ -12,14 +12,14 @@ from ciguard.model.diff import Diff
 from ciguard.model.errors import RenderError
 from ciguard.model.facts import Likeness
 from ciguard.model.gaps import Gap, Why
-from ciguard.model.graph import inlined_parents, with_ancestors
+from ciguard.model.graph import inlined_parents, table_parents, with_ancestors
 from ciguard.model.project import Node
 from ciguard.run import blame
 from ciguard.run.both_sides import build_both_sides, mixed_ages
 from ciguard.run.pairs import Candidate, candidate, renamed_columns, words_of
 from ciguard.run.second_build import Observed, observe
 from ciguard.run.state import RunState
-from ciguard.selection.branches import edits_incremental_branch, edits_target_branch
+from ciguard.selection.branches import Seen, edits_incremental_branch, edits_target_branch
 
 
 def compare_nodes(state: RunState, ids: Collection[str]) -> None:
@@ -107,15 +107,15 @@ def _hint_on_order(state: RunState, head: Side, node: Node, diff: Diff) -> str |
 def doubt_about_sameness(state: RunState, side: Side, node: Node) -> Gap | None:
     """Why equal rows here do not mean that production's will be equal."""
     head, base = state.change.head, state.base.side.project
-    for part in (node, *inlined_parents(head, node)):
-        if not (state.is_changed(part.id) and part.id in state.plan.base_ids):
-            continue
-        old = base.nodes[state.plan.base_ids[part.id]]
-        if edits_incremental_branch(head, base, part, old):
+    old, seen = base.nodes[state.plan.base_ids[node.id]], _seen(state, node)
+    parts = [node.id, *(part.id for part in inlined_parents(head, node))]
+    parts += [each for each in table_parents(head, node) if head.nodes[each].kind == "source"]
+    if seen.differing or any(map(state.is_changed, parts)):
+        if edits_incremental_branch(head, base, node, old, seen):
             return Why.EDIT_IS_INCREMENTAL.gap()
-        if edits_target_branch(head, base, part, old):
+        if edits_target_branch(head, base, node, old, seen):
             return Why.EDIT_IS_FOR_TARGET.gap(target=head.target)
-    for project, node_id in ((head, node.id), (base, state.plan.base_ids[node.id])):
+    for project, node_id in ((head, node.id), (base, old.id)):
         for ancestor_id in sorted(with_ancestors(project, [node_id])):
             if project.nodes[ancestor_id].is_masked:
                 return Why.MASKED.gap(name=project.nodes[ancestor_id].name)
@@ -136,6 +136,14 @@ def doubt_about_sameness(state: RunState, side: Side, node: Node) -> Gap | None:
             ):
                 return Why.EDIT_IS_INCREMENTAL.gap()
     return None
+
+
+def _seen(state: RunState, node: Node) -> Seen:
+    facts = state.facts
+    differing: set[str] = set()
+    for parent_id in facts.diffs.keys() & table_parents(state.change.head, node):
+        differing.update(column.name.lower() for column in facts.diffs[parent_id].columns)
+    return Seen({column.name.lower() for column in facts.columns.get(node.id, ())}, differing)
 
 
 def _names(table: Table) -> list[str]:

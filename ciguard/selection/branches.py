@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator, Sequence, Set
+from dataclasses import dataclass, field
 
 from jinja2 import nodes
 
@@ -10,18 +11,23 @@ from ciguard.canonical.jinja import canonical_template, canonical_value, dump
 from ciguard.canonical.sql import canonical_sql
 from ciguard.canonical.sql_tokens import Unprovable, engine_of
 from ciguard.jinja.flow import (
+    aliases_in,
     assignments_behind,
     ctes_in,
     names_derived_from,
     names_in,
+    places_of,
     sql_in,
+    tests_of,
     tree_of,
     with_callers,
 )
 from ciguard.jinja.parsing import descendants, strings_in
 from ciguard.jinja.reads import Reads, reads_of_tree, reads_of_value
+from ciguard.model.graph import inlined_parents, table_parents
 from ciguard.model.project import Macro, Node, Project
 from ciguard.selection.analysis import Analyzer
+from ciguard.selection.written_config import written_relation
 
 _LATER_CONFIG = (
     *("unique_key", "incremental_strategy", "incremental_predicates", "predicates", "partitions"),
@@ -38,43 +44,77 @@ _LOOKS_UP_TABLE = frozenset({"load_relation", "load_cached_relation", "get_relat
 _MERGES = re.compile(r"incremental|merge|snapshot|insert_overwrite|delete_insert")
 
 
+@dataclass(frozen=True)
+class Seen:
+    """What the comparisons of first builds have shown. Names are in lower case."""
+
+    # The node's own columns, whose values are the same on both sides.
+    same: Set[str] = frozenset()
+    # Its parents' columns whose values differ.
+    differing: Set[str] = frozenset()
+
+
+_NOTHING_SEEN = Seen()
+
+
+@dataclass
+class _Unused:
+    """The code of one side that a first build on this target may not use."""
+
+    code: list[object] = field(default_factory=list)
+    # The words of its SQL, among which are the columns that it reads.
+    words: set[str] = field(default_factory=set)
+    # As `places_of` gives them.
+    landmarks: list[str] = field(default_factory=list)
+    places: list[tuple[int, int]] = field(default_factory=list)
+
+    def differs_from(self, old: "_Unused", seen: Seen) -> bool:
+        is_moved = self.landmarks == old.landmarks and self.places != old.places
+        return self.code != old.code or is_moved or bool(self.words & (seen.differing - seen.same))
+
+
 def edits_incremental_branch(
-    head_project: Project, base_project: Project, head_node: Node, base_node: Node
+    head: Project, base: Project, node: Node, old: Node, seen: Seen = _NOTHING_SEEN
 ) -> bool:
     """Whether the edit lies, at least in part, in what a first run does not use."""
-    if not head_node.keeps_rows:
+    if not node.keeps_rows:
         return False
-    return _later_code(head_project, head_node) != _later_code(base_project, base_node)
+    return _later_code(head, node, seen).differs_from(_later_code(base, old, seen), seen)
 
 
 def edits_target_branch(
-    head_project: Project, base_project: Project, head_node: Node, base_node: Node
+    head: Project, base: Project, node: Node, old: Node, seen: Seen = _NOTHING_SEEN
 ) -> bool:
     """Whether the edit lies, at least in part, in code that depends on the target."""
-    return _target_code(head_project, head_node) != _target_code(base_project, base_node)
+    for parent_id in base.nodes.keys() & table_parents(head, node):
+        if head.nodes[parent_id].kind == "source":
+            now, before = (written_relation(side.nodes[parent_id]) for side in (head, base))
+            if now != before and reads_of_value([now, before]).branches_on_target:
+                return True
+    return _target_code(head, node, seen).differs_from(_target_code(base, old, seen), seen)
 
 
-def _target_code(project: Project, node: Node) -> list[object]:
+def _target_code(project: Project, node: Node, seen: Seen) -> _Unused:
     if node.language != "sql":
-        return []
+        return _Unused()
     branches = _Branches(Analyzer(project), node, {"target"})
-    return branches.describe() if branches.choose_by_target() else []
+    return branches.describe(seen) if branches.choose_by_target() else _Unused()
 
 
-def _later_code(project: Project, node: Node) -> list[object]:
+def _later_code(project: Project, node: Node, seen: Seen) -> _Unused:
     """Describes all that only the later runs of a node use."""
     analyzer = Analyzer(project)
-    described: list[object] = [_later_config(node)]
     if node.language == "python":
-        described += _python_branches(node.code)
+        unused = _Unused([*_python_branches(node.code)])
     else:
-        described += _Branches(analyzer, node, _ASKS_ABOUT_RUN).describe()
+        unused = _Branches(analyzer, node, _ASKS_ABOUT_RUN).describe(seen)
+    unused.code.append(_later_config(node))
     analysis = analyzer.analysis(node)
     for macro_id in sorted(set(analysis.whole.named("macro")) - set(analysis.body.named("macro"))):
         macro = project.macros[macro_id]
         if _MERGES.search(macro.name):
-            described.append(canonical_template(macro.code))
-    return described
+            unused.code.append(canonical_template(macro.code))
+    return unused
 
 
 def _later_config(node: Node) -> dict[str, object]:
@@ -102,7 +142,13 @@ class _Branches:
         self._walker = analyzer.walker(node.package)
         hooks = [node.config.get(key) for key in _RENDERED_CONFIG]
         texts = [node.code, *strings_in(hooks)]
-        macros, _ = self._follow(reads_of_value(texts))
+        inlined = [parent.code for parent in inlined_parents(self._project, node)]
+        self._inlined = list(map(tree_of, inlined))
+        # An ephemeral parent's branches on the target become the node's own. It has no later runs.
+        texts += inlined if "target" in asking else []
+        macros, variables = self._follow(reads_of_value(texts))
+        # dbt renders a var's value where it is read.
+        texts += [text for text in strings_in(list(variables.values())) if "{" in text]
         self._trees = [tree_of(text) for text in (*texts, *(macro.code for macro in macros))]
         self._askers = with_callers(macros, asking)
 
@@ -115,7 +161,7 @@ class _Branches:
                     return True
         return any(reads_of_tree(tree.body).branches_on_target for tree in self._trees)
 
-    def describe(self) -> list[object]:
+    def describe(self, seen: Seen) -> _Unused:
         described: list[object] = []
         read_sql: list[str] = []
         for tree in self._trees:
@@ -126,14 +172,38 @@ class _Branches:
                 described.append((_canonical(part, self._project), inputs))
                 read_sql.append(sql)
         if not described:
-            return []
-        unread = ctes_in(self._trees, self._project.adapter)
+            return _Unused()
+        adapter = self._project.adapter
+        unread = ctes_in(self._trees, adapter)
         while read := [cte for cte in unread if cte.is_named_in(" ".join(read_sql))]:
             unread = [cte for cte in unread if cte not in read]
             for cte in read:
                 inputs, sql = self._inputs(cte.parts, nodes.Template(self._trees), set())
                 described.append((dump(cte.parts), inputs))
                 read_sql.append(sql)
+        words = _words(" ".join(read_sql))
+        described.append(self._unseen_columns(words, seen))
+        own = self._trees[0]
+        signals = names_derived_from(own.body, self._askers)
+        return _Unused(described, words, *places_of(own, signals, adapter))
+
+    def _unseen_columns(self, words: set[str], seen: Seen) -> set[str]:
+        """Describe the columns among these words that are worked out here and then dropped.
+
+        The words of their own SQL are added, since the branch reads those through them.
+        """
+        unread = []
+        for tree in (self._trees[0], *self._inlined):
+            for name, parts in aliases_in(tree, self._project.adapter):
+                if name not in seen.same:
+                    unread.append((name, parts, tree))
+        described = set()
+        while read := [column for column in unread if column[0] in words]:
+            unread = [column for column in unread if column[0] not in words]
+            for _, parts, tree in read:
+                inputs, sql = self._inputs(parts, tree, set())
+                described.add(repr((dump(parts), inputs)))
+                words |= _words(sql)
         return described
 
     def _inputs(
@@ -154,6 +224,10 @@ class _Branches:
         return macros, {name: values[name] for name in sorted(found.named("var"))}
 
 
+def _words(sql: str) -> set[str]:
+    return set(re.findall(r"\w+", sql.lower()))
+
+
 def _table_lookups(statements: Sequence[nodes.Node]) -> set[str]:
     """The calls with which a template may find out whether its own table exists."""
     found: set[str] = set()
@@ -170,7 +244,7 @@ def _later_parts(
     for position, statement in enumerate(statements):
         if not names_in(statement) & signals:
             continue
-        if isinstance(statement, nodes.If) and names_in(statement.test) & signals:
+        if isinstance(statement, nodes.If) and names_in(*tests_of(statement)) & signals:
             yield _later_branch(statement), True
             jumps = statement.find(nodes.Break) or statement.find(nodes.Continue)
             if jumps or "return" in names_in(statement):

@@ -1,8 +1,10 @@
 """Whether an edit lies in what only the later runs of a model use."""
 
+from dataclasses import replace
+
 import pytest
 
-from ciguard.selection.branches import edits_incremental_branch, edits_target_branch
+from ciguard.selection.branches import Seen, edits_incremental_branch, edits_target_branch
 from tests.diff.sides import model, project
 
 BRANCH = "select a from t {% if is_incremental() %} where a > 1 {% endif %}"
@@ -17,7 +19,7 @@ EARLY_RETURN = (
 )
 
 
-def is_edited(code, old, new, macro="", language="sql"):
+def is_edited(code, old, new, macro="", language="sql", same=""):
     assert old in code + macro
     sides = []
     for text in (new, old):
@@ -25,7 +27,8 @@ def is_edited(code, old, new, macro="", language="sql"):
         macros = [macro.replace(old, text)] if macro else []
         sides.append(project(node, macros=macros))
     head, base = sides
-    return edits_incremental_branch(head, base, head.nodes["m"], base.nodes["m"])
+    seen = Seen(same=set(same.split()))
+    return edits_incremental_branch(head, base, head.nodes["m"], base.nodes["m"], seen)
 
 
 @pytest.mark.parametrize(
@@ -70,7 +73,7 @@ def test_a_cte_that_the_branch_reads_counts():
     )
     assert is_edited(code, "max(a)", "min(a)")
     assert is_edited(code, "select 1", "select 0")
-    assert not is_edited(code, "select 2", "select 3")
+    assert not is_edited(code, "select 2", "select 3", same="a")
 
 
 @pytest.mark.parametrize(
@@ -104,6 +107,10 @@ def test_a_cte_is_found_however_it_is_written_and_read(cte, branch, macro, expec
 
 QUOTED = "{% macro quoted(c) %}{% if target.type == 'x' %}`{{ c }}`{% endif %}{% endmacro %}"
 SCHEMA = "{% macro schema() %}{{ target.schema }}{% endmacro %}"
+FLAGGED = (
+    "{% if target.name == 'prod' %}{% set on = true %}{% endif %}"
+    "select a from t {% if on %} where a > 1 {% endif %}"
+)
 BY_TARGET = "select a from t {% if target.name == 'prod' %} where a > 1 {% endif %}"
 
 
@@ -121,6 +128,15 @@ BY_TARGET = "select a from t {% if target.name == 'prod' %} where a > 1 {% endif
         ("{{ quoted('b') }}", QUOTED.replace("type", "name"), "'b'", "'c'", True),
         ("{% set s = target.schema %}{% if s == 'live' %} 1 {% endif %}", "", "1", "2", True),
         ("{% if schema() == 'live' %} 1 {% endif %}", SCHEMA, "1", "2", True),
+        (FLAGGED, "", "a > 1", "a > 2", True),
+        (FLAGGED, "", "select a", "select b", False),
+        (
+            "{% if x %} y {% elif target.name == 'dev' %} z {% else %} 1 {% endif %}",
+            "",
+            "1",
+            "2",
+            True,
+        ),
         ("select {{ {'prod': 1}[target.name] }}", "", "1", "2", True),
         ("select 1 from {{ schema() }}.t", SCHEMA, "schema()", "schema(a=1)", False),
     ],
@@ -133,6 +149,76 @@ def test_an_edit_counts_where_it_depends_on_the_target(code, macro, old, new, ex
         for text in (new, old)
     )
     assert edits_target_branch(head, base, head.nodes["m"], base.nodes["m"]) == expected
+
+
+def test_a_var_whose_value_depends_on_the_target_counts():
+    node = model("m", "select {{ var('days') }}")
+    value = "{{ 30 if target.name == 'prod' else 3 }}"
+    head, base = (project(node, variables={"days": value.replace("30", n)}) for n in ("30", "60"))
+    assert edits_target_branch(head, base, node, node)
+    assert not edits_target_branch(head, head, node, node)
+
+
+def test_a_source_whose_name_depends_on_the_target_counts():
+    node, source = model("m", "select a from @s"), model("s", "", kind="source")
+    schema = "{{ 'live' if target.name == 'prod' else 'copy' }}"
+    head, base = (
+        project(node, replace(source, entry={"schema": schema.replace("live", name)}))
+        for name in ("live", "old")
+    )
+    assert edits_target_branch(head, base, node, node)
+    assert not edits_target_branch(head, head, node, node)
+
+
+def test_a_column_that_only_the_branch_reads_counts():
+    code = (
+        "with s as (select id, f(x, 1) as day, cast(y + 2 as date) as other from t), "
+        "u as (select id, day + 3 as seen from s) "
+        "select id from u {% if is_incremental() %} where u.seen > 0 {% endif %}"
+    )
+    assert is_edited(code, "+ 3", "+ 4")
+    assert is_edited(code, "x, 1", "z, 1")
+    assert not is_edited(code, "+ 2", "+ 4")
+    assert not is_edited(code, "+ 3", "+ 4", same="id seen")
+
+
+@pytest.mark.parametrize("edits", [edits_incremental_branch, edits_target_branch])
+def test_a_parents_column_that_only_the_branch_reads_counts(edits):
+    code = "select id from @p {% if is_incremental() or target.name == 'x' %} where a {% endif %}"
+    node = model("m", code, materialized="incremental")
+    head, base = (
+        project(node, model("p", f"select id, x > {n} as a", materialized="ephemeral"))
+        for n in (1, 2)
+    )
+    assert edits(head, base, node, node)
+    assert edits(head, head, node, node, Seen(differing={"a"}))
+    assert not edits(head, head, node, node, Seen(differing={"b"}))
+    assert not edits(head, head, node, node, Seen(same={"a"}, differing={"a"}))
+
+
+def test_the_target_branch_of_a_new_ephemeral_parent_counts():
+    node, old = model("m", "select a from @p"), model("m", "select a from t")
+    head = project(node, model("p", BY_TARGET, materialized="ephemeral"))
+    assert edits_target_branch(head, project(old), node, old)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        ("from (select f() over () from A) ?", "from (select f() over () from A ?)", True),
+        ("a from A ? union select a from B", "a from A union select a from B ?", True),
+        ("from (select a from A ?), (from B)", "from (select a from A), (from B ?)", True),
+        ("f() over () from A ?", "from (select f() over () from (from A) ?)", False),
+        ("from (select a from A) ?", "from (select a from A ?)", False),
+        ("a from A ?", "a, f() over () from A ?", False),
+    ],
+)
+def test_a_branch_that_is_moved_past_what_combines_rows_counts(before, after, expected):
+    def template(sql):
+        sql = sql.replace("A", "{{ ref('a') }}").replace("B", "{{ ref('b') }}")
+        return "select " + sql.replace("?", "{% if is_incremental() %} where a > 1 {% endif %}")
+
+    assert is_edited(template(before), template(before), template(after)) == expected
 
 
 def test_a_var_that_the_branch_reads_counts():
