@@ -59,8 +59,8 @@ class Why(Enum):
     )
     PRODUCTION_UNPARSED = "target", "the project could not be parsed for {target}[: {error}]"
     PRODUCTION_NEVER_PARSED = "target", "the project does not parse for {target}, nor does main"
-    SETTING_CHANGED = "hook", "`{name}` of {package} changed, and selects nothing"
-    SETTING_AFFECTED = "hook", "[{change}; ]its use in `{name}` selects nothing"
+    SETTING_CHANGED = "hook", "`{name}` of {package} changed, and no model is built to try that"
+    SETTING_AFFECTED = "hook", "[{change}; ]no model is built to try its use in `{name}`"
     ANALYSIS = "analysis", "the analysis {name} {state}, and dbt never runs one"
     CATALOGS_CHANGED = "catalog", "{name} changed, and was only parsed"
     NO_DBT_2 = "parse", "the project requires dbt 2, which has not parsed it, since {cause}"

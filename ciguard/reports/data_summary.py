@@ -232,7 +232,9 @@ def diff_cost_sentence(report: Report) -> str:
     cost = report.diff_cost
     if cost is None:
         return ""
-    text = f"Comparing took {cost.seconds:,.1f}s, with {count(cost.builds, 'more build')}"
+    text = f"Comparing took {cost.seconds:,.1f}s"
+    if cost.builds:
+        text += f", with {count(cost.builds, 'more build')}"
     if cost.bytes_billed is not None:
         text += f"; {summary.bill(cost.bytes_billed, cost.cost)}"
     return f"{text}."
