@@ -237,7 +237,7 @@ class Why(Enum):
     )
     EDIT_IS_FOR_TARGET = (
         "data",
-        "the edit lies in a branch on `target`, and only {target} is compared",
+        "the edit bears on a branch on `target`, and only {target} is compared",
     )
     MASKED = (
         "data",
