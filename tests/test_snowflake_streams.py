@@ -11,7 +11,7 @@ from ciguard.model.project import Relation
 from ciguard.model.sandbox import Sandbox
 from ciguard.warehouses.snowflake.enforcer import SnowflakeEnforcer
 
-SANDBOX = Sandbox.for_one_run("abcdef")
+SANDBOX = Sandbox.kept("abcdef", "streams")
 BOX = SANDBOX.schema("box")
 
 
