@@ -1,7 +1,7 @@
 """Finds the models that may make their columns from rows. To take too many only hides more."""
 
 import re
-from functools import cached_property
+from functools import cache, cached_property
 
 from ciguard.jinja.definitions import READS_ROWS, WORD, Definitions
 from ciguard.jinja.text import blanked, spans
@@ -50,13 +50,18 @@ class Pivots:
         return Definitions(self._project.user_macros).leading_to(self._uses_rows)
 
     def _uses_rows(self, code: str) -> bool:
-        # Most code has no such word even in a comment, and need not be lexed.
-        if not (READS_ROWS.search(code) or _SIGNS.search(code)):
-            return False
-        adapter = self._project.adapter
-        # A tag runs even in a comment of SQL's.
-        tags = [code[span] for span in spans(code, adapter, "tag")]
-        return any(map(_names_rows, [blanked(code, adapter, "comment"), *tags]))
+        return _uses_rows(code, self._project.adapter)
+
+
+@cache
+def _uses_rows(code: str, adapter: str) -> bool:
+    """Several steps ask this of both sides, which share most of their code."""
+    # Most code has no such word even in a comment, and need not be lexed.
+    if not (READS_ROWS.search(code) or _SIGNS.search(code)):
+        return False
+    # A tag runs even in a comment of SQL's.
+    tags = [code[span] for span in spans(code, adapter, "tag")]
+    return any(map(_names_rows, [blanked(code, adapter, "comment"), *tags]))
 
 
 def _names_rows(code: str) -> bool:

@@ -45,10 +45,11 @@ class ProductionManifest:
         with self._reading():
             differing = self._with_other_macros(project)
             for section in ("nodes", "sources", "functions"):
-                for node_id, dbt_node in getattr(manifest, section, {}).items():
-                    node = project.nodes.get(node_id)
-                    if node and not node.is_test and self._differs(project, node, dbt_node):
-                        differing.add(node_id)
+                # A stored parse unpacks each node that is asked for, and most nodes are tests.
+                dbt_nodes = getattr(manifest, section, {})
+                for node in map(project.nodes.__getitem__, project.nodes.keys() & dbt_nodes):
+                    if not node.is_test and self._differs(project, node, dbt_nodes[node.id]):
+                        differing.add(node.id)
         return differing
 
     def _differs(self, project: Project, node: Node, dbt_node: Any) -> bool:
