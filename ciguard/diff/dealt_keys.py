@@ -29,7 +29,7 @@ def see_through_key(pair: Pair, diff: Diff, query: Query) -> tuple[Pair, Diff]:
 def _may_be_dealt(pair: Pair, diff: Diff) -> bool:
     rows = diff.rows
     has_other_columns = len(lay_out(pair).columns) > len(diff.key or ())
-    if not has_other_columns or 2 * _mismatched(diff) <= min(rows.base or 0, rows.head):
+    if not has_other_columns or 2 * diff.rows.altered <= min(rows.base or 0, rows.head):
         return False
     if rows.added or rows.removed:
         return True
@@ -43,7 +43,7 @@ def _is_better(keyless: Pair, keyed: Diff, whole: Diff, query: Query) -> bool:
     has_other_keys = keyed.rows.added and keyed.rows.removed
     if len(keyed.columns) < 2 and not has_other_keys:
         return False
-    if 2 * _mismatched(whole) < _mismatched(keyed):
+    if 2 * whole.rows.altered < keyed.rows.altered:
         return True
     moved = {column.name for column in whole.columns}
     steady = {column.name for column in lay_out(keyless).columns} - moved
@@ -52,8 +52,3 @@ def _is_better(keyless: Pair, keyed: Diff, whole: Diff, query: Query) -> bool:
         return False
     rest = compare(keyless.without(moved, _LEFT_OUT), query, with_totals=False)
     return rest.diff.status != "differs"
-
-
-def _mismatched(diff: Diff) -> int:
-    """The rows that differ, beyond those by which one side is longer."""
-    return (diff.rows.changed or 0) + min(diff.rows.added or 0, diff.rows.removed or 0)

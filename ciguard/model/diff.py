@@ -23,6 +23,11 @@ class RowCounts:
     changed: int | None = None
 
     @property
+    def altered(self) -> int:
+        """A removed row and an added one count as one, so that this holds without a key too."""
+        return (self.changed or 0) + min(self.added or 0, self.removed or 0)
+
+    @property
     def differing(self) -> int:
         return (self.added or 0) + (self.removed or 0) + (self.changed or 0)
 

@@ -168,9 +168,7 @@ def _harm(track: Track) -> tuple[int, int, int]:
     """The rows that a run adds, drops and alters, counted alike with a key and without one."""
     if not isinstance(track.rows, RowCounts):
         return 0, 0, 0
-    rows = track.rows
-    altered = (rows.changed or 0) + min(rows.added or 0, rows.removed or 0)
-    return max(track.growth, 0), max(-track.growth, 0), altered
+    return max(track.growth, 0), max(-track.growth, 0), track.rows.altered
 
 
 def _means_to_add_only_new(node: Node, track: Track) -> bool:
