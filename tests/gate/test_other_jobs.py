@@ -39,6 +39,10 @@ semantic_models:
       - {name: tips, agg: sum, expr: long_gone}
       - {name: takings, agg: sum, expr: fare * 2}
 """
+RIDES = {
+    "models/days.sql": "select date '2024-01-01' as date_day",
+    "models/rides.sql": """select 1 as "order", date '2024-01-01' as ridden_on, 5 as fare""",
+}
 SOURCES = """\
 sources:
   - name: raw
@@ -145,12 +149,7 @@ def test_a_variable_that_only_production_needs_is_listed(make_repo):
 
 
 def test_an_edited_semantic_model_and_end_hook_are_tried_though_nothing_is_built(make_repo):
-    files = {
-        "models/days.sql": "select date '2024-01-01' as date_day",
-        "models/rides.sql": """select 1 as "order", date '2024-01-01' as ridden_on, 5 as fare""",
-        "models/semantic.yml": SEMANTIC,
-    }
-    repo = make_repo(project(files))
+    repo = make_repo(project({**RIDES, "models/semantic.yml": SEMANTIC}))
     repo.edit("models/semantic.yml", "fare * 2", "fair * 2")
     repo.append(
         "dbt_project.yml",
@@ -184,12 +183,7 @@ def test_an_edited_semantic_model_and_end_hook_are_tried_though_nothing_is_built
 
 def test_a_receipt_vouches_only_for_the_semantic_model_that_was_tried(make_repo):
     semantic = SEMANTIC.replace("long_gone", "1")
-    files = {
-        "models/days.sql": "select date '2024-01-01' as date_day",
-        "models/rides.sql": """select 1 as "order", date '2024-01-01' as ridden_on, 5 as fare""",
-        "models/semantic.yml": semantic,
-    }
-    repo = make_repo(project(files))
+    repo = make_repo(project({**RIDES, "models/semantic.yml": semantic}))
     repo.edit("models/rides.sql", "5 as fare", "'5' as fare")
     repo.edit("models/semantic.yml", "fare * 2", "length(fare)")
     assert not places(repo.json("test"))
