@@ -3,7 +3,6 @@
 Usage: python breakdown.py SECONDS.json check [OPTION...]
 """
 
-import gc
 import json
 import sys
 import threading
@@ -70,9 +69,9 @@ def time_the_guard():
 def main():
     output = Path(sys.argv.pop(1))
     start = time.perf_counter()
-    # ciguard too turns the garbage collector off before it imports dbt.
-    gc.disable()
-    with clock("dbt import"):
+    from ciguard.dbt.core.speedups import lasting_objects
+
+    with clock("dbt import"), lasting_objects():
         from dbt.cli.main import dbtRunner
     from ciguard import cli
     from ciguard.backend.dbt_side import DbtSide

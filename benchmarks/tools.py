@@ -1,5 +1,6 @@
 """Runs ciguard, and the tools that it replaces, on one edit."""
 
+import compileall
 import json
 import os
 import subprocess
@@ -43,6 +44,8 @@ class Measure:
 def install() -> None:
     os.environ["DO_NOT_TRACK"] = "1"
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    # pip has compiled the other tools, but compiles no editable install.
+    compileall.compile_dir(Path(__file__).parents[1] / "ciguard", quiet=2)
     if not (BOUNCER_VENV / "bin" / "dbt-bouncer").exists():
         venv.create(BOUNCER_VENV, with_pip=True)
         subprocess.run([BOUNCER_VENV / "bin" / "pip", "install", "--quiet", BOUNCER], check=True)

@@ -3,6 +3,8 @@
 Secrets are taken out of that output here, so no command has to.
 """
 
+import atexit
+import gc
 import io
 import os
 import re
@@ -84,6 +86,10 @@ def execute(name: str, command: Command, arguments: dict[str, Any]) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")
     stop_on_signals()
+    # By default, Python would walk a manifest's millions of objects again and again.
+    gc.set_threshold(200_000, 100, 100)
+    atexit.register(gc.freeze)
+
     format = arguments.pop("format", "text")
     files = arguments.pop("report", ())
     options, flags = _split_arguments(arguments)

@@ -22,7 +22,7 @@ from ciguard.dbt.core.invocation import one_invocation
 from ciguard.dbt.core.parser import Parsed, Parser, select, unusable_selector
 from ciguard.dbt.core.profiles_yml import find_profile
 from ciguard.dbt.core.runner import Runner, environment
-from ciguard.dbt.core.speedups import quick_commands, rare_collections
+from ciguard.dbt.core.speedups import lasting_objects, quick_commands
 from ciguard.model.errors import CiguardError, ParseError, UnreadableError
 from ciguard.model.facts import Caveats, Facts
 from ciguard.model.gaps import Why
@@ -244,8 +244,8 @@ class DbtBackend:
 @contextmanager
 def open_dbt(workspace: Workspace, progress: Progress, offline: bool) -> Iterator[DbtBackend]:
     with ExitStack() as exits:
-        exits.enter_context(rare_collections())
-        start_dbt()
+        with lasting_objects():
+            start_dbt()
         if untested_notice():
             patches.require_targets()
         if dbt_2.is_required_by(workspace.project_dir):

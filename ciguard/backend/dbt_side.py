@@ -132,7 +132,8 @@ class DbtSide:
         return bool(self._project_hooks("on-run-end"))
 
     def render_end_hook(self, package: str, code: str) -> str:
-        manifest = self._parsed.manifest
+        manifest = copy.copy(self._parsed.manifest)
+        manifest.flat_graph = subset.Graph(self._parsed, {})
         hooks = map(manifest.nodes.get, self._project_hooks("on-run-end"))
         hook = copy.deepcopy(next(hook for hook in hooks if hook.package_name == package))
         hook.raw_code = code

@@ -12,6 +12,7 @@ from ciguard.dbt.core.parse_cache import StoredParse
 from ciguard.dbt.core.parse_errors import MissingVariableError
 from ciguard.dbt.core.parser import Checkout, Parsed, Parser
 from ciguard.dbt.core.runner import Runner
+from ciguard.dbt.core.speedups import lasting_objects
 from ciguard.dbt.env_vars import named_in, placeholders_for
 from ciguard.dbt.load.production_manifest import ProductionManifest
 from ciguard.model.errors import CiguardError, ParseError, UnreadableError
@@ -82,7 +83,8 @@ class Parses:
         if not content:
             return None
         self._cached_variables.update(entry.variables)
-        return pickle.loads(content)
+        with lasting_objects():
+            return pickle.loads(content)
 
     def _store(self, entry: CachedResult, value: object, variables: set[str]) -> None:
         if not self._parser.reads.clock:
@@ -137,7 +139,8 @@ class Parses:
     def state(self) -> ProductionManifest:
         """Production's manifest, which `--state` names. A large one is slow to read."""
         assert self._workspace.options.state
-        return ProductionManifest(self._workspace.options.state)
+        with lasting_objects():
+            return ProductionManifest(self._workspace.options.state)
 
     def production_places(self, target: str) -> dict[str, Relation]:
         """Where another target has each relation. Production runs the base, if there is one."""

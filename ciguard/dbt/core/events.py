@@ -13,6 +13,8 @@ from ciguard.model.project import Node, Project
 from ciguard.model.run import Incidents, Outcome, Run
 
 _ERROR_EVENTS = ("CatchableExceptionOnRun", "GenericExceptionOnRun", "InternalErrorOnRun")
+# No other event of the level `debug` is sent, and none is shown.
+FOLLOWED_EVENTS = ("SQLQuery", "NodeStart", "NodeFinished", *_ERROR_EVENTS)
 _UNIT_TEST_COLUMN = "actual_or_expected"
 # This is what a template writes once `adapter.get_relation` has found nothing.
 _NO_RELATION_FOUND = re.compile(r"(?i:from|join)\s+None\b")
@@ -38,7 +40,7 @@ class Listener:
         kind = event.info.name
         if kind == "SQLQuery" and _UNIT_TEST_COLUMN in event.data.sql:
             self._comparisons[event.data.node_info.unique_id] = event.data.sql
-        if kind not in ("NodeStart", "NodeFinished", *_ERROR_EVENTS):
+        if kind == "SQLQuery" or kind not in FOLLOWED_EVENTS:
             return
         node_id = getattr(event.data, "unique_id", "") or event.data.node_info.unique_id
         if node_id not in self._names:

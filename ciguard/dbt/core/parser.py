@@ -22,6 +22,7 @@ from ciguard.dbt.core.parse_errors import MissingVariableError, ProfileError, pa
 from ciguard.dbt.core.partial_parsing import safe_partial_parsing
 from ciguard.dbt.core.profiles_yml import require_usable, write_stand_in
 from ciguard.dbt.core.runner import Runner, environment
+from ciguard.dbt.core.speedups import lasting_objects
 from ciguard.dbt.core.variables import watch_reads
 from ciguard.dbt.env_vars import named_in, placeholders_for
 from ciguard.dbt.load.manifest import Installation, to_project
@@ -63,7 +64,7 @@ class Parsed:
     def project(self) -> Project:
         if self.known_project:
             return self.known_project
-        checkout = self.checkout
+        side = self.checkout
         adapter = self.adapter.type()
         dbt = Installation(
             installed_version(),
@@ -71,7 +72,8 @@ class Parsed:
             dispatch_prefixes(adapter),
             enforced_constraints(self.adapter),
         )
-        project = to_project(self.manifest, self.config, checkout.tree, checkout.project_dir, dbt)
+        with lasting_objects():
+            project = to_project(self.manifest, self.config, side.tree, side.project_dir, dbt)
         _refuse_cycles(project)
         return project
 

@@ -15,7 +15,7 @@ from ciguard.dbt.core import patches
 from ciguard.dbt.core.installation import installed_distributions
 from ciguard.dbt.core.parse_cache import PARSE_FILE, ParseCache
 from ciguard.dbt.core.safe_edits import SafeEdits, UnsafeEditError
-from ciguard.dbt.core.speedups import quick_parse
+from ciguard.dbt.core.speedups import lasting_objects, quick_parse
 from ciguard.dbt.core.variables import VariableReads, watch_clock
 from ciguard.dbt.env_vars import named_in
 from ciguard.dbt.sealing import METADATA_VARIABLES, Seal
@@ -91,7 +91,8 @@ def _start_from(loader: Any, file: Path) -> list[str]:
     copy.parent.mkdir(parents=True, exist_ok=True)
     try:
         copy.write_bytes(content)
-        _start_over(loader)
+        with lasting_objects():
+            _start_over(loader)
     finally:
         copy.unlink(missing_ok=True)
     return variables

@@ -124,7 +124,25 @@ NORMALIZE_FILE = Patch(
     "dbt.parser.read_files", "normalize_file_contents", "White space counts.", since=(1, 12)
 )
 
-# Speed. Each saves at least 2% of the processor time of a `check` of 200 models, cold or warm.
+# Speed. Each saves at least 2% of the processor time of one of the benchmark's checks.
+BUILD_FLAT_GRAPH = Patch(
+    "dbt.contracts.graph.manifest:Manifest",
+    "build_flat_graph",
+    "`graph` is made on demand.",
+    optional=True,
+)
+FIRE_EVENT = Patch(
+    "dbt_common.events.event_manager:EventManager",
+    "fire_event",
+    "An event that nobody reads is not worded.",
+    optional=True,
+)
+FIND_PLUGINS = Patch(
+    "dbt.plugins.manager:PluginManager",
+    "get_prefixed_modules",
+    "The installed modules are listed once.",
+    optional=True,
+)
 VALIDATE_CONFIG = Patch(
     "dbt_common.dataclass_schema:dbtClassMixin",
     "validate",

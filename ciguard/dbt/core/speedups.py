@@ -8,21 +8,21 @@ from functools import cache
 from typing import Any
 
 from ciguard.dbt.core import patches
+from ciguard.dbt.core.events import FOLLOWED_EVENTS
 
 _MACRO_BLOCK = re.compile(r"\{%-?\s*(macro|materialization|test)\b")
 _macro_trees: dict[tuple[type, str], Any] = {}
 
 
 @contextmanager
-def rare_collections() -> Iterator[None]:
-    """Collect garbage seldom. Python would walk a manifest's millions of objects for nothing."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(200_000, 100, 100)
+def lasting_objects() -> Iterator[None]:
+    """Keep the garbage collector from what this block makes. It would walk that for nothing."""
+    gc.disable()
     try:
         yield
     finally:
-        gc.set_threshold(*thresholds)
-        gc.freeze()  # The collector would walk them once more at exit.
+        gc.freeze()
+        gc.enable()
 
 
 @contextmanager
@@ -36,6 +36,8 @@ def quick_commands() -> Iterator[None]:
         return serialize(kind, value, *more)
 
     with (
+        patches.FIRE_EVENT.around(_fire_if_heard),
+        patches.FIND_PLUGINS.wrapped(lambda find: staticmethod(cache(find))),
         patches.SCHEMA_DEFAULT.around(serialize_unless_plain),
         # Only the text of a deprecation warning shows this name.
         patches.FLAG_SOURCE.wrapped(lambda _: staticmethod(lambda: "dbt.adapters")),
@@ -47,12 +49,21 @@ def quick_commands() -> Iterator[None]:
 def quick_parse() -> Iterator[None]:
     """Cut the work that a parse does again and again."""
     with (
+        # Each run gets a `graph` of its own, and only if a template looks.
+        patches.BUILD_FLAT_GRAPH.around(lambda *_: None),
         patches.PARSE_JINJA.around(_parse_unless_known),
         patches.VALIDATE_CONFIG.wrapped(_validating_once),
         # Each error of dbt's searches the environment, and naming a node raises and catches some.
         patches.ENV_SECRETS.wrapped(cache),
     ):
         yield
+
+
+def _fire_if_heard(fire: Any, manager: Any, e: Any, *more: Any, **named: Any) -> None:
+    """Leave out a plain `debug` event. dbt names it `e`, and may raise its level by an argument."""
+    is_plain = e.level_tag() == "debug" and not any((*more, *named.values()))
+    if not is_plain or type(e).__name__ in FOLLOWED_EVENTS:
+        fire(manager, e, *more, **named)
 
 
 def _validating_once(dbts_validate: Any) -> Any:

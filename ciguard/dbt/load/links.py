@@ -120,10 +120,10 @@ def _with_subjects(node: Node, nodes: Mapping[str, Node], index: RefIndex) -> No
     if test is None:
         return node
     if test.subjects:
-        return replace(node, test=replace(test, subjects=_own_subject(node, test, nodes, index)))
-    if node.kind == "unit_test":
+        subjects = _own_subject(node, test, nodes, index)
+    elif node.kind == "unit_test":
         return replace(node, test=_unit_test(node, test, nodes, index))
-    if test.generic:
+    elif test.generic:
         named = _named(str(test.arguments.get("model", "")), index)
         subjects = tuple(node_id for node_id in named if node_id in node.parents)
         if not subjects:
@@ -133,6 +133,8 @@ def _with_subjects(node: Node, nodes: Mapping[str, Node], index: RefIndex) -> No
     else:
         # dbt does not resolve the refs of a disabled test.
         subjects = _named(node.code, index)
+    if subjects == test.subjects:
+        return node
     return replace(node, test=replace(test, subjects=subjects))
 
 
