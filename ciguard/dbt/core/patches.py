@@ -150,6 +150,9 @@ VALIDATE_CONFIG = Patch(
     optional=True,
 )
 PARSE_JINJA = Patch("jinja2:Environment", "parse", "A macro is parsed once.", optional=True)
+COMPILE_JINJA = Patch(
+    "jinja2:Environment", "compile", "A template is compiled once.", optional=True
+)
 SCHEMA_DEFAULT = Patch(
     "mashumaro.jsonschema.schema", "_default", "A plain default needs no class.", optional=True
 )

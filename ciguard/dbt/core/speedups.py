@@ -12,6 +12,7 @@ from ciguard.dbt.core.events import FOLLOWED_EVENTS
 
 _MACRO_BLOCK = re.compile(r"\{%-?\s*(macro|materialization|test)\b")
 _macro_trees: dict[tuple[type, str], Any] = {}
+_template_code: dict[tuple[type, bool, str], Any] = {}
 
 
 @contextmanager
@@ -36,6 +37,7 @@ def quick_commands() -> Iterator[None]:
         return serialize(kind, value, *more)
 
     with (
+        patches.COMPILE_JINJA.around(_compile_unless_known),
         patches.FIRE_EVENT.around(_fire_if_heard),
         patches.FIND_PLUGINS.wrapped(lambda find: staticmethod(cache(find))),
         patches.SCHEMA_DEFAULT.around(serialize_unless_plain),
@@ -91,3 +93,13 @@ def _parse_unless_known(parse: Any, jinja: Any, source: str, *more: Any, **named
     if key not in _macro_trees:
         _macro_trees[key] = parse(jinja, source)
     return _macro_trees[key]
+
+
+def _compile_unless_known(to_code: Any, jinja: Any, source: Any, *more: Any, **named: Any) -> Any:
+    """Compile each template once. Most tests have the same, and both sides most of their models."""
+    if more or named or not type(jinja).__module__.startswith("dbt") or type(source) is not str:
+        return to_code(jinja, source, *more, **named)
+    key = (type(jinja), jinja.keep_trailing_newline, source)
+    if key not in _template_code:
+        _template_code[key] = to_code(jinja, source)
+    return _template_code[key]
