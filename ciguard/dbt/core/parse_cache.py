@@ -12,10 +12,12 @@ from ciguard.model.project import Project
 from ciguard.workspace.files import write_atomically
 
 PARSE_FILE = "partial_parse.msgpack"
-_LAZY = (
-    *("nodes", "sources", "unit_tests", "functions", "disabled", "exposures"),
+# The parts of a manifest that `graph` shows, and all that hold nodes. An older dbt lacks some.
+GRAPH_PARTS = (
+    *("nodes", "sources", "functions", "exposures"),
     *("groups", "metrics", "semantic_models", "saved_queries"),
 )
+NODE_PARTS = (*GRAPH_PARTS, "unit_tests")
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,7 @@ class StoredParse:
     @classmethod
     def of(cls, project: Project, manifest: Any) -> "StoredParse":
         parts = {"macros": manifest.macros, "metadata": manifest.metadata}
-        for name in _LAZY:
+        for name in (*NODE_PARTS, "disabled"):
             if hasattr(manifest, name):
                 parts[name] = _Packed(getattr(manifest, name))
         return cls(project, parts)

@@ -17,6 +17,7 @@ from itertools import chain
 from pathlib import PurePath
 from typing import Any
 
+from ciguard.dbt.core.parse_cache import NODE_PARTS
 from ciguard.model.digest import digest
 
 # Files of these kinds hold one node each, and nothing reads them but the node itself.
@@ -24,10 +25,6 @@ _NODE_FILES = frozenset({"model", "seed", "singular_test", "analysis"})
 _EDITABLE_IN_ENTRY = frozenset({"description", "columns", "tests", "data_tests"})
 # With these keys, one entry makes several nodes.
 _MAKES_MORE_NODES = frozenset({"versions", "semantic_model", "metrics", "derived_semantics"})
-_SECTIONS = (
-    *("nodes", "sources", "unit_tests", "functions", "exposures"),
-    *("groups", "metrics", "semantic_models", "saved_queries"),
-)
 # Beyond this many edited files, a full parse pays off, since it renews the cache.
 _MOST_FILES = 200
 _WORD = re.compile(r"\w+")
@@ -176,7 +173,7 @@ class SafeEdits:
 
 def _all_nodes(manifest: Any) -> dict[str, Any]:
     nodes: dict[str, Any] = {}
-    for section in _SECTIONS:
+    for section in NODE_PARTS:
         nodes.update(getattr(manifest, section, {}))
     return nodes
 

@@ -5,6 +5,7 @@ from collections import UserDict
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
+from ciguard.dbt.core.parse_cache import GRAPH_PARTS
 from ciguard.dbt.core.parser import Parsed
 from ciguard.model.graph import walk
 from ciguard.model.project import Relation
@@ -12,10 +13,6 @@ from ciguard.model.project import Relation
 # Nodes are chosen by tag, since a name also matches a folder of that name.
 TAG = "ciguard_selected"
 _COLLECTIONS = ("nodes", "sources", "unit_tests", "functions", "metrics")
-_GRAPH_PARTS = (
-    *("nodes", "sources", "functions", "exposures"),
-    *("groups", "metrics", "semantic_models", "saved_queries"),
-)
 
 
 def find_node(manifest: Any, node_id: str) -> Any:
@@ -37,13 +34,13 @@ class Graph(UserDict[str, Any]):
     """Jinja's `graph`, with each node where this run has it. Made only if a template looks."""
 
     def __init__(self, parsed: Parsed, places: Mapping[str, Relation]) -> None:
-        present = [part for part in _GRAPH_PARTS if hasattr(parsed.manifest, part)]
+        present = [part for part in GRAPH_PARTS if hasattr(parsed.manifest, part)]
         super().__init__(dict.fromkeys(present))
         self._parsed = parsed
         self._places = places
 
     def __getitem__(self, key: str) -> Any:
-        if self.data[key] is None and key in _GRAPH_PARTS:
+        if self.data[key] is None and key in GRAPH_PARTS:
             part = {}
             for node_id, node in getattr(self._parsed.manifest, key).items():
                 part[node_id] = _moved(self._parsed, node, self._places).to_dict(omit_none=False)
@@ -52,7 +49,7 @@ class Graph(UserDict[str, Any]):
 
     def forget_nodes(self) -> None:
         """Call this when a node has moved. The other keys stay: packages keep their state there."""
-        for key in _GRAPH_PARTS:
+        for key in GRAPH_PARTS:
             if key in self.data:
                 self.data[key] = None
 
