@@ -6,31 +6,20 @@ from functools import cache
 
 from ciguard.model.settings import Plugin, Settings
 from ciguard.rules.built_in import (
-    column_conventions,
     conventions,
     data,
     dataflow,
     deploy,
     documentation,
-    orphans,
     reported,
     sql_text,
 )
 from ciguard.rules.declaration import Rule
 from ciguard.rules.plugins import load_rules
+from ciguard.rules.scope import is_on
 
 # These modules define the built-in rules. Their order is that of the manual and of a report.
-_MODULES = (
-    reported,
-    dataflow,
-    data,
-    deploy,
-    orphans,
-    documentation,
-    conventions,
-    column_conventions,
-    sql_text,
-)
+_MODULES = (reported, dataflow, data, deploy, documentation, conventions, sql_text)
 
 
 def _collect_rules() -> dict[str, Rule]:
@@ -50,6 +39,10 @@ ALWAYS = frozenset(name for name, rule in RULES.items() if rule.always)
 def rules_in_use(settings: Settings) -> Mapping[str, Rule]:
     """The built-in rules and those of the plugins, by name."""
     return {**RULES, **_loaded(settings.plugins)}
+
+
+def active_rules(settings: Settings) -> list[Rule]:
+    return [rule for rule in rules_in_use(settings).values() if is_on(rule, settings)]
 
 
 @cache

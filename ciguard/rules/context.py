@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 from ciguard.columns.changes import column_changes
 from ciguard.columns.drift import Drift, drift_of
@@ -11,49 +11,40 @@ from ciguard.columns.masking import base_flow, head_flow
 from ciguard.columns.names import find_column, listed_columns
 from ciguard.columns.sensitivity import Flow
 from ciguard.columns.tracing import exposed_nodes
-from ciguard.model.facts import Columns, Facts
+from ciguard.model.facts import Facts
 from ciguard.model.plan import Change
 from ciguard.model.project import Column, Node, Project
 from ciguard.model.report import ColumnChange
 from ciguard.model.settings import Settings
+from ciguard.yaml.positions import Positions
+
+_Fact = TypeVar("_Fact")
 
 
 class SideFacts:
     """The head or the base, with what is worked out once for all its nodes."""
 
-    def __init__(self, context: "Context", project: Project, head_ids: Mapping[str, str]) -> None:
+    def __init__(self, context: "Context", project: Project, is_head: bool) -> None:
+        self.context = context
         self.project = project
-        self._context = context
-        self._head_ids = head_ids
-
-    def head_id(self, node_id: str) -> str:
-        """The id that a node of this side has in the head, which differs after a rename."""
-        return self._head_ids.get(node_id, node_id)
-
-    @property
-    def is_head(self) -> bool:
-        return self is self._context.head
+        self.is_head = is_head
+        self.positions = Positions(project)
+        # The exposures in the form in which rules judge them, by id.
+        self.exposures = {each.id: each.node for each in project.exposures if each.node}
 
     @cached_property
     def flow(self) -> Flow:
         """Where the sensitive columns go on this side."""
-        context = self._context
         flow_of = head_flow if self.is_head else base_flow
-        return flow_of(context.change, context.facts, context.settings)
-
-    @cached_property
-    def exposures(self) -> Mapping[str, Node]:
-        """The exposures in the form in which rules judge them, by id."""
-        return {exposure.id: exposure.node for exposure in self.project.exposures if exposure.node}
+        return flow_of(self.context.change, self.context.facts, self.context.settings)
 
     @cached_property
     def disabled_tests(self) -> Mapping[str, list[Node]]:
         """The disabled tests, by the id of each node that they would test."""
         tests = defaultdict(list)
         for node in self.project.disabled.values():
-            if node.test:
-                for subject_id in node.test.subjects:
-                    tests[subject_id].append(node)
+            for subject_id in node.subjects:
+                tests[subject_id].append(node)
         return tests
 
 
@@ -64,9 +55,12 @@ class Context:
         self.change = change
         self.facts = facts
         self.settings = settings
-        self.head = SideFacts(self, change.head, {})
-        self.base = SideFacts(self, change.base, change.plan.head_ids) if change.base else None
-        self.exposed = exposed_nodes(change, settings)
+        self.head = SideFacts(self, change.head, is_head=True)
+        self.base = SideFacts(self, change.base, is_head=False) if change.base else None
+
+    @cached_property
+    def exposed(self) -> set[str]:
+        return exposed_nodes(self.change, self.settings)
 
     @cached_property
     def column_changes(self) -> Mapping[str, list[ColumnChange]]:
@@ -89,41 +83,45 @@ class Context:
         base_id = self.change.plan.base_ids.get(node_id, node_id)
         return self.base.project.nodes.get(base_id) or self.base.exposures.get(base_id)
 
-    def is_rebuilt(self, node_id: str) -> bool:
-        planned = self.change.plan.nodes.get(node_id)
-        return planned is not None and planned.action == "build"
-
     def knows_base_columns(self, node_id: str) -> bool:
         """Whether a node's columns in the base were read, or must be the same as in the head."""
-        return node_id in self.facts.base_columns or not self.is_rebuilt(node_id)
+        planned = self.change.plan.nodes.get(node_id)
+        return node_id in self.facts.base_columns or planned is None or planned.action != "build"
 
-    def subject(self, node: Node) -> "Subject":
-        """One of the head's nodes as a rule sees it."""
-        columns = self.facts.columns.get(node.id)
-        before = None
-        base_node = self.base_node(node.id)
-        if self.base and base_node:
-            # Where the base's columns are unknown, the head's still show what the YAML made worse.
-            base_columns = self.facts.base_columns.get(node.id, columns)
-            before = Subject(self, self.base, base_node, base_columns, None)
-        return Subject(self, self.head, node, columns, before)
+    def debt_counts(self, node_id: str) -> bool:
+        """Whether `enforce` makes the change answer for this node's old debt."""
+        if node_id in self.facts.proved_same:
+            return False
+        if self.settings.enforce == "all":
+            return node_id in self.change.plan.nodes
+        return self.settings.enforce == "changed" and node_id in self.change.plan.edited
 
 
-@dataclass(frozen=True)
 class Subject:
     """One node on one side of the change."""
 
-    context: Context
-    side: SideFacts
-    node: Node
-    # The columns as they were built, or None if they are not known.
-    columns: Columns | None
-    # The same node in the base. A new node has none, and neither has a node of the base.
-    before: "Subject | None"
+    def __init__(self, side: SideFacts, node: Node) -> None:
+        self.side = side
+        self.node = node
+        self.context = side.context
+        self.project = side.project
+        facts = side.context.facts
+        # The columns as they were built and the SQL as it was compiled, where they are known.
+        self.columns = self._fact(facts.columns, facts.base_columns)
+        self.compiled = self._fact(facts.compiled, facts.base_compiled)
 
-    @property
-    def project(self) -> Project:
-        return self.side.project
+    def _fact(self, of_head: Mapping[str, _Fact], of_base: Mapping[str, _Fact]) -> _Fact | None:
+        """Where the base's is unknown, the head's still shows what the YAML made worse."""
+        if self.side.is_head:
+            return of_head.get(self.node.id)
+        head_id = self.context.change.plan.head_ids.get(self.node.id, self.node.id)
+        return of_base.get(head_id, of_head.get(head_id))
+
+    @cached_property
+    def before(self) -> "Subject | None":
+        """The same node in the base. A new node has none, and neither has a node of the base."""
+        base, old = self.context.base, self.context.base_node(self.node.id)
+        return Subject(base, old) if base and old and self.side.is_head else None
 
     @cached_property
     def drift(self) -> Drift:
@@ -139,17 +137,6 @@ class Subject:
         """A column's name as the YAML spells it, if it does. Waivers and lines go by that."""
         column = find_column(self.project.adapter, self._listed_columns, name, quoted)
         return column.name if column else name
-
-    @property
-    def compiled_sql(self) -> str | None:
-        """The node's SQL as dbt compiled it. The head's stands in where the base's is not known."""
-        facts = self.context.facts
-        node_id = self.side.head_id(self.node.id)
-        if not self.side.is_head and node_id in facts.base_compiled:
-            return facts.base_compiled[node_id].sql
-        if node_id in facts.compiled:
-            return facts.compiled[node_id].sql
-        return None
 
     @property
     def tests(self) -> list[Node]:

@@ -14,7 +14,7 @@ from typing import Any, TypeVar, get_type_hints
 
 from ciguard.model.project import Kind, Location
 from ciguard.model.report import Severity
-from ciguard.rules.options import Option, alternatives, kinds_option, options_of
+from ciguard.rules.options import Option, alternatives, list_of, options_of
 from ciguard.rules.subjects import (
     Column,
     Dataset,
@@ -96,9 +96,7 @@ class Rule:
     def takes(self) -> tuple[type, ...]:
         """The classes that the first parameter is annotated with. It may have none."""
         first = next(iter(inspect.signature(self.function).parameters), None)
-        if first is None:
-            return ()
-        return alternatives(get_type_hints(self.function).get(first))
+        return alternatives(get_type_hints(self.function).get(first)) if first else ()
 
     @cached_property
     def is_public(self) -> bool:
@@ -111,22 +109,20 @@ class Rule:
 
     @cached_property
     def default_kinds(self) -> tuple[Kind, ...]:
-        if self.kinds_on_request or self.convention:
-            return self._possible_kinds[:1]
-        return self._possible_kinds
+        return self.all_kinds[:1] if self.kinds_on_request or self.convention else self.all_kinds
 
     @property
-    def _possible_kinds(self) -> tuple[Kind, ...]:
-        if self.is_public:
-            return tuple(_KINDS[subject] for subject in self.takes)
-        return self.kinds
+    def all_kinds(self) -> tuple[Kind, ...]:
+        return tuple(_KINDS[subject] for subject in self.takes) if self.is_public else self.kinds
 
     @property
     def options(self) -> Mapping[str, Option]:
         """The keys that only this rule takes in ciguard.yml."""
-        if self.default_kinds == self._possible_kinds:
+        if self.default_kinds == self.all_kinds:
             return self.parameters
-        return {**self.parameters, "kinds": kinds_option(*self._possible_kinds)}
+        example = f"[{', '.join(self.all_kinds)}]"
+        kinds = Option(example, list_of(f"a list such as {example}", self.all_kinds))
+        return {**self.parameters, "kinds": kinds}
 
     @property
     def explanation(self) -> str:
@@ -203,17 +199,13 @@ def rule(name: str, severity: Severity = "error") -> Callable[[Function], Functi
 
 
 def rule_of(value: object) -> Rule | None:
-    if inspect.isfunction(value):
-        return getattr(value, _DECLARED, None)
-    return None
+    return getattr(value, _DECLARED, None) if inspect.isfunction(value) else None
 
 
 def rules_in(module: ModuleType) -> Iterator[Rule]:
     """The rules that a module declares or imports. One may come twice."""
     yield from vars(module).get(_DECLARED, ())
-    for value in vars(module).values():
-        if found := rule_of(value):
-            yield found
+    yield from filter(None, map(rule_of, vars(module).values()))
 
 
 def _outcomes(returned: Any) -> Iterator[Any]:

@@ -3,6 +3,7 @@
 A change can make exposures and the nodes next to it worse, and a rule may need their columns.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from ciguard.columns.tracing import lineage_scope, sensitive_scope
@@ -12,79 +13,64 @@ from ciguard.model.plan import Change
 from ciguard.model.project import Node, Project
 from ciguard.model.settings import Settings
 from ciguard.model.waivers import written_waivers
-from ciguard.rules.catalog import rules_in_use
-from ciguard.rules.checking import lacks_columns
+from ciguard.rules.catalog import active_rules
+from ciguard.rules.checking import judges, lacks_columns
 from ciguard.rules.context import Context, Subject
-from ciguard.rules.declaration import Rule
-from ciguard.rules.scope import judges
 
 
 def nodes_to_inspect(change: Change, settings: Settings) -> set[str]:
     """The ids of the nodes that need no build, but whose columns a run must learn."""
+    ids = [planned.id for planned in change.plan.nodes.values() if planned.action == "review"]
     context = Context(change, Facts(), settings)
-    nodes = neighbouring_nodes(context)
-    for planned in change.plan.nodes.values():
-        if planned.action == "review":
-            nodes.append(change.head.nodes[planned.id])
-    return lineage_scope(change, settings) | _whose_columns_matter(context, nodes)
+    ids += neighbours(context)
+    return lineage_scope(change, settings) | _whose_columns_matter(context, ids)
 
 
 def to_inspect_if_spared(change: Change, settings: Settings) -> set[str]:
     """The ids of the nodes whose columns a run must learn even if it spares their build."""
+    ids = [node_id for node_id in change.plan.to_build if not change.plan.nodes[node_id].changed]
     context = Context(change, Facts(), settings)
-    nodes = []
-    for planned in change.plan.nodes.values():
-        if planned.action == "build" and not planned.changed:
-            nodes.append(change.head.nodes[planned.id])
-    return sensitive_scope(change, settings) | _whose_columns_matter(context, nodes)
+    return sensitive_scope(change, settings) | _whose_columns_matter(context, ids)
 
 
-def _whose_columns_matter(context: Context, nodes: list[Node]) -> set[str]:
+def _whose_columns_matter(context: Context, ids: list[str]) -> set[str]:
     """Those of these nodes in which the change may have broken a rule that reads their columns.
 
     An edit of the YAML alone can do that, and so can a new child. Whether a rule reads the columns
     is found out by running it without any.
     """
-    head, settings = context.change.head, context.settings
     exposed_anew = _with_other_exposures(context)
-    ids = set()
-    for rule in rules_in_use(settings).values():
+    found = set()
+    for rule in active_rules(context.settings):
         if not rule.is_public:
             continue
-        for node in nodes:
-            if not node.owned or not judges(rule, settings, head, node):
+        for node_id in ids:
+            subject = Subject(context.head, context.change.head.nodes[node_id])
+            node, before = subject.node, subject.before
+            if not node.owned or not judges(rule, subject) or not lacks_columns(rule, subject):
                 continue
-            subject = context.subject(node)
-            if not lacks_columns(rule, subject):
+            if before is None:
+                found.add(node_id)
                 continue
             # The built-in rules for columns read nothing of the YAML.
-            may_differ = rule.is_plugin and (node.id in exposed_anew or _is_edited(context, node))
-            if may_differ or _has_other_scope(context, node) or _is_newly_asked(rule, subject):
-                ids.add(node.id)
-    return ids
+            may_differ = rule.is_plugin and (node_id in exposed_anew or _is_edited(subject, before))
+            if may_differ or _has_other_scope(node, before.node) or not lacks_columns(rule, before):
+                found.add(node_id)
+    return found
 
 
-def _is_newly_asked(rule: Rule, subject: Subject) -> bool:
-    """Whether the rule did not ask for the node's columns on the base."""
-    return subject.before is None or not lacks_columns(rule, subject.before)
-
-
-def _is_edited(context: Context, node: Node) -> bool:
+def _is_edited(now: Subject, before: Subject) -> bool:
     """Whether a node or its tests differ from the base's by more than the layout of its code."""
-    if node.id not in context.change.plan.nodes:
+    node = now.node
+    if node.id not in now.context.change.plan.nodes:
         return False
-    old = context.base_node(node.id)
-    if old is None or context.base is None:
-        return True
-    if list(context.head.project.tests_of(node.id)) != list(context.base.project.tests_of(old.id)):
-        return True
-    return node != replace(old, code=node.code, text_hash=node.text_hash)
+    old = replace(before.node, code=node.code, text_hash=node.text_hash)
+    return node != old or now.tests != before.tests
 
 
-def _has_other_scope(context: Context, node: Node) -> bool:
+def _has_other_scope(node: Node, old: Node) -> bool:
     """Whether a node may have come under a rule: by a move, or by the loss of a waiver."""
-    old = context.base_node(node.id)
-    return old is None or old.path != node.path or written_waivers(old) != written_waivers(node)
+    return old.path != node.path or written_waivers(old) != written_waivers(node)
 
 
 def touched_exposures(context: Context) -> list[Node]:
@@ -98,11 +84,11 @@ def touched_exposures(context: Context) -> list[Node]:
     return touched
 
 
-def neighbouring_nodes(context: Context) -> list[Node]:
+def neighbours(context: Context) -> Iterator[str]:
     """The user's unchanged nodes whose parents, children or exposures the change touches."""
     head, base, plan = context.change.head, context.change.base, context.change.plan
     if base is None:
-        return []
+        return
     base_ids = [plan.base_ids[node_id] for node_id in plan.nodes if node_id in plan.base_ids]
     base_ids += base.nodes.keys() - head.nodes.keys()
     near = _with_other_exposures(context) | (_exposed(base) ^ _exposed(head))
@@ -111,7 +97,11 @@ def neighbouring_nodes(context: Context) -> list[Node]:
             node = project.nodes.get(node_id)
             if node and not node.is_test:
                 near.update(node.parents, project.children[node_id])
-    return _unchanged_nodes(context, near)
+    left_out = plan.left_out | {gap.node for gap in plan.unchecked}
+    for node_id in sorted(near & head.nodes.keys() - plan.nodes.keys() - left_out):
+        node = head.nodes[node_id]
+        if node.owned and not node.is_test and context.base_node(node_id):
+            yield node_id
 
 
 def _with_other_exposures(context: Context) -> set[str]:
@@ -124,18 +114,6 @@ def _with_other_exposures(context: Context) -> set[str]:
         if before.get(exposure.id) != now.get(exposure.id):
             ids.update(exposure.parents)
     return ids
-
-
-def _unchanged_nodes(context: Context, ids: set[str]) -> list[Node]:
-    """Those of these nodes that are the user's, and that the plan neither has nor leaves out."""
-    head, plan = context.change.head, context.change.plan
-    left_out = plan.left_out | {gap.node for gap in plan.unchecked}
-    nodes = []
-    for node_id in sorted(ids & head.nodes.keys() - plan.nodes.keys() - left_out):
-        node = head.nodes[node_id]
-        if node.owned and not node.is_test and context.base_node(node_id):
-            nodes.append(node)
-    return nodes
 
 
 def _exposed(project: Project) -> set[str]:

@@ -74,11 +74,7 @@ or of a rule that is unknown or cannot be waived, is pointed out and ignored.
 
 def default_of(rule: Rule) -> str:
     """The severity that a rule has when ciguard.yml does not name it."""
-    if rule.convention:
-        return "off"
-    if rule.severity is None:
-        return "varies"
-    return rule.severity
+    return "off" if rule.convention else rule.severity or "varies"
 
 
 def explain(rule: Rule) -> str:
@@ -109,12 +105,10 @@ def example_setting(rule: Rule) -> str:
 
 def page() -> str:
     """The text of docs/reference/rules.md."""
-    rows = []
-    sections = []
+    rows, sections = [], []
     for rule in RULES.values():
         rows.append(f"| [`{rule.name}`](#{rule.name}) | {default_of(rule)} | {rule.summary} |\n")
         sections.append(f"\n### {rule.name}\n\n{explain(rule)}\n")
-
     return "".join([_OPENING, *rows, _GUIDE, *sections])
 
 

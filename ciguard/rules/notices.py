@@ -5,7 +5,6 @@ One line of YAML can lift a rule or a mark, so a reviewer should see every such 
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 from ciguard.columns.sensitivity import column_marks, mark
 from ciguard.model.dialects import stored_name
@@ -16,13 +15,8 @@ from ciguard.rules.context import Context
 from ciguard.rules.declaration import Rule
 from ciguard.rules.waivers import Waivers
 
-
-class _Sentence(NamedTuple):
-    """A sentence about a waiver, in two halves that the names of its holders go between."""
-
-    column: str | None
-    opening: str
-    closing: str
+# A column, and the two halves of a sentence that the names of a waiver's holders go between.
+_Remark = tuple[str | None, str, str]
 
 
 def waiver_notices(context: Context) -> Iterator[str]:
@@ -42,27 +36,25 @@ def waiver_notices(context: Context) -> Iterator[str]:
         yield f"{opening} {listing(names)}{closing}"
 
 
-def _remarks(context: Context, node: Node, rules: Mapping[str, Rule]) -> Iterator[_Sentence]:
+def _remarks(context: Context, node: Node, rules: Mapping[str, Rule]) -> Iterator[_Remark]:
     now = Waivers(node, rules)
     before = Waivers(context.base_node(node.id), rules)
     for column, fault in now.refused:
         is_new = (column, fault) not in before.refused
         if is_new or node.id in context.change.plan.nodes:
-            yield _Sentence(column, "The `skip` on", f" is ignored: {fault}.")
+            yield column, "The `skip` on", f" is ignored: {fault}."
     if context.base is None:
         return
     for (rule, column), waiver in now.valid.items():
         previous = before.valid.get((rule, column))
         quoted_reason = f': "{waiver.reason}".'
         if previous is None:
-            yield _Sentence(column, f"This change waives the rule {rule} on", quoted_reason)
+            yield column, f"This change waives the rule {rule} on", quoted_reason
         elif previous.reason != waiver.reason:
-            yield _Sentence(
-                column, f"This change gives a new reason to waive {rule} on", quoted_reason
-            )
+            yield column, f"This change gives a new reason to waive {rule} on", quoted_reason
     for rule, column in before.valid:
         if (rule, column) not in now.valid:
-            yield _Sentence(column, f"This change stops waiving {rule} on", ".")
+            yield column, f"This change stops waiving {rule} on", "."
 
 
 def mark_notices(context: Context) -> Iterator[str]:
@@ -81,7 +73,8 @@ def mark_notices(context: Context) -> Iterator[str]:
             if mark(before.meta, key) and not mark(node.meta, key):
                 lifted.append(node.name)
         new_marks = column_marks(node, key)
-        lifted += _lifted_columns(context, node, old_marks, new_marks)
+        if old_marks:
+            lifted += _lifted_columns(context, node, old_marks, new_marks)
         for name, sensitive in new_marks.items():
             if not sensitive and name not in old_marks:
                 cleared.append(f"{node.name}.{name}")

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
-from ciguard.model.project import Kind
-
 REGEX = {"title": "a regular expression, such as ^stg_", "type": "string", "format": "regex"}
 _RESERVED = ("severity", "include", "exclude", "kinds")
 # Each type of option has its type in JSON Schema, its description and an example.
@@ -44,12 +42,6 @@ def list_of(title: str, choices: Sequence[str] = ()) -> dict[str, Any]:
     return {"title": title, "type": "array", "minItems": 1, "items": item}
 
 
-def kinds_option(*kinds: Kind) -> Option:
-    """The option `kinds`, with which a rule for models is asked of other nodes too."""
-    example = f"[{', '.join(kinds)}]"
-    return Option(example, list_of(f"a list such as {example}", kinds))
-
-
 def options_of(function: Callable[..., Any]) -> dict[str, Option]:
     """The parameters after the first, which ciguard.yml sets."""
     hints = get_type_hints(function, include_extras=True)
@@ -72,7 +64,10 @@ def _option(parameter: inspect.Parameter, hint: Any) -> Option:
         for extra in extras:
             if isinstance(extra, Option):
                 return Option(extra.example, extra.schema, required)
-    hint = _without_none(hint or type(parameter.default))
+    hint = hint or type(parameter.default)
+    without_none = [each for each in alternatives(hint) if each is not NoneType]
+    if len(without_none) == 1:
+        [hint] = without_none
     if not required and parameter.default is not None:
         example = json.dumps(parameter.default, default=str)
     elif get_origin(hint) is Literal:
@@ -98,13 +93,4 @@ def _schema(hint: Any) -> dict[str, Any]:
 
 
 def alternatives(hint: Any) -> tuple[Any, ...]:
-    if get_origin(hint) in (Union, UnionType):
-        return get_args(hint)
-    return (hint,)
-
-
-def _without_none(hint: Any) -> Any:
-    others = [alternative for alternative in alternatives(hint) if alternative is not NoneType]
-    if len(others) == 1:
-        return others[0]
-    return hint
+    return get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)

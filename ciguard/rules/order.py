@@ -15,32 +15,28 @@ class Topic(IntEnum):
     OTHER = 3
 
 
-_TOPICS = {
-    "parse-error": Topic.FAILURE,
-    "unsafe-write": Topic.FAILURE,
-    "over-budget": Topic.FAILURE,
-    "build-failed": Topic.FAILURE,
-    "test-failed": Topic.FAILURE,
-    "not-run": Topic.FAILURE,
-    "data-changed": Topic.DATA,
-    "data-jump": Topic.DATA,
-    "column-removed": Topic.DATA,
-    "sensitive-unmarked": Topic.DATA,
-    "incremental-break": Topic.PRODUCTION,
-    "rerun-changes-rows": Topic.PRODUCTION,
-    "contract-break": Topic.PRODUCTION,
-    "relation-moved": Topic.PRODUCTION,
-    "test-weakened": Topic.PRODUCTION,
-    "expression-failed": Topic.PRODUCTION,
-    "selector-emptied": Topic.PRODUCTION,
-}
+_FAILURES = ("parse-error", "unsafe-write", "over-budget", "build-failed", "test-failed", "not-run")
+_DATA = ("data-changed", "data-jump", "column-removed", "sensitive-unmarked")
+_PRODUCTION = (
+    "incremental-break",
+    "rerun-changes-rows",
+    "contract-break",
+    "relation-moved",
+    "test-weakened",
+    "expression-failed",
+    "selector-emptied",
+)
+_TOPICS = {Topic.FAILURE: _FAILURES, Topic.DATA: _DATA, Topic.PRODUCTION: _PRODUCTION}
 # These lead their topics, since other findings follow from them: a renamed model that has left
 # its entry behind also has no description, no test and no listed column.
 _CAUSES = ("column-removed", "yaml-orphan")
 
 
 def topic_of(finding: Finding) -> Topic:
-    return _TOPICS.get(finding.rule, Topic.OTHER)
+    for topic, rules in _TOPICS.items():
+        if finding.rule in rules:
+            return topic
+    return Topic.OTHER
 
 
 def by_importance(findings: list[Finding], change: Change, rules: Iterable[str]) -> list[Finding]:
@@ -50,7 +46,11 @@ def by_importance(findings: list[Finding], change: Change, rules: Iterable[str])
     """
     rule_ranks = {name: rank for rank, name in enumerate(rules)}
     node_ranks = {node_id: rank for rank, node_id in enumerate(change.plan.nodes)}
-    above_failures = _above_failures(findings, change)
+    failed = set()
+    for finding in findings:
+        if finding.rule in ("build-failed", "test-failed") and finding.severity == "error":
+            failed.add(finding.test or finding.node)
+    above_failures = with_ancestors(change.head, change.head.nodes.keys() & failed)
 
     def order(finding: Finding) -> tuple[bool, int, int, int, str, int]:
         node_id = finding.node or ""
@@ -66,12 +66,3 @@ def by_importance(findings: list[Finding], change: Change, rules: Iterable[str])
         return is_warning, topic, finding.rule not in _CAUSES, node_rank, node_id, rule_rank
 
     return sorted(findings, key=order)
-
-
-def _above_failures(findings: list[Finding], change: Change) -> set[str]:
-    """The nodes and tests that failed, and all that they read."""
-    failed = set()
-    for finding in findings:
-        if finding.rule in ("build-failed", "test-failed") and finding.severity == "error":
-            failed.add(finding.test or finding.node)
-    return with_ancestors(change.head, change.head.nodes.keys() & failed)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
-from ciguard.model.project import Node, Project
+from ciguard.model.project import Project
 from ciguard.model.report import Severity
 from ciguard.model.settings import RuleSettings, Settings
 from ciguard.rules.declaration import Rule
@@ -24,25 +24,22 @@ _ALWAYS = {
 }
 
 
-def applies(rule: Rule, settings: Settings, project: Project, path: str) -> bool:
-    """Whether a rule is on for the file at this path."""
-    if rule.always:
-        return True
+def is_on(rule: Rule, settings: Settings) -> bool:
+    """Whether a rule is on for any file."""
     chosen = settings.rules.get(rule.name)
     if chosen is None:
         return not rule.convention
-    if chosen.severity == "off":
-        return False
+    return rule.always or chosen.severity != "off"
+
+
+def applies(rule: Rule, settings: Settings, project: Project, path: str) -> bool:
+    """Whether a rule is on for the file at this path."""
+    chosen = settings.rules.get(rule.name)
+    if chosen is None or chosen.severity == "off" or rule.always:
+        return is_on(rule, settings)
     path = in_project(project, path)
-    if chosen.include and not matches(path, chosen.include):
-        return False
-    return not matches(path, chosen.exclude)
-
-
-def judges(rule: Rule, settings: Settings, project: Project, node: Node) -> bool:
-    """Whether a rule is on for this node, by its kind and its file."""
-    kinds = settings.rules.get(rule.name, RuleSettings()).options.get("kinds", rule.default_kinds)
-    return node.kind in kinds and applies(rule, settings, project, node.path)
+    is_included = not chosen.include or matches(path, chosen.include)
+    return is_included and not matches(path, chosen.exclude)
 
 
 def severity_of(rule: Rule, settings: Settings, found: Severity | None) -> Severity:

@@ -8,7 +8,7 @@ from ciguard.model.project import Location, Node, Project, TestDetails
 from ciguard.yaml.edits import KeyPath
 from ciguard.yaml.tree import Document, Part
 
-SECTIONS = {"model": "models", "seed": "seeds", "snapshot": "snapshots", "unit_test": "unit_tests"}
+SECTIONS = {kind: f"{kind}s" for kind in ("model", "seed", "snapshot", "unit_test", "exposure")}
 TEST_KEYS = ("data_tests", "tests")
 
 

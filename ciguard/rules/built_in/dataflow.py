@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from ciguard.columns.sensitivity import DERIVED_KINDS
@@ -10,10 +11,10 @@ from ciguard.jinja.parsing import strings_in
 from ciguard.jinja.text import blanked, without_refs
 from ciguard.model.dialects import stored_name
 from ciguard.model.gaps import Gap, Why
-from ciguard.model.graph import exposures_below, reachable
-from ciguard.model.project import Node, TestDetails
+from ciguard.model.graph import exposures_below, reachable, walk
+from ciguard.model.project import Location, Node, TestDetails
+from ciguard.model.report import ColumnChange
 from ciguard.model.wording import listing
-from ciguard.rules.built_in.column_origin import edit_location, edited_origin, rename_remark
 from ciguard.rules.context import Context, Subject
 from ciguard.rules.declaration import Problem, built_in
 
@@ -33,18 +34,16 @@ def column_removed(model: Subject) -> Iterator[Problem]:
     run did not build. The warning lists the exposures downstream, which ciguard cannot see into.
     A rename that ends in a question mark is a guess.
     """
-    node = model.node
-    if model.before is None:
-        return
-    context = model.context
+    node, context = model.node, model.context
     gone = context.lost_columns[node.id]
-    if not gone:
+    if model.before is None or not gone:
         return
-    exposures = exposures_below(model.project, model.node.id)
-    column_users = _ColumnUsers(context, node)
+    exposures = exposures_below(model.project, node.id)
+    texts = list(_texts_that_may_name(context, node))
+    mentions = _Mentions(model.project.adapter, [text for _, text in texts])
     for change in gone.values():
         column = model.as_in_yaml(change.column, quoted=True)
-        users = column_users.of(change.column)
+        users = [texts[index][0] for index in mentions.of(change.column)]
         message = f"{node.name} no longer has the column `{column}`"
         if users:
             message += f", which is still named by {listing(users)}"
@@ -52,9 +51,9 @@ def column_removed(model: Subject) -> Iterator[Problem]:
         origin, location = None, None
         # The warnings of all the descendants would pile up on the one line of the edit.
         if users or node.id in context.change.plan.edited:
-            origin = edited_origin(context, change)
+            origin = _edited_origin(context, change)
         if origin:
-            location = edit_location(context, origin, change)
+            location = _edit_location(context, origin, change)
         if users:
             if origin and origin is not node:
                 message += f" It came from {origin.name}."
@@ -86,9 +85,7 @@ def sensitive_unmarked(model: Subject) -> Iterator[Problem | Gap]:
             f"Run `ciguard docs` to add `{key}: true` to its `config.meta`, or say `{key}: false`.",
             column=column,
         )
-    if node.id not in context.exposed:
-        return
-    if gap := _why_in_doubt(model):
+    if node.id in context.exposed and (gap := _why_in_doubt(model)):
         yield gap
 
 
@@ -111,66 +108,120 @@ def _why_in_doubt(model: Subject) -> Gap | None:
     return Why.NO_LINEAGE.gap(node.id)
 
 
-class _ColumnUsers:
-    """The texts that can name a node's columns. They are read once, however many columns went."""
+def rename_remark(lost: ColumnChange) -> str:
+    """The sentence to append about a lost column's new name, if any. A guess is a question."""
+    if lost.after is None:
+        return ""
+    return f" Renamed to `{lost.after}`{'?' if lost.guessed else '.'}"
 
-    def __init__(self, context: Context, node: Node) -> None:
-        self._context = context
-        self._head = context.change.head
-        # Each is a user in words, such as "the test unique_orders_id", and its text.
-        self._texts: list[tuple[str, str]] = []
-        for holder_id in sorted(reachable([node.id], self._heirs)):
-            self._texts += self._texts_around(self._head.nodes[holder_id])
-        self._users_by_word: dict[str, list[str]] = defaultdict(list)
-        for user, text in self._texts:
+
+class _Mentions:
+    """Some texts, in which each of a wide model's columns can be looked up quickly."""
+
+    def __init__(self, adapter: str, texts: Sequence[str]) -> None:
+        self._adapter = adapter
+        self._texts = texts
+        self._by_word = defaultdict(list)
+        for index, text in enumerate(texts):
             for word in set(_WORD.findall(text)):
-                self._users_by_word[stored_name(self._head.adapter, word).lower()].append(user)
+                self._by_word[stored_name(adapter, word).lower()].append(index)
 
-    def of(self, column: str) -> list[str]:
-        """What has the column's name, or a longer word that the warehouse cuts to that name."""
+    def of(self, column: str) -> list[int]:
+        """The indexes of the texts with this name, or a longer one that is cut to it."""
         if _WORD.fullmatch(column):
-            return list(dict.fromkeys(self._users_by_word.get(column.lower(), ())))
+            return self._by_word[column.lower()]
         name = re.compile(rf"(?<![\w$])({re.escape(column)})[\w$]?", re.IGNORECASE)
-        users = []
-        for user, text in self._texts:
+        found = []
+        for index, text in enumerate(self._texts):
             matches = name.finditer(text)
-            if any(stored_name(self._head.adapter, match[0]) == match[1] for match in matches):
-                users.append(user)
-        return list(dict.fromkeys(users))
+            if any(stored_name(self._adapter, match[0]) == match[1] for match in matches):
+                found.append(index)
+        return found
 
-    def _heirs(self, node_id: str) -> Iterator[str]:
-        """The ids of a node's unbuilt children that had its columns without naming them."""
-        for child in self._unbuilt_children(node_id):
-            if child.kind == "source" or _STAR.search(_naming_text(child, self._head.adapter)):
+
+def _edited_origin(context: Context, lost: ColumnChange) -> Node | None:
+    """The edited node that lost the column first: the one that `lost` is about, or an ancestor."""
+    nodes, lost_by = context.change.head.nodes, context.lost_columns
+
+    def parents_that_lost_it(node_id: str) -> list[str]:
+        return [each for each in nodes[node_id].parents if lost.column in lost_by[each]]
+
+    for node_id in walk([lost.node], parents_that_lost_it):
+        if node_id in context.change.plan.edited:
+            return nodes[node_id]
+    return None
+
+
+def _edit_location(context: Context, node: Node, lost: ColumnChange) -> Location:
+    """The line of an edited node that has the column's new name, or else where the old one was."""
+    if node.kind == "seed":
+        return Location(node.path, 1)
+    before = context.base_node(node.id)
+    old_code = before.code if before else ""
+    lines, deleted, places = _edited_lines(old_code, node.code, context.change.head.adapter)
+    indexes = lines.of(lost.after) if lost.after else []
+    indexes = indexes or [places[index] for index in deleted.of(lost.column)] or [0]
+    # A query's own columns come after those of its CTEs.
+    return Location(node.path, node.first_line + indexes[-1])
+
+
+@lru_cache(maxsize=8)
+def _edited_lines(old_code: str, code: str, adapter: str) -> tuple[_Mentions, _Mentions, list[int]]:
+    """The code's lines, the old code's deleted ones, and where each of those stood in the code.
+
+    That place is told by the nearest line above it that the new code has once.
+    """
+    lines = code.splitlines()
+    indexes = defaultdict(list)
+    for index, line in enumerate(lines):
+        indexes[line.strip()].append(index)
+    deleted, places = [], []
+    place = 0
+    uncommented = blanked(old_code, adapter, "comment").splitlines()
+    for line, sql in zip(old_code.splitlines(), uncommented, strict=True):
+        kept_at = indexes[line.strip()]
+        if not kept_at:
+            deleted.append(sql)
+            places.append(place)
+        elif len(kept_at) == 1:
+            place = min(kept_at[0] + 1, len(lines) - 1)
+    new_lines = blanked(code, adapter, "comment").splitlines()
+    return _Mentions(adapter, new_lines), _Mentions(adapter, deleted), places
+
+
+def _texts_that_may_name(context: Context, node: Node) -> Iterator[tuple[str, str]]:
+    """What can name a node's columns, such as "the test unique_orders_id", each with its text."""
+    head = context.change.head
+
+    def may_need_it(node: Node) -> bool:
+        """What has passed without the column does not need it, whatever it says."""
+        return context.facts.results.get(node.id) not in ("pass", "recorded")
+
+    def heirs(node_id: str) -> Iterator[str]:
+        """The unbuilt children that had a node's columns without naming them."""
+        for child_id in head.children[node_id]:
+            child = head.nodes[child_id]
+            if child.is_test or not may_need_it(child):
+                continue
+            if child.kind == "source" or _STAR.search(_naming_text(child, head.adapter)):
                 yield child.id
 
-    def _texts_around(self, holder: Node) -> Iterator[tuple[str, str]]:
-        """The semantic models, settings, tests and children of one node, each with its text."""
-        for semantic_model in self._head.semantic_models:
-            if semantic_model.model == holder.id:
-                expressions = "\n".join(semantic_model.expressions)
-                yield f"the semantic model {semantic_model.name}", expressions
+    for holder_id in reachable([node.id], heirs):
+        holder = head.nodes[holder_id]
+        for semantic in head.semantic_models:
+            if semantic.model == holder_id:
+                yield f"the semantic model {semantic.name}", "\n".join(semantic.expressions)
         for key in _COLUMN_SETTINGS:
             yield f"the settings of {holder.name}", str(holder.config.get(key) or "")
-        children = [self._head.nodes[child_id] for child_id in self._head.children[holder.id]]
-        for test in children + self._context.head.disabled_tests.get(holder.id, []):
-            if test.test and not self._has_passed(test):
-                parts = _parts_about(holder, test, test.test, self._head.adapter)
+        children = [head.nodes[child_id] for child_id in head.children[holder_id]]
+        for child in filter(may_need_it, children + context.head.disabled_tests.get(holder_id, [])):
+            if child.test:
+                parts = _parts_about(holder, child, child.test, head.adapter)
                 # The rows of a unit test name columns by their keys.
-                texts = strings_in(parts, with_keys=test.kind == "unit_test")
-                yield f"the test {test.name}", "\n".join(texts)
-        for child in self._unbuilt_children(holder.id):
-            yield f"the {child.kind} {child.name}", _naming_text(child, self._head.adapter)
-
-    def _has_passed(self, node: Node) -> bool:
-        """Whether a node passed without the column, and so does not need it whatever it says."""
-        return self._context.facts.results.get(node.id) in ("pass", "recorded")
-
-    def _unbuilt_children(self, node_id: str) -> Iterator[Node]:
-        for child_id in self._head.children[node_id]:
-            child = self._head.nodes[child_id]
-            if not child.is_test and not self._has_passed(child):
-                yield child
+                texts = strings_in(parts, with_keys=child.kind == "unit_test")
+                yield f"the test {child.name}", "\n".join(texts)
+            else:
+                yield f"the {child.kind} {child.name}", _naming_text(child, head.adapter)
 
 
 def _naming_text(node: Node, adapter: str) -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from ciguard.deploy.contracts import breaches
 from ciguard.deploy.needs import NodeDeploy
 from ciguard.deploy.relations import Move, Relations, relation_name
-from ciguard.deploy.weakening import Weakening, weakenings
+from ciguard.deploy.weakening import weakenings
 from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import exposures_below
 from ciguard.model.project import Location, Node, Project, Relation
@@ -14,7 +14,6 @@ from ciguard.model.report import History, Severity
 from ciguard.model.wording import listing
 from ciguard.rules.context import Context
 from ciguard.rules.declaration import Problem, built_in
-from ciguard.yaml.positions import Positions
 
 
 @built_in("test-weakened", "warning")
@@ -26,8 +25,7 @@ def test_weakened(context: Context) -> Iterator[tuple[Node, Problem | Gap]]:
     another query, other arguments or an edited macro is reported only then. To move or rename a
     test is no weakening.
     """
-    head, facts = context.change.head, context.facts
-    positions = Positions(head)
+    facts, positions = context.facts, context.head.positions
     finding_rows = {found.test for found in facts.failures if found.rule == "test-failed"}
     for weakening in weakenings(context.change, facts):
         subject, test = weakening.subject, weakening.test
@@ -49,14 +47,11 @@ def test_weakened(context: Context) -> Iterator[tuple[Node, Problem | Gap]]:
             message += " As main has it, it still passes."
         elif result == "error":
             message += " As main has it, it ends in an error."
-        location = _where_weakened(positions, weakening)
+        if weakening.successor:
+            location = positions.of_test(weakening.successor)
+        else:
+            location = positions.of(subject, weakening.column)
         yield subject, Problem(message, fix, column=weakening.column, location=location)
-
-
-def _where_weakened(positions: Positions, weakening: Weakening) -> Location:
-    if weakening.successor:
-        return positions.of_test(weakening.successor)
-    return positions.of(weakening.subject, weakening.column)
 
 
 @built_in("relation-moved", None)

@@ -1,15 +1,93 @@
 """The rules that hold the YAML to the models."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
 
 from ciguard.columns.renames import guess_by_name
 from ciguard.model.dialects import stored_name
 from ciguard.model.gaps import Gap, Why
-from ciguard.model.report import ColumnChange
-from ciguard.rules.built_in.column_origin import rename_remark
-from ciguard.rules.context import Subject
+from ciguard.model.plan import Change
+from ciguard.model.project import Location, Node
+from ciguard.rules.built_in.dataflow import rename_remark
+from ciguard.rules.context import Context, SideFacts, Subject
 from ciguard.rules.declaration import Problem, built_in
+from ciguard.rules.scope import applies
 from ciguard.sql.type_families import type_family, types_disagree
+
+
+@built_in("yaml-orphan", None, waivable=False)
+def yaml_orphan(context: Context) -> Iterator[tuple[None, Problem]]:
+    """A YAML entry matches no model, seed or snapshot.
+
+    dbt only warns, and ignores the entry with all its tests. So a misspelt name is an error, as is
+    an entry that a rename left behind (`ciguard docs` mends that). The entry of a deleted one loses
+    nothing, and is a warning. An orphan that main has too never counts, whatever `enforce` says.
+    The entry of a disabled model is no orphan.
+    """
+    head, base = context.change.head, context.base
+    paths = _files_to_search(context.change)
+    paths = [path for path in paths if applies(yaml_orphan, context.settings, head, path)]
+    found = list(_orphans(context.head, paths))
+    if not found:
+        return
+    old = set()
+    # This has the head's version of each of the base's nodes, or None for a deleted one.
+    heirs: dict[tuple[str, str], Node | None] = {}
+    if base:
+        # An entry may have come from a file that is deleted.
+        deleted = base.project.yaml_files.keys() - head.yaml_files.keys()
+        old = {(kind, name) for kind, name, _ in _orphans(base, [*paths, *deleted])}
+        head_ids = context.change.plan.head_ids
+        for node in (*base.project.disabled.values(), *base.project.nodes.values()):
+            heirs[node.kind, node.declared_name] = head.nodes.get(head_ids.get(node.id, ""))
+    without_entry = [node for node in head.nodes.values() if not node.yaml_path]
+    for kind, name, location in found:
+        message = f"The entry `{name}` matches no {kind}."
+        heir = heirs.get((kind, name))
+        if (kind, name) in old:
+            yield None, Problem(message, old=True)
+        elif heir and not heir.yaml_path:
+            fix = "Run `ciguard docs` to carry it over."
+            if heir.version:
+                fix = f"Change the entry's name to `{heir.declared_name}`."
+            yield None, Problem(f"{message} The {kind} is now {heir.name}.", fix, location=location)
+        elif (kind, name) in heirs:
+            message += f" This change {'renames' if heir else 'deletes'} that {kind}."
+            yield None, Problem(message, "Remove the entry.", location=location, severity="warning")
+        else:
+            candidates = [node.declared_name for node in without_entry if node.kind == kind]
+            if guesses := get_close_matches(name, candidates, n=1):
+                message += f" Is it meant for {guesses[0]}?"
+            fix = "Correct its name, or remove the entry."
+            yield None, Problem(message, fix, location=location)
+
+
+def _files_to_search(change: Change) -> list[str]:
+    """The YAML files that may have a new orphan: the changed ones, and those that lost a node."""
+    head, base = change.head, change.base
+    if base is None:
+        return sorted(head.yaml_files)
+    paths = {path for path, text in head.yaml_files.items() if base.yaml_files.get(path) != text}
+    for node in (*base.nodes.values(), *base.disabled.values()):
+        is_gone = node.id not in head.nodes and node.id not in head.disabled
+        if is_gone and node.yaml_path and node.yaml_path in head.yaml_files:
+            paths.add(node.yaml_path)
+    return sorted(paths)
+
+
+def _orphans(side: SideFacts, paths: Iterable[str]) -> Iterator[tuple[str, str, Location]]:
+    """The kind, the name and the location of each entry in these files that matches no node."""
+    nodes = [*side.project.nodes.values(), *side.project.disabled.values()]
+    known = {(node.kind, node.declared_name) for node in nodes}
+    # Older versions of dbt accept a seed's entry under `models:`.
+    attached = {(node.yaml_path, node.declared_name) for node in nodes if not node.is_test}
+    for path in paths:
+        file = side.positions.file(path)
+        for (kind, name), entry in file.entries.items():
+            is_matched = (kind, name) in known or (path, name) in attached
+            has_jinja = "{" in name
+            if kind in ("model", "seed", "snapshot") and not is_matched and not has_jinja:
+                yield kind, name, file.locate(entry.main)
 
 
 @built_in("column-mistyped", kinds=("model", "seed", "snapshot"), drift=True)
@@ -64,15 +142,15 @@ def model_untested(model: Subject) -> Iterator[Problem | Gap]:
     # Tests that dbt runs on a namesake are listed as not checked by the plan, and not here.
     if node.is_ephemeral or model.tests or node.id in model.project.diverted_tests:
         return
-    disabled = f"disabled on the target {model.project.target}"
+    target = model.project.target
     if not model.disabled_tests:
-        yield Problem(
-            f"{node.name} has no test.", "Add one, such as `unique` and `not_null` on its key."
-        )
+        fix = "Add one, such as `unique` and `not_null` on its key."
+        yield Problem(f"{node.name} has no test.", fix)
     elif before and before.disabled_tests and not before.tests:
-        yield Why.TESTS_DISABLED.gap(node.id, target=model.project.target)
+        yield Why.TESTS_DISABLED.gap(node.id, target=target)
     else:
-        yield Problem(f"All tests of {node.name} are {disabled}.", "Enable one, or add one.")
+        message = f"All tests of {node.name} are disabled on the target {target}."
+        yield Problem(message, "Enable one, or add one.")
 
 
 @built_in("column-stale", kinds=("model", "seed", "snapshot"), drift=True)
@@ -83,17 +161,18 @@ def column_stale(model: Subject) -> Iterator[Problem]:
     on Redshift), and a struct's fields by their dotted names. Waive the rule for a column that
     exists only with a var on; `ciguard docs` then keeps it.
     """
-    lost = model.context.lost_columns[model.node.id]
-    lost_by_name = {name.lower(): change for name, change in lost.items()}
+    name, lost = model.node.name, model.context.lost_columns[model.node.id]
+    lost_by_name = {change.column.lower(): change for change in lost.values()}
     for column in model.drift.stale:
-        message = (
-            f"{model.node.name} documents the column `{column.name}`, but the built table has none."
-        )
-        yield Problem(
-            message + _rename_of(model, column.name, lost_by_name),
-            "Rename or remove the entry. `ciguard docs` follows a rename; `--prune` removes.",
-            column=column.name,
-        )
+        message = f"{name} documents the column `{column.name}`, but the built table has none."
+        stored = stored_name(model.project.adapter, column.name)
+        # Names alone are tried only if the base has no such column.
+        if change := lost_by_name.get(stored.lower()):
+            message += rename_remark(change)
+        elif guess := guess_by_name(stored, model.drift):
+            message += f" Renamed to `{guess}`?"
+        fix = "Rename or remove the entry. `ciguard docs` follows a rename; `--prune` removes."
+        yield Problem(message, fix, column=column.name)
 
 
 @built_in("column-unlisted", drift=True)
@@ -145,13 +224,3 @@ def _old_but_newly_listed(model: Subject) -> set[str]:
         return set()
     unlisted = {column.name for column in model.before.drift.unlisted}
     return {column.name for name, column in model.drift.listed.items() if name in unlisted}
-
-
-def _rename_of(model: Subject, stale: str, lost_by_name: Mapping[str, ColumnChange]) -> str:
-    """Says what became of the base's column. Names alone are tried only if the base has none."""
-    stale = stored_name(model.project.adapter, stale)
-    if change := lost_by_name.get(stale.lower()):
-        return rename_remark(change)
-    if guess := guess_by_name(stale, model.drift):
-        return f" Renamed to `{guess}`?"
-    return ""

@@ -1,6 +1,17 @@
 """The rules whose findings come from running dbt, or from the receipts of a run."""
 
-from ciguard.rules.declaration import built_in
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ciguard.model.diff import Diff
+from ciguard.model.facts import Facts
+from ciguard.model.origins import edits_of, origins
+from ciguard.model.plan import Change
+from ciguard.model.report import Finding, edits_in_words
+from ciguard.rules.built_in.metric_filters import dangling_references
+from ciguard.rules.context import Context
+from ciguard.rules.declaration import Problem, built_in
 
 
 @built_in("parse-error", always=True, waivable=False)
@@ -50,8 +61,43 @@ def test_failed() -> None:
     """
 
 
+def with_likely_edit(failure: Finding, change: Change, facts: Facts) -> Finding:
+    """Begin a failed test's fix with that edit. One that only warns may have done so before."""
+    test = change.head.nodes.get(failure.test or "")
+    if test is None or test.test is None or facts.results.get(test.id) != "fail":
+        return failure
+    suspects = list(origins(change, facts.diffs, test.parents))
+    if test.kind == "unit_test":
+        # It mocks the rows above its model, and may fail where the real rows come out the same.
+        suspects = list(test.test.subjects)
+    generic, column = test.test.generic, (test.test.column or "").lower()
+    # Of equally likely ones the highest stays first, since those below inherit its difference.
+    suspects.sort(key=lambda each: _signs(facts.diffs.get(each), generic, column), reverse=True)
+    if test.id in change.plan.base_ids:
+        suspects.append(test.id)
+    for suspect in suspects:
+        if edits := edits_of(change, suspect):
+            fix = f"Most likely it fails because you {edits_in_words(edits)}. {failure.fix}"
+            return replace(failure, fix=fix)
+    return failure
+
+
+def _signs(diff: Diff | None, generic: str | None, column: str) -> tuple[bool, ...]:
+    """What speaks for a node's difference as the cause, the strongest first."""
+    if diff is None or diff.rows.base is None:
+        return ()
+    tested = [each for each in diff.columns if each.name.lower() == column]
+    return (
+        generic == "not_null" and any(each.nulls.head > each.nulls.base for each in tested),
+        generic == "unique" and diff.rows.head > diff.rows.base,
+        bool(tested) and not diff.is_resized_without_key,
+        diff.rows.head != diff.rows.base,
+        diff.status == "differs",
+    )
+
+
 @built_in("expression-failed", always=True, waivable=False)
-def expression_failed() -> None:
+def expression_failed(context: Context) -> Iterator[tuple[None, Problem]]:
     """A semantic model or a source's freshness names a column or a table that is not there.
 
     `dbt build` runs neither, so ciguard tries their SQL in a query of no rows when the change adds
@@ -61,6 +107,22 @@ def expression_failed() -> None:
     It is also an error if a metric's filter or a saved query comes to name a dimension or an entity
     that no semantic model has.
     """
+    fix = "Correct the name there, or keep the dimension or the entity in its semantic model."
+    for reference, name, location in dangling_references(context.change):
+        message = f"`{reference}` names `{name}`, which no semantic model has."
+        yield None, Problem(message, fix, location=location)
+
+
+def is_echo(failure: Finding, findings: list[Finding]) -> bool:
+    """Whether an expression fails for want of a column whose removal is an error already."""
+    if failure.rule != "expression-failed":
+        return False
+    words = re.findall(r"\w+", failure.message.lower())
+    for other in findings:
+        is_removal = other.rule == "column-removed" and other.severity == "error"
+        if is_removal and other.node == failure.node and (other.column or "").lower() in words:
+            return True
+    return False
 
 
 @built_in("selector-emptied", "warning", waivable=False)

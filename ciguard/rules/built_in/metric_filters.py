@@ -4,28 +4,29 @@ dbt's parse lets such a name pass, so only a query of the metric would fail.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from ciguard.jinja.parsing import strings_in
 from ciguard.model.plan import Change
-from ciguard.model.project import Project
-from ciguard.model.report import Finding
+from ciguard.model.project import Location, Project
 from ciguard.yaml.tree import Document, Part
 
 _REFERENCE = re.compile(r"""\b(?:Dimension|TimeDimension|Entity)\(\s*\\?['"](\w+)""")
 _KEYS_WITH_REFERENCES = ("filter", "where", "group_by", "order_by")
-_FIX = "Correct the name there, or keep the dimension or the entity in its semantic model."
 
 
-def dangling_references(change: Change) -> Iterator[Finding]:
-    """Yield those that the base does not have too."""
-    references = list(_references(change.head))
-    if not references:
-        return
+def dangling_references(change: Change) -> Iterator[tuple[str, str, Location]]:
+    """Yield each reference with the name that it misses, unless the base misses that too."""
+    files = change.head.yaml_files
+    old_files = change.base.yaml_files if change.base else {}
     names = _defined_names(change.head)
     old_names = _defined_names(change.base) if change.base else set()
-    old = {reference for reference, _, _ in _references(change.base)} if change.base else set()
-    for reference, path, line in references:
+    if old_names <= names:
+        # No name is gone, so only an edited file can have a new fault.
+        files = {path: text for path, text in files.items() if text != old_files.get(path)}
+    references = list(_references(files))
+    old = {reference for reference, _ in _references(old_files)} if references else set()
+    for reference, location in references:
         parts = reference.lower().split("__")
         # The last part may be a grain, which no semantic model defines.
         may_have_grain = len(parts) > 2 or parts[0] == "metric_time"
@@ -33,19 +34,17 @@ def dangling_references(change: Change) -> Iterator[Finding]:
             parts.pop()
         for name in parts:
             if name not in names and (name in old_names or reference not in old):
-                message = f"`{reference}` names `{name}`, which no semantic model has."
-                yield Finding("expression-failed", "error", message, _FIX, path=path, line=line)
+                yield reference, name, location
 
 
-def _references(project: Project) -> Iterator[tuple[str, str, int]]:
-    """Yield each with its file and its line."""
-    for path, text in project.yaml_files.items():
+def _references(files: Mapping[str, str]) -> Iterator[tuple[str, Location]]:
+    for path, text in files.items():
         if not _REFERENCE.search(text):
             continue
         file = Document(path, text)
         for value in _values_with_references(file.root):
             for match in _REFERENCE.finditer(file.text, value.start, value.end):
-                yield match[1], path, file.line(match.start())
+                yield match[1], Location(path, file.line(match.start()))
 
 
 def _values_with_references(part: Part) -> Iterator[Part]:
