@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from difflib import get_close_matches
 
 from ciguard.columns.names import built_by_key
-from ciguard.columns.renames import NewNames, SideColumns, likely_renames
+from ciguard.columns.renames import NewNames, SideColumns, likely_renames, under_new_names
 from ciguard.columns.unnamed import is_unnamed
 from ciguard.model.facts import BuiltColumn, Facts, Origin
 from ciguard.model.plan import Change
@@ -48,7 +48,8 @@ def _compare(
             if is_unnamed(old_name) or is_unnamed(new_name):
                 continue
             # Of two columns that come from no parent, only the names can tell that they are one.
-            if old_origins == new_origins == () and not _are_alike(old_name, new_name):
+            has_no_origin = old_origins == new_origins == ()
+            if has_no_origin and not get_close_matches(old_name.lower(), [new_name.lower()]):
                 continue
             renames[old_name] = new_name
             is_sure = _pass_on_one_column(old_origins, new_origins, upstream, guesses)
@@ -69,10 +70,6 @@ def _compare(
             yield ColumnChange(node_id, new.name, "retyped", old.type, new.type)
 
 
-def _are_alike(old_name: str, new_name: str) -> bool:
-    return bool(get_close_matches(old_name.lower(), [new_name.lower()]))
-
-
 def _pass_on_one_column(
     old: Sequence[Origin] | None,
     new: Sequence[Origin] | None,
@@ -82,12 +79,9 @@ def _pass_on_one_column(
     """Whether both columns are the same column of a parent, as it is. Anything less is a guess."""
     if not old or not new or not all(origin.unchanged for origin in (*old, *new)):
         return False
-    sources = set()
-    for origin in old:
-        if (origin.node, origin.column) in guesses:
-            return False
-        sources.add((origin.node, upstream.get((origin.node, origin.column), origin.column)))
-    return sources == {(origin.node, origin.column) for origin in new}
+    if any((origin.node, origin.column) in guesses for origin in old):
+        return False
+    return under_new_names(old, upstream) == under_new_names(new, {})
 
 
 def _only_in(

@@ -97,7 +97,8 @@ class Deriver:
         if isinstance(query, exp.Except):
             return left
         by_name = bool(query.args.get("by_name"))
-        if not _is_recursive_cte(query):
+        clause = query.find_ancestor(exp.With)
+        if not (clause and clause.recursive and isinstance(query.parent, exp.CTE)):
             return stack(left, self._row(second), by_name)
         row = left
         # Each round of a recursive CTE can move a value on by one column.
@@ -143,7 +144,10 @@ class Deriver:
         if source is None:
             return Row(rest=UNKNOWN)
         row = self._read(scope, source)
-        used = _pivoted_columns(pivot)
+        # These are the columns whose values move into new ones.
+        used: list[str] = []
+        for expression in pivot.fields if pivot.unpivot else pivot.expressions:
+            used += [part.name for part in _carried(expression) if isinstance(part, exp.Column)]
         kept = tuple((name, value) for name, value in row.columns if name not in used)
         others = [combine(row.get(name) for name in used if row.may_have(name))]
         if row.rest:
@@ -205,11 +209,6 @@ class Deriver:
         return self._value(scope, part)
 
 
-def _is_recursive_cte(query: exp.SetOperation) -> bool:
-    clause = query.find_ancestor(exp.With)
-    return clause is not None and clause.recursive and isinstance(query.parent, exp.CTE)
-
-
 def _with_column_aliases(row: Row, aliases: list[str]) -> Row:
     """The row with its first columns renamed, as in `from orders as o (key, total)`."""
     renamed = [(alias, value) for alias, (_, value) in zip(aliases, row.columns, strict=False)]
@@ -229,17 +228,6 @@ def _pivot_source(scope: Scope, pivot: exp.Pivot) -> exp.Table | Scope | None:
     return None
 
 
-def _pivoted_columns(pivot: exp.Pivot) -> list[str]:
-    """The names of the columns whose values a pivot or an unpivot moves into new columns."""
-    expressions = pivot.fields if pivot.unpivot else pivot.expressions
-    names = []
-    for expression in expressions:
-        for part in _carried(expression):
-            if isinstance(part, exp.Column):
-                names.append(part.name)
-    return names
-
-
 def _is_field(part: exp.Expr) -> bool:
     return isinstance(part, exp.Dot) and isinstance(part.expression, exp.Identifier)
 
@@ -248,20 +236,19 @@ def _is_input(part: exp.Expr) -> bool:
     return isinstance(part, _INPUTS) or _is_field(part)
 
 
-def _is_count(part: exp.Expr) -> bool:
+def _is_dead_end(part: exp.Expr) -> bool:
+    """Whether it is a count, or a partition, which like `group by` only sorts rows."""
+    if part.arg_key == "partition_by":
+        return True
     while isinstance(part, exp.Window | exp.Filter):
         part = part.this
     return isinstance(part, _COUNTS)
 
 
 def _carried(expression: exp.Expr) -> Iterator[exp.Expr]:
-    """The inputs whose values reach the result. Like `group by`, a partition only sorts rows."""
-
-    def is_dead_end(part: exp.Expr) -> bool:
-        return _is_count(part) or part.arg_key == "partition_by"
-
-    for part in expression.dfs(prune=lambda part: is_dead_end(part) or _is_input(part)):
-        if _is_input(part) and not is_dead_end(part):
+    """The inputs whose values reach the result."""
+    for part in expression.dfs(prune=lambda part: _is_dead_end(part) or _is_input(part)):
+        if _is_input(part) and not _is_dead_end(part):
             yield part
 
 

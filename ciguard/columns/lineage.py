@@ -1,7 +1,7 @@
 """Column lineage of one model, from its compiled SQL and its parents' real columns."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import sqlglot
 from sqlglot import exp
@@ -14,9 +14,6 @@ from ciguard.columns.values import UNKNOWN, Row, Value, parent_column
 from ciguard.model.dialects import column_key, sqlglot_dialect
 from ciguard.model.facts import Columns, CompiledModel, Lineage, Origin
 from ciguard.model.project import Relation
-
-# This is the value of the columns that dbt adds to a snapshot's query.
-_ADDED_BY_DBT = Value()
 
 
 def derive(
@@ -32,14 +29,18 @@ def derive(
 
     With `renames`, formulas read as if those columns of the parents had their new names.
     """
-    tables, fields = _parent_rows(adapter, model, parent_columns, renames or {})
+    # Each parent gets a plain name while the query is analysed.
+    aliases = {
+        parent: column_key(adapter, f"ciguard_parent_{number}", False)
+        for number, parent in enumerate(model.parents)
+    }
+    tables, fields = _parent_rows(adapter, aliases, parent_columns, renames or {})
+    relations = {aliases[parent]: relation for parent, relation in model.parents.items()}
     try:
-        query, found_all_parents = _qualified(
-            parse_query(model.sql, adapter), adapter, model, tables
-        )
+        query = parse_query(model.sql, adapter)
         # A parent that was not found may be behind any other table.
-        foreign = Value() if found_all_parents else UNKNOWN
-        row = Deriver(tables, fields, foreign).outputs(query)
+        foreign = Value() if _name_parents(query, relations) else UNKNOWN
+        row = Deriver(tables, fields, foreign).outputs(_qualified(query, adapter, tables))
     except (SqlglotError, RecursionError):
         row = Row(rest=UNKNOWN)
     names = [column.name for column in built if column.parent is None]
@@ -69,23 +70,20 @@ def parse_query(sql: str, adapter: str) -> exp.Expr:
     return queries[0]
 
 
-def _qualified(
-    query: exp.Expr, adapter: str, model: CompiledModel, tables: Mapping[str, Row]
-) -> tuple[exp.Expr, bool]:
-    """Resolves the names in a model's query, and says whether all its parents were found.
-
-    `tables` has each parent's row under its `_parent_alias`. Raises SqlglotError.
-    """
+def _qualified(query: exp.Expr, adapter: str, tables: Mapping[str, Row]) -> exp.Expr:
+    """Resolves the names in a query of these tables, or raises SqlglotError."""
     schema: dict[str, object] = {}
     for name, table in tables.items():
         if table.columns:
             schema[name] = dict.fromkeys(table.by_name, "unknown")
     dialect = sqlglot_dialect(adapter)
-    found_all_parents = _name_parents(query, adapter, model)
     if dialect == "duckdb":
         _expose_method_calls(query)
-    _spell_as_keys(query, adapter)
-    query = qualify(
+    # Spelled as their keys, names match as they do in the warehouse.
+    for identifier in query.find_all(exp.Identifier):
+        identifier.set("this", column_key(adapter, identifier.name, identifier.quoted))
+        identifier.set("quoted", True)
+    return qualify(
         query,
         dialect=dialect,
         schema=MappingSchema(schema, dialect=dialect, normalize=False),
@@ -93,24 +91,18 @@ def _qualified(
         validate_qualify_columns=False,
         quote_identifiers=False,
     )
-    return query, found_all_parents
-
-
-def _parent_alias(adapter: str, number: int) -> str:
-    """The plain name that stands for a model's parent while its query is analysed."""
-    return column_key(adapter, f"ciguard_parent_{number}", False)
 
 
 def _parent_rows(
     adapter: str,
-    model: CompiledModel,
+    aliases: Mapping[str, str],
     parent_columns: Mapping[str, Columns],
     renames: Mapping[tuple[str, str], str],
 ) -> tuple[dict[str, Row], dict[tuple[str, str], Value]]:
     """The row of each parent by its plain name, and the values of the parents' struct fields."""
     tables = {}
     fields = {}
-    for number, parent in enumerate(model.parents):
+    for parent, alias in aliases.items():
         columns = []
         for column in parent_columns.get(parent, ()):
             value = parent_column(parent, column.name, renames.get((parent, column.name)))
@@ -118,24 +110,16 @@ def _parent_rows(
                 fields[parent, column.name.lower()] = value
             else:
                 columns.append((column_key(adapter, column.name, True), value))
-        name = _parent_alias(adapter, number)
-        if columns:
-            tables[name] = Row(tuple(columns))
-        else:
-            tables[name] = Row(rest=UNKNOWN, owner=parent)
+        tables[alias] = Row(tuple(columns)) if columns else Row(rest=UNKNOWN, owner=parent)
     return tables, fields
 
 
-def _name_parents(query: exp.Expr, adapter: str, model: CompiledModel) -> bool:
+def _name_parents(query: exp.Expr, relations: Mapping[str, Relation]) -> bool:
     """Gives each parent its plain name in the query, and says whether all were found."""
-    relations = {}
-    for number, relation in enumerate(model.parents.values()):
-        relations[_parent_alias(adapter, number)] = relation
     missing = set(relations)
     files = []
     for table in list(query.find_all(exp.Table)):
-        name = _parent_name(table, relations)
-        if name:
+        if name := next((name for name in relations if _refers_to(table, relations[name])), None):
             missing.discard(name)
             _rename(table, name)
         elif _is_file(table):
@@ -143,15 +127,13 @@ def _name_parents(query: exp.Expr, adapter: str, model: CompiledModel) -> bool:
     # dbt-duckdb writes a source's file instead of its relation.
     if len(missing) == len(files) == 1:
         _rename(files[0], missing.pop())
-    _drop_schemas_from_columns(query, relations.values())
+    # A renamed parent has no schema, so `schema.parent.column` becomes `parent.column`.
+    prefixes = {(each.schema.lower(), each.identifier.lower()) for each in relations.values()}
+    for column in query.find_all(exp.Column):
+        if (column.db.lower(), column.table.lower()) in prefixes:
+            column.set("db", None)
+            column.set("catalog", None)
     return not missing
-
-
-def _parent_name(table: exp.Table, relations: Mapping[str, Relation]) -> str | None:
-    for name, relation in relations.items():
-        if _refers_to(table, relation):
-            return name
-    return None
 
 
 def _refers_to(table: exp.Table, relation: Relation) -> bool:
@@ -165,15 +147,6 @@ def _refers_to(table: exp.Table, relation: Relation) -> bool:
         if name and written.name.lower() != name.lower():
             return False
     return True
-
-
-def _drop_schemas_from_columns(query: exp.Expr, parents: Iterable[Relation]) -> None:
-    """Shortens `schema.parent.column` to `parent.column`, since a renamed parent has no schema."""
-    prefixes = {(parent.schema.lower(), parent.identifier.lower()) for parent in parents}
-    for column in query.find_all(exp.Column):
-        if (column.db.lower(), column.table.lower()) in prefixes:
-            column.set("db", None)
-            column.set("catalog", None)
 
 
 def _is_file(table: exp.Table) -> bool:
@@ -206,13 +179,6 @@ def _is_dotted_name(expression: exp.Expr) -> bool:
     return all(isinstance(part, exp.Identifier | exp.Dot | exp.Paren) for part in expression.walk())
 
 
-def _spell_as_keys(query: exp.Expr, adapter: str) -> None:
-    """Spells every name as its `column_key`, so that names match as they do in the warehouse."""
-    for identifier in query.find_all(exp.Identifier):
-        identifier.set("this", column_key(adapter, identifier.name, identifier.quoted))
-        identifier.set("quoted", True)
-
-
 def _by_built_name(adapter: str, row: Row, names: list[str], is_snapshot: bool) -> dict[str, Value]:
     """The value of each built column, taken from the row of the model's query."""
     same_width = row.rest is None and len(row.columns) == len(names)
@@ -225,7 +191,8 @@ def _by_built_name(adapter: str, row: Row, names: list[str], is_snapshot: bool) 
             # The warehouse makes up a name for an expression that has none, so its position tells.
             _, values[name] = row.columns[position]
         elif is_snapshot and name.lower().startswith("dbt_"):
-            values[name] = _ADDED_BY_DBT
+            # dbt adds these columns to a snapshot's query.
+            values[name] = Value()
         else:
             values[name] = UNKNOWN
     return values

@@ -5,15 +5,14 @@ it accepts only an equal formula. The report's list of changed columns also acce
 and a likeness. A finding's "Renamed to ...?" accepts a mere guess from the names.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import cached_property
 
 from ciguard.columns.drift import Drift
 from ciguard.columns.values import Value
-from ciguard.model.facts import BuiltColumn, Columns, Lineage
+from ciguard.model.facts import BuiltColumn, Columns, Lineage, Origin
 
 # The new name of each renamed column, by its node's id and its old name.
 NewNames = Mapping[tuple[str, str], str]
@@ -32,10 +31,6 @@ class SideColumns:
     # The columns that the other side lacks.
     unmatched: Sequence[BuiltColumn]
     lineage: Lineage
-
-    @cached_property
-    def positions(self) -> Mapping[str, int]:
-        return {column.name: position for position, column in enumerate(self.built)}
 
 
 def renames_by_formula(base: Mapping[str, Value], head: Mapping[str, Value]) -> dict[str, str]:
@@ -60,27 +55,24 @@ def likely_renames(base: SideColumns, head: SideColumns, upstream: NewNames) -> 
     new_origins = _unmatched_origins(head, {})
     renames = _pair_up(old_origins, new_origins)
     taken = set(renames.values())
-    new_by_kind = _by_kind(head.unmatched)
-    new_by_position = {head.positions[new.name]: new for new in head.unmatched}
-    old_ranks = _ranks_by_kind(base.unmatched)
+    # A rename leaves a column's type and its struct as they are.
+    new_kinds = {new.name: (new.type, new.parent) for new in head.unmatched}
+    new_by_kind = _names_by_signature(new_kinds)
+    ranks: Counter[Hashable] = Counter()
+    counterparts = {old.name: new.name for old, new in zip(base.built, head.built, strict=False)}
     for old in base.unmatched:
+        kind = (old.type, old.parent)
+        ranks[kind] += 1
         if old.name in renames:
             continue
-        candidates = list(_nearest(new_by_kind[_kind(old)], old_ranks[old.name]))
-        in_its_place = new_by_position.get(base.positions[old.name])
-        if in_its_place and _kind(in_its_place) == _kind(old):
-            candidates.append(in_its_place)
-        names = set()
-        for new in candidates:
-            both_traced = old.name in old_origins and new.name in new_origins
-            if both_traced and old_origins[old.name] != new_origins[new.name]:
-                continue
-            if new.name not in taken:
-                names.add(new.name)
-        if in_its_place and in_its_place.name in names:
-            new_name: str | None = in_its_place.name
-        else:
-            new_name = _most_similar(old.name, names)
+        names = set(_nearest(new_by_kind[kind], ranks[kind] - 1))
+        in_its_place = counterparts.get(old.name, "")
+        if new_kinds.get(in_its_place) == kind:
+            names.add(in_its_place)
+        if origins := old_origins.get(old.name):
+            names = {name for name in names if new_origins.get(name, origins) == origins}
+        names = names - taken
+        new_name = in_its_place if in_its_place in names else _most_similar(old.name, names)
         if new_name:
             renames[old.name] = new_name
             taken.add(new_name)
@@ -89,15 +81,15 @@ def likely_renames(base: SideColumns, head: SideColumns, upstream: NewNames) -> 
 
 def guess_by_name(stale_name: str, drift: Drift) -> str | None:
     """The unlisted column whose name is most like a stale one's, or else the only candidate."""
-    if len(drift.unlisted) == len(drift.stale) == 1:
-        return drift.unlisted[0].name
-    candidates: Sequence[BuiltColumn] = drift.unlisted
+    names = [column.name for column in drift.unlisted]
+    if len(names) == len(drift.stale) == 1:
+        return names[0]
     if len(drift.stale) > _MOST_CANDIDATES:
         stale_names = [column.name.lower() for column in drift.stale]
         if stale_name.lower() not in stale_names:
             return None
-        candidates = _nearest(candidates, stale_names.index(stale_name.lower()))
-    return _most_similar(stale_name, [column.name for column in candidates])
+        names = _nearest(names, stale_names.index(stale_name.lower()))
+    return _most_similar(stale_name, names)
 
 
 def _most_similar(name: str, others: Iterable[str]) -> str | None:
@@ -106,32 +98,10 @@ def _most_similar(name: str, others: Iterable[str]) -> str | None:
     return spellings[similar[0]] if similar else None
 
 
-def _nearest(columns: Sequence[BuiltColumn], rank: int) -> Sequence[BuiltColumn]:
-    """The columns around this index, or all where there are few."""
-    start = min(rank - _MOST_CANDIDATES // 2, len(columns) - _MOST_CANDIDATES)
-    start = max(start, 0)
-    return columns[start : start + _MOST_CANDIDATES]
-
-
-def _kind(column: BuiltColumn) -> Hashable:
-    """What a rename leaves as it is: a column's type and its struct."""
-    return column.type, column.parent
-
-
-def _by_kind(columns: Iterable[BuiltColumn]) -> dict[Hashable, list[BuiltColumn]]:
-    groups = defaultdict(list)
-    for column in columns:
-        groups[_kind(column)].append(column)
-    return groups
-
-
-def _ranks_by_kind(columns: Iterable[BuiltColumn]) -> dict[str, int]:
-    """For each column's name, how many columns of its kind come before it."""
-    ranks = {}
-    for group in _by_kind(columns).values():
-        for rank, column in enumerate(group):
-            ranks[column.name] = rank
-    return ranks
+def _nearest(names: list[str], rank: int) -> list[str]:
+    """The names around this index, or all where there are few."""
+    start = max(0, min(rank - _MOST_CANDIDATES // 2, len(names) - _MOST_CANDIDATES))
+    return names[start : start + _MOST_CANDIDATES]
 
 
 def _pair_up(old: Mapping[str, Hashable], new: Mapping[str, Hashable]) -> dict[str, str]:
@@ -167,10 +137,12 @@ def _unmatched_origins(side: SideColumns, new_names: NewNames) -> dict[str, Hash
     """The origins of each column that the other side lacks, under their new names."""
     found: dict[str, Hashable] = {}
     for column in side.unmatched:
-        origins = set()
-        for origin in side.lineage.get(column.name) or ():
-            name = new_names.get((origin.node, origin.column), origin.column)
-            origins.add((origin.node, name))
-        if origins:
-            found[column.name] = frozenset(origins)
+        if origins := side.lineage.get(column.name):
+            found[column.name] = under_new_names(origins, new_names)
     return found
+
+
+def under_new_names(origins: Iterable[Origin], new_names: NewNames) -> frozenset[tuple[str, str]]:
+    """The node and the column of each origin, after the parents' renames."""
+    pairs = [(origin.node, origin.column) for origin in origins]
+    return frozenset((node, new_names.get((node, name), name)) for node, name in pairs)

@@ -16,27 +16,31 @@ def exposed_nodes(change: Change, settings: Settings) -> set[str]:
     """The user's models and snapshots that the change may have given an unmarked column."""
     if settings.rules.get("sensitive-unmarked", RuleSettings()).severity == "off":
         return set()
-    head, plan, key = change.head, change.plan, settings.sensitive_key
+    head, base, plan, key = change.head, change.base, change.plan, settings.sensitive_key
     marked = marked_nodes(head, key)
     below = _built_from(head, marked)
-    if change.base is None or settings.enforce == "all":
-        touched = set(plan.nodes)
-    else:
-        touched = set(plan.to_build)
-    if change.base:
-        relabelled = _with_other_marks(change, change.base, marked | below, key)
+    touched = set(plan.nodes if base is None or settings.enforce == "all" else plan.to_build)
+    if base:
+        relabelled = []
+        for node_id in marked | below:
+            node, before = head.nodes[node_id], base.nodes.get(plan.base_ids.get(node_id, node_id))
+            if not node.is_test and (before is None or _labels(before, key) != _labels(node, key)):
+                relabelled.append(node_id)
         touched |= with_descendants(head, relabelled)
-    exposed = set()
-    for node_id in (touched & below) - plan.left_out:
-        node = head.nodes[node_id]
-        if node.owned and node.kind in DERIVED_KINDS:
-            exposed.add(node_id)
-    return exposed
+    nodes = [head.nodes[node_id] for node_id in (touched & below) - plan.left_out]
+    return {node.id for node in nodes if node.owned and node.kind in DERIVED_KINDS}
+
+
+def _labels(node: Node, key: str) -> tuple[object, ...]:
+    """A node's marks and waivers."""
+    return mark(node.meta, key), column_marks(node, key), written_waivers(node)
 
 
 def carriers(project: Project, key: str, ids: Iterable[str]) -> set[str]:
     """The models and snapshots on the ways from a sensitive column to these nodes."""
-    between = _built_from(project, marked_nodes(project, key)) & with_ancestors(project, ids)
+    between = with_ancestors(project, ids)
+    if between:
+        between &= _built_from(project, marked_nodes(project, key))
     return {node_id for node_id in between if project.nodes[node_id].kind in DERIVED_KINDS}
 
 
@@ -52,14 +56,12 @@ def traced_nodes(change: Change, facts: Facts, settings: Settings) -> set[str]:
 
 def trace(change: Change, facts: Facts, settings: Settings, everything: bool = False) -> Facts:
     """Works out the lineage that the rules need or, with `everything`, all that can be had."""
-    wanted = traced_nodes(change, facts, settings)
+    wanted = facts.columns.keys() if everything else traced_nodes(change, facts, settings)
     head, learned = change.head, Facts()
     base_columns = ChainMap(facts.base_columns, facts.columns)
     for node_id, columns in facts.columns.items():
         node = head.nodes.get(node_id)
-        if node is None or node.kind not in DERIVED_KINDS:
-            continue
-        if not everything and node_id not in wanted:
+        if node is None or node.kind not in DERIVED_KINDS or node_id not in wanted:
             continue
         if node.language != "sql":
             names = [column.name for column in columns if not column.parent]
@@ -108,20 +110,3 @@ def maybe_renamed(facts: Facts) -> set[str]:
         if before - after and after - before:
             found.add(node_id)
     return found
-
-
-def _with_other_marks(change: Change, base: Project, ids: set[str], key: str) -> list[str]:
-    """Those of the nodes that are new, or whose marks or waivers differ from the base's."""
-    found = []
-    for node_id in ids:
-        node = change.head.nodes[node_id]
-        if node.is_test:
-            continue
-        before = base.nodes.get(change.plan.base_ids.get(node_id, node_id))
-        if before is None or _marks_and_waivers(before, key) != _marks_and_waivers(node, key):
-            found.append(node_id)
-    return found
-
-
-def _marks_and_waivers(node: Node, key: str) -> tuple[object, ...]:
-    return mark(node.meta, key), column_marks(node, key), written_waivers(node)

@@ -78,18 +78,12 @@ def stack(left: Row, right: Row, by_name: bool) -> Row:
     """The row of a union of two queries, whose columns are matched by name or by position."""
     if left.rest or right.rest:
         return Row(rest=UNKNOWN)
-    columns = []
     if by_name:
-        for name in dict(left.columns + right.columns):
-            # The query that lacks a column gives nulls for it.
-            first = left.by_name.get(name, Value())
-            second = right.by_name.get(name, Value())
-            columns.append((name, _union(first, second)))
-    else:
-        for (name, first), (_, second) in zip(left.columns, right.columns, strict=False):
-            columns.append((name, _union(first, second)))
+        # The query that lacks a column gives nulls for it.
+        names = dict(left.columns + right.columns)
+        left = Row(tuple((name, left.by_name.get(name, Value())) for name in names))
+        right = Row(tuple((name, right.by_name.get(name, Value())) for name in names))
+    columns = []
+    for (name, first), (_, second) in zip(left.columns, right.columns, strict=False):
+        columns.append((name, combine([first, second], "union", unchanged=True)))
     return Row(tuple(columns))
-
-
-def _union(first: Value, second: Value) -> Value:
-    return combine([first, second], "union", unchanged=True)

@@ -25,7 +25,15 @@ def load_rules(plugins: Iterable[Plugin], built_in: Container[str]) -> dict[str,
     """The plugins' rules, by name."""
     rules: dict[str, Rule] = {}
     for plugin in plugins:
-        for rule in _rules_of(plugin):
+        found: list[Rule] = []
+        for module in _modules(plugin):
+            found += rules_in(module)
+        if not found:
+            raise CiguardError(
+                f"{plugin.named_at}: the plugin `{plugin.name}` has no rule.",
+                'Put @rule("NAME") above a function, or take the plugin out of ciguard.yml.',
+            )
+        for rule in found:
             name, place = rule.name, rule.place
             if name in built_in:
                 raise CiguardError(
@@ -37,55 +45,44 @@ def load_rules(plugins: Iterable[Plugin], built_in: Container[str]) -> dict[str,
                     f"{place}: the name {name} is already used at {rules[name].place}.",
                     "Give one of the two rules another name.",
                 )
-            with _failing_closed(place, rule.file):
+            with _loading(place, rule.file):
                 rule.check_signature()
             rules[name] = rule
     return rules
 
 
-def _rules_of(plugin: Plugin) -> list[Rule]:
-    rules: list[Rule] = []
-    for module in _modules(plugin):
-        rules += rules_in(module)
-    if not rules:
-        raise CiguardError(
-            f"{plugin.named_at}: the plugin `{plugin.name}` has no rule.",
-            'Put @rule("NAME") above a function, or take the plugin out of ciguard.yml.',
-        )
-    return rules
-
-
 def _modules(plugin: Plugin) -> list[ModuleType]:
     if not plugin.files:
-        with _failing_closed(plugin.named_at, str(plugin.locations[0])):
+        with _loading(plugin.named_at, str(plugin.locations[0])):
             return [importlib.import_module(plugin.name)]
     importer = _PluginImporter(plugin)
     importer.install()
     modules = []
-    for file in plugin.files:
-        if not _is_test(file):
-            with _failing_closed(f"{file.path}:1", file.path):
-                modules.append(importer.load(file))
+    for file, name in importer.names.items():
+        # A test of the rules may need pytest, and is not loaded.
+        if _DECLARES_A_RULE.search(file.source) or not _TEST_FILE.fullmatch(file.location.name):
+            with _loading(f"{file.path}:1", file.path):
+                modules.append(importlib.import_module(name))
     return modules
 
 
-def _is_test(file: PluginFile) -> bool:
-    """Whether a file tests rules. It may need pytest, and is not loaded."""
-    has_test_name = _TEST_FILE.fullmatch(file.location.name) is not None
-    return has_test_name and not _DECLARES_A_RULE.search(file.source)
-
-
 @contextmanager
-def _failing_closed(place: str, file: str) -> Iterator[None]:
-    """Runs a plugin's code. `place` is blamed for an error that names no better one."""
+def _loading(place: str, file: str) -> Iterator[None]:
+    """Runs a plugin's code. `place` is blamed for an error that names no better one.
+
+    The plugin's prints stay out of a report, and `__pycache__` out of the repository.
+    """
+    saved, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
-        with _quietly():
+        with redirect_stdout(sys.stderr):
             yield
     except (Exception, SystemExit) as error:
         raise CiguardError(
             f"{crash_site(error, file) or place}: the plugin does not load: {crash_cause(error)}.",
             "Mend it, or take it out of `plugins` in ciguard.yml.",
         ) from error
+    finally:
+        sys.dont_write_bytecode = saved
 
 
 class _PluginImporter(MetaPathFinder, Loader):
@@ -102,7 +99,7 @@ class _PluginImporter(MetaPathFinder, Loader):
         self._package = f"ciguard_plugin_{next(_NUMBERS)}"
         # The key is the parts of a name below the folder. A folder without `__init__.py` has None.
         self._files: dict[tuple[str, ...], PluginFile | None] = {}
-        self._names: dict[PluginFile, str] = {}
+        self.names: dict[PluginFile, str] = {}
         for file in plugin.files:
             *folders, stem = file.location.relative_to(folder).with_suffix("").parts
             parts = [part.replace(".", "_") for part in folders]
@@ -111,7 +108,7 @@ class _PluginImporter(MetaPathFinder, Loader):
             if stem != "__init__":
                 parts.append(stem.replace(".", "_"))
             self._files[tuple(parts)] = file
-            self._names[file] = ".".join([self._package, *parts])
+            self.names[file] = ".".join([self._package, *parts])
         self._aliases: list[str] = []
         self._roots = (self._package, folder.name)
 
@@ -123,9 +120,6 @@ class _PluginImporter(MetaPathFinder, Loader):
                 sys.modules.pop(importer._aliases.pop(), None)
         place = sys.meta_path.index(earlier[0]) if earlier else len(sys.meta_path)
         sys.meta_path.insert(place, self)
-
-    def load(self, file: PluginFile) -> ModuleType:
-        return importlib.import_module(self._names[file])
 
     def find_spec(
         self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
@@ -151,25 +145,9 @@ class _PluginImporter(MetaPathFinder, Loader):
     def _parts(self, name: str) -> tuple[str, ...] | None:
         """Where in the folder a module is, if it is one of the plugin's."""
         parts = tuple(name.split("."))
-        candidates: Iterable[tuple[str, ...]] = [parts]
-        if parts[0] in self._roots:
-            candidates = [parts[1:], parts]
-        for candidate in candidates:
-            if candidate in self._files:
-                return candidate
-        return None
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """Keeps a plugin's prints out of a report, and `__pycache__` out of the repository."""
-    saved = sys.dont_write_bytecode
-    sys.dont_write_bytecode = True
-    try:
-        with redirect_stdout(sys.stderr):
-            yield
-    finally:
-        sys.dont_write_bytecode = saved
+        if parts[0] in self._roots and parts[1:] in self._files:
+            return parts[1:]
+        return parts if parts in self._files else None
 
 
 def crash_site(error: BaseException, file: str) -> str | None:

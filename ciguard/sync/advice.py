@@ -28,7 +28,7 @@ class Advice:
     # The descriptions that columns inherit, as they are to be written, Jinja and all.
     descriptions: dict[str, str] = field(default_factory=dict)
     # These columns are derived from a sensitive one and are not marked.
-    to_mark: list[str] = field(default_factory=list)
+    to_mark: set[str] = field(default_factory=set)
     # The built type of each column, as it is to be written.
     types: dict[str, str] = field(default_factory=dict)
 
@@ -41,11 +41,9 @@ def advise(project: Project, facts: Facts, ids: Set[str], policy: Policy) -> dic
     # Marks go with a renamed column, so the flow is followed as it will be after the renames.
     after = replace(project, nodes={**project.nodes, **adviser.renamed_nodes})
     flow = Flow(after, policy.sensitive_key, adviser.lineage.get)
-    wanted = {}
-    for node_id, advice in adviser.advice.items():
-        if node_id in ids:
-            advice.to_mark = list(flow.unmarked.get(node_id, ()))
-            wanted[node_id] = advice
+    wanted = {node_id: advice for node_id, advice in adviser.advice.items() if node_id in ids}
+    for node_id, advice in wanted.items():
+        advice.to_mark = set(flow.unmarked.get(node_id, ()))
     return wanted
 
 
@@ -94,8 +92,11 @@ class _Adviser:
         advice.renames = self._renames(node, advice.drift, values)
         self.renamed_nodes[node.id] = _with_renamed_columns(node, advice.renames)
         for name, value in values.items():
-            if description := self._inherited_description(value):
-                advice.descriptions[name] = description
+            # A column that is passed through inherits a description that all its origins agree on.
+            if value.unchanged:
+                texts = {self._description(*origin) for origin in value.origins}
+                if len(texts) == 1:
+                    advice.descriptions[name] = texts.pop()
 
     def _renames(self, node: Node, drift: Drift, values: Mapping[str, Value]) -> dict[str, str]:
         """The new name of each stale column that is known to have been renamed.
@@ -149,15 +150,6 @@ class _Adviser:
             renames=self._new_names,
         )
 
-    def _inherited_description(self, value: Value) -> str:
-        """The description of a column that is passed through, if all its origins agree on one."""
-        if not value.unchanged:
-            return ""
-        texts = {self._description(node_id, column) for node_id, column in value.origins}
-        if len(texts) != 1:
-            return ""
-        return texts.pop()
-
     def _description(self, node_id: str, name: str) -> str:
         """A column's own description, or else the one that it inherits."""
         node = self._project.nodes.get(node_id)
@@ -186,7 +178,7 @@ class _Adviser:
         """A column's description before dbt rendered it, so that a doc block stays a doc block."""
         entry = self._positions.file(node.yaml_path or node.path).entry(node)
         if entry and column.name in entry.columns:
-            written = entry.columns[column.name].text("description")
+            written = entry.columns[column.name].part.text("description")
             if written:
                 return written.strip()
         return as_template(column.description).strip()

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Set
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from ciguard.model.dialects import column_key
@@ -12,7 +13,7 @@ from ciguard.sql.type_families import types_disagree
 from ciguard.sync.advice import Advice, as_template
 from ciguard.sync.policy import Policy
 from ciguard.yaml.edits import Append, KeyPath, Put, Remove, YamlEdit, nested, value_at
-from ciguard.yaml.positions import SECTIONS, EntryLines, PropertyFile
+from ciguard.yaml.positions import SECTIONS, EntryLines, Item, PropertyFile
 from ciguard.yaml.tree import Part
 
 _IDENTIFIER = re.compile(r"[^\W\d]\w*")
@@ -45,6 +46,10 @@ class EntryEditor:
         self._file = file
         self._node = node
         self._advice = advice
+        self._propose = partial(Proposal, node)
+        self._is_waived = partial(policy.waived, node)
+        self._counts = partial(policy.counts, node)
+        self._wants_types = node.id in policy.typed
 
     def proposals(
         self, needed_by_other_versions: Set[str], typed_by_other_versions: Set[str]
@@ -59,25 +64,19 @@ class EntryEditor:
         if entry is None:
             yield from self._new_entry(added)
             return
-        written_name = entry.main.text("name")
+        written_name = entry.main.part.text("name")
         if written_name != node.declared_name:
-            edit = Put((*entry.path, "name"), node.declared_name)
+            edit = Put((*entry.main.path, "name"), node.declared_name)
             yield self._propose("yaml-orphan", f"take over the entry of {written_name}", edit)
         for name, column in self._advice.drift.listed.items():
-            if column.name in entry.column_paths:
-                path = entry.column_paths[column.name]
-                yield from self._enrich(column, path, name)
-                is_contested = path[:-2] == entry.path and column.name in typed_by_other_versions
-                yield from self._retype(column, path, name, is_contested)
+            if item := entry.columns.get(column.name):
+                yield from self._enrich(column, item.path, name)
+                is_contested = _is_shared(entry, item) and column.name in typed_by_other_versions
+                yield from self._retype(column, item.path, name, is_contested)
         yield from self._mend_stale(entry, needed_by_other_versions)
         for built in added:
             addition = Append(_own_columns(entry), [self._new_column(built)])
             yield self._propose("column-unlisted", f"add {built.name}", addition, built.name)
-
-    def _propose(
-        self, rule: str, words: str, edit: YamlEdit | None, column: str | None = None
-    ) -> Proposal:
-        return Proposal(self._node, rule, words, edit, column)
 
     def _columns_to_add(self) -> list[BuiltColumn]:
         """A model lists all its columns. Other nodes get only the columns that need a mark."""
@@ -94,16 +93,6 @@ class EntryEditor:
             if self._needs_mark(struct.name, None):
                 added.append(struct)
         return added
-
-    def _is_waived(self, rule: str, column: str | None) -> bool:
-        return self._policy.waived(self._node, rule, column)
-
-    def _counts(self, rule: str, column: str | None) -> bool:
-        return self._policy.counts(self._node, rule, column)
-
-    @property
-    def _wants_types(self) -> bool:
-        return self._node.id in self._policy.typed
 
     def _is_to_be_listed(self, name: str) -> bool:
         return self._wants_types or self._counts("column-unlisted", name)
@@ -165,10 +154,8 @@ class EntryEditor:
     def _mark_path(self, item: dict[str, Any]) -> KeyPath:
         """Where a mark goes in a column's item: by dbt's version, and by the `meta` that it has."""
         key = self._policy.sensitive_key
-        if self._project.dbt_version < _META_UNDER_CONFIG:
-            return ("meta", key)
-        config = item.get("config") or {}
-        if "meta" in item and "meta" not in config:
+        has_own_meta = "meta" in item and "meta" not in (item.get("config") or {})
+        if has_own_meta or self._project.dbt_version < _META_UNDER_CONFIG:
             return ("meta", key)
         return ("config", "meta", key)
 
@@ -213,22 +200,21 @@ class EntryEditor:
         """Renames or drops each stale column, or excludes it if another version still has it."""
         excluded = []
         for column in self._advice.drift.stale:
-            path = entry.column_paths.get(column.name)
-            if path is None or self._is_waived("column-stale", column.name):
+            item = entry.columns.get(column.name)
+            if item is None or self._is_waived("column-stale", column.name):
                 continue
             # An unlisted column is listed by renaming its entry, even one that went stale earlier.
             new_name = self._advice.renames.get(column.name)
             is_wanted = new_name is not None and self._is_to_be_listed(new_name)
             if not is_wanted and not self._counts("column-stale", column.name):
                 continue
-            is_shared_by_versions = path[:-2] == entry.path
-            if is_shared_by_versions and column.name in needed_elsewhere:
+            if _is_shared(entry, item) and column.name in needed_elsewhere:
                 excluded.append(column.name)
             elif column.name in self._advice.renames:
-                yield from self._rename(column, path)
+                yield from self._rename(column, item.path)
             else:
-                yield self._drop(entry, column.name)
-        if excluded and entry.version_path:
+                yield self._drop(item, column.name)
+        if excluded and entry.version:
             yield from self._exclude(entry, excluded)
 
     def _rename(self, column: Column, path: KeyPath) -> Iterator[Proposal]:
@@ -242,14 +228,13 @@ class EntryEditor:
         if not self._node.version:
             yield from self._retype(column, path, new, is_contested=False)
 
-    def _drop(self, entry: EntryLines, name: str) -> Proposal:
+    def _drop(self, item: Item, name: str) -> Proposal:
         """Removes a stale column. One that holds somebody's work is only removed by --prune."""
-        path = entry.column_paths[name]
         held = []
-        for key, value in value_at(self._file.data, path).items():
+        for key, value in value_at(self._file.data, item.path).items():
             if key not in ("name", "quote") and not _is_blank(value):
                 held.append(key)
-        if _has_comment(self._file, entry.columns[name]):
+        if _has_comment(self._file, item.part):
             held.append("a comment")
         if held and not self._policy.prune:
             words = (
@@ -257,7 +242,7 @@ class EntryEditor:
                 f"({', '.join(held)}). Rename it, or remove it with --prune."
             )
             return self._propose("column-stale", words, None, name)
-        return self._propose("column-stale", f"remove {name}", Remove(path), name)
+        return self._propose("column-stale", f"remove {name}", Remove(item.path), name)
 
     def _exclude(self, entry: EntryLines, names: list[str]) -> Iterator[Proposal]:
         """Takes columns that other versions still have out of this one.
@@ -269,7 +254,7 @@ class EntryEditor:
             yield self._propose("column-stale", f"leave out {', '.join(names)}", edit)
         for name in names:
             if new := self._advice.renames.get(name):
-                item = value_at(self._file.data, entry.column_paths[name])
+                item = value_at(self._file.data, entry.columns[name].path)
                 addition = Append(own_columns, [{**item, "name": self._spelling(new)}])
                 yield self._propose("column-stale", f"rename {name} to {new}", addition, name)
 
@@ -289,8 +274,12 @@ class EntryEditor:
 
 def _own_columns(entry: EntryLines) -> KeyPath:
     """The path to the list of columns that holds for this node alone, and for no other version."""
-    holder = entry.version_path or entry.path
-    return (*holder, "columns")
+    return (*(entry.version or entry.main).path, "columns")
+
+
+def _is_shared(entry: EntryLines, column: Item) -> bool:
+    """Whether a column is listed for all the versions of a model."""
+    return column.path[:-2] == entry.main.path
 
 
 def _has_comment(file: PropertyFile, item: Part) -> bool:

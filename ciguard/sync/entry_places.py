@@ -33,7 +33,7 @@ def with_adopted_entries(change: Change) -> Change:
         for path in (old.yaml_path, *new_files):
             file = positions.file(path)
             if entry := file.entries.get(old_name):
-                nodes[node_id] = _adopt(node, old, path, value_at(file.data, entry.path))
+                nodes[node_id] = _adopt(node, old, path, value_at(file.data, entry.main.path))
                 break
     return replace(change, head=replace(head, nodes=nodes))
 
@@ -58,10 +58,8 @@ def _adopt(node: Node, old: Node, path: str, entry: Mapping[str, Any]) -> Node:
 
 def _meta(item: Mapping[str, Any]) -> dict[str, Any]:
     """An entry's or a column's `meta`, merged with its `config.meta`."""
-    direct = item.get("meta") or {}
     config = item.get("config") or {}
-    configured = config.get("meta") or {}
-    return {**direct, **configured}
+    return {**(item.get("meta") or {}), **(config.get("meta") or {})}
 
 
 class EntryFiles:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import yaml
 
 from ciguard.model.errors import CiguardError
-from ciguard.yaml.edits import Append, KeyPath, Put, Remove, YamlEdit, edited
+from ciguard.yaml.edits import Append, Put, Remove, YamlEdit, edited
 from ciguard.yaml.splices import Splicer, UnsafeEdit
 from ciguard.yaml.style import YamlStyle
 from ciguard.yaml.tree import Document
@@ -33,84 +33,38 @@ def apply_edits(path: str, text: str, edits: Sequence[YamlEdit]) -> EditedYaml:
         added_break = YamlStyle.of(original).newline
         document = Document(path, original.text + added_break)
 
-    unsafe = _unsafe_edits(document, edits)
-    indexes = [index for index in range(len(edits)) if index not in unsafe]
-    result = _apply_verified(document, edits, indexes)
-    new_text = original.bom + result.text.removesuffix(added_break)
-    return EditedYaml(new_text, unsafe | result.refused)
-
-
-def _unsafe_edits(document: Document, edits: Sequence[YamlEdit]) -> dict[int, str]:
-    """The splicer's reason for each edit that it refuses, by the edit's index."""
-    splicer = Splicer(document)
-    removed = _removed_paths(edits)
-    reasons = {}
+    refused = {}
+    splicer = Splicer(document, edits)
     for index, edit in enumerate(edits):
         try:
-            splicer.splices(edit, removed)
+            splicer.splices(edit)
         except UnsafeEdit as reason:
-            reasons[index] = str(reason)
-    return reasons
+            refused[index] = str(reason)
 
-
-def _apply_verified(
-    document: Document, edits: Sequence[YamlEdit], indexes: list[int]
-) -> EditedYaml:
-    """Makes the edits at these indexes. If that goes wrong, halving finds the ones at fault."""
-    before = document.data
-    text = document.text
+    # If the other edits go wrong together, halving finds the ones at fault.
+    new_text = document.text
     accepted: list[YamlEdit] = []
-    refused = {}
-    batches = [indexes]
-    while batches:
-        batch = batches.pop()
+    batches = [[index for index in range(len(edits)) if index not in refused]]
+    while batches and (batch := batches.pop()):
         trial = accepted + [edits[index] for index in batch]
-        result = _verified(document, before, trial)
-        if result is not None:
-            text = result
-            accepted = trial
+        if (result := _verified(document, trial)) is not None:
+            new_text, accepted = result, trial
         elif len(batch) > 1:
             middle = len(batch) // 2
             batches += [batch[middle:], batch[:middle]]
         else:
-            for index in batch:
-                refused[index] = "the file would then read differently elsewhere"
-    return EditedYaml(text, refused)
+            refused[batch[0]] = "the file would then read differently elsewhere"
+    return EditedYaml(original.bom + new_text.removesuffix(added_break), refused)
 
 
-def _verified(document: Document, before: object, edits: list[YamlEdit]) -> str | None:
+def _verified(before: Document, edits: list[YamlEdit]) -> str | None:
     """The text after the edits, or None if it does not load as the data that they ask for."""
-    if not edits:
-        return document.text
+    after = before
     try:
         # The kinds take turns, so that no two splices overlap and indexes hold until the last.
         for kind in (Put, Append, Remove):
-            batch = [edit for edit in edits if isinstance(edit, kind)]
-            if batch:
-                document = Document(document.path, _spliced(document, batch))
-        if document.data == edited(before, edits):
-            return document.text
+            if batch := [edit for edit in edits if isinstance(edit, kind)]:
+                after = Document(before.path, Splicer(after, batch).edited_text())
+        return after.text if after.data == edited(before.data, edits) else None
     except (UnsafeEdit, CiguardError, yaml.YAMLError, RecursionError):
         return None
-    return None
-
-
-def _spliced(document: Document, edits: Sequence[YamlEdit]) -> str:
-    splicer = Splicer(document)
-    removed = _removed_paths(edits)
-    splices = []
-    # Of two additions at one offset, the one to the inner collection comes first.
-    for edit in sorted(edits, key=lambda edit: -splicer.depth(edit.path)):
-        splices += splicer.splices(edit, removed)
-
-    pieces = []
-    offset = 0
-    for splice in sorted(splices, key=lambda splice: splice.start):
-        pieces += [document.text[offset : splice.start], splice.text]
-        offset = splice.end
-    pieces.append(document.text[offset:])
-    return "".join(pieces)
-
-
-def _removed_paths(edits: Sequence[YamlEdit]) -> set[KeyPath]:
-    return {edit.path for edit in edits if isinstance(edit, Remove)}

@@ -3,50 +3,43 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
+from typing import NamedTuple
 
 from ciguard.model.project import Location, Node, Project, TestDetails
 from ciguard.yaml.edits import KeyPath
 from ciguard.yaml.tree import Document, Part
 
 SECTIONS = {kind: f"{kind}s" for kind in ("model", "seed", "snapshot", "unit_test", "exposure")}
-TEST_KEYS = ("data_tests", "tests")
+
+
+class Item(NamedTuple):
+    """An item of a list, and the keys that lead to it."""
+
+    part: Part
+    path: KeyPath
+
+    def items(self, key: str) -> Iterator["Item"]:
+        for index, part in enumerate(self.part.list_at(key)):
+            yield Item(part, (*self.path, key, index))
 
 
 @dataclass(frozen=True)
 class EntryLines:
     """A node's entry, and for a versioned model its item under `versions:`."""
 
-    main: Part
-    path: KeyPath
-    version: Part | None = None
-    version_path: KeyPath | None = None
-
-    @property
-    def holders(self) -> list[Part]:
-        """The mappings that can list its columns and tests. The first one wins."""
-        if self.version:
-            return [self.version, self.main]
-        return [self.main]
+    main: Item
+    version: Item | None = None
 
     @cached_property
-    def columns(self) -> dict[str, Part]:
+    def columns(self) -> dict[str, Item]:
         """The item of each listed column, by name. A version's own item overrides the model's."""
-        return {name: item for name, item, _ in self._listed_columns()}
-
-    @cached_property
-    def column_paths(self) -> dict[str, KeyPath]:
-        """The path to each item of `columns`, by name."""
-        return {name: path for name, _, path in self._listed_columns()}
-
-    def _listed_columns(self) -> Iterator[tuple[str, Part, KeyPath]]:
-        holders = [(self.main, self.path)]
-        if self.version and self.version_path:
-            holders.append((self.version, self.version_path))
-        for holder, path in holders:
-            for index, item in enumerate(holder.list_at("columns")):
-                name = item.text("name")
-                if name is not None:
-                    yield name, item, (*path, "columns", index)
+        columns = {}
+        for holder in filter(None, (self.main, self.version)):
+            for item in holder.items("columns"):
+                if (name := item.part.text("name")) is not None:
+                    columns[name] = item
+        return columns
 
 
 class PropertyFile(Document):
@@ -55,38 +48,29 @@ class PropertyFile(Document):
     @cached_property
     def entries(self) -> dict[tuple[str, str], EntryLines]:
         """The file's entries, by the kind and the name of what they describe."""
-        entries = {}
+        root, entries = Item(self.root, ()), {}
         for kind, section in SECTIONS.items():
-            for index, item in enumerate(self.root.list_at(section)):
-                name = item.text("name") or ""
-                entries[kind, name] = EntryLines(item, (section, index))
-        for source_index, source in enumerate(self.root.list_at("sources")):
-            for table_index, table in enumerate(source.list_at("tables")):
-                name = f"{source.text('name')}.{table.text('name')}"
-                path = ("sources", source_index, "tables", table_index)
-                entries["source", name] = EntryLines(table, path)
+            for item in root.items(section):
+                entries[kind, item.part.text("name") or ""] = EntryLines(item)
+        for source in root.items("sources"):
+            for table in source.items("tables"):
+                name = f"{source.part.text('name')}.{table.part.text('name')}"
+                entries["source", name] = EntryLines(table)
         return entries
 
     def entry(self, node: Node) -> EntryLines | None:
         """A node's entry in this file, with the item of its version if it has one."""
-        entry = self._entry_by_name(node)
-        if entry and node.version:
-            for index, version in enumerate(entry.main.list_at("versions")):
-                if version.text("v") == node.version:
-                    version_path = (*entry.path, "versions", index)
-                    return EntryLines(entry.main, entry.path, version, version_path)
-        return entry
-
-    def _entry_by_name(self, node: Node) -> EntryLines | None:
         names = [node.declared_name]
         if node.kind != "source":
             # An entry that a renamed node has adopted goes by the old name until it is rewritten.
             names.append(node.entry.get("name", ""))
-        for name in filter(None, names):
-            # Older versions of dbt accept a seed's entry under `models:`.
-            for kind in (node.kind, "model"):
-                if (kind, name) in self.entries:
-                    return self.entries[kind, name]
+        # Older versions of dbt accept a seed's entry under `models:`.
+        for name, kind in product(filter(None, names), (node.kind, "model")):
+            if entry := self.entries.get((kind, name)):
+                for version in entry.main.items("versions"):
+                    if node.version and version.part.text("v") == node.version:
+                        return EntryLines(entry.main, version)
+                return entry
         return None
 
     def find(self, node: Node, column: str | None) -> Location:
@@ -95,10 +79,10 @@ class PropertyFile(Document):
         if entry is None:
             return Location(self.path)
         if column in entry.columns:
-            return self.locate(entry.columns[column])
+            return self.locate(entry.columns[column].part)
         if entry.version:
-            return self.locate(entry.version, "v")
-        return self.locate(entry.main)
+            return self.locate(entry.version.part, "v")
+        return self.locate(entry.main.part)
 
     def locate(self, part: Part, key: str = "name") -> Location:
         """The line of a mapping's key, or the mapping's first line if it lacks that key."""
@@ -125,37 +109,23 @@ class Positions:
 
     def of_test(self, test: Node) -> Location:
         """The line that declares a generic test or a unit test, or a singular test's own file."""
+        file, details, nodes = self.file(test.path), test.test, self._project.nodes
+        subjects = [nodes[node_id] for node_id in test.subjects if node_id in nodes]
         if test.kind == "unit_test":
-            return self._of_unit_test(test)
-        details = test.test
-        if details is None or details.generic is None:
-            return Location(test.path)
-        file = self.file(test.path)
-        for subject_id in details.subjects:
-            subject = self._project.nodes.get(subject_id)
-            if subject is None:
-                continue
-            entry = file.entry(subject)
-            if entry is None:
-                continue
-            calls = [item for item in _test_items(entry, details) if _calls(item, details)]
-            if not calls:
-                return self.of(subject, details.column)
-            best = max(calls, key=lambda call: _likeness(call, test.short_name, details))
-            return Location(file.path, file.line(best.start))
+            # Two models may each have a unit test of one name, so the model must match too.
+            models = {subject.declared_name for subject in subjects}
+            for item in file.root.list_at(SECTIONS["unit_test"]):
+                if item.text("name") == test.declared_name and item.text("model") in models:
+                    return file.locate(item)
+            return self.of(test)
+        for subject in subjects:
+            if details and details.generic and (entry := file.entry(subject)):
+                calls = [item for item in _test_items(entry, details) if _calls(item, details)]
+                if not calls:
+                    return self.of(subject, details.column)
+                best = max(calls, key=lambda call: _likeness(call, test.short_name, details))
+                return Location(file.path, file.line(best.start))
         return Location(test.path)
-
-    def _of_unit_test(self, test: Node) -> Location:
-        # Two models may each have a unit test of one name, so the model must match too.
-        models = set()
-        if test.test:
-            for subject_id in self._project.nodes.keys() & test.test.subjects:
-                models.add(self._project.nodes[subject_id].declared_name)
-        file = self.file(test.path)
-        for item in file.root.list_at(SECTIONS["unit_test"]):
-            if item.text("name") == test.declared_name and item.text("model") in models:
-                return file.locate(item)
-        return self.of(test)
 
 
 def _test_items(entry: EntryLines, details: TestDetails) -> Iterator[Part]:
@@ -163,12 +133,9 @@ def _test_items(entry: EntryLines, details: TestDetails) -> Iterator[Part]:
     name = details.column or ""
     # dbt hands a test the name of a `quote: true` column in quotes.
     column = entry.columns.get(name) or entry.columns.get(name.strip('"`'))
-    holders = entry.holders
-    if column:
-        holders = [column, *holders]
-    for holder in holders:
-        for key in TEST_KEYS:
-            yield from holder.list_at(key)
+    for holder in filter(None, (column, entry.version, entry.main)):
+        for key in ("data_tests", "tests"):
+            yield from holder.part.list_at(key)
 
 
 def _calls(item: Part, details: TestDetails) -> bool:
@@ -184,13 +151,8 @@ def _likeness(item: Part, name: str, details: TestDetails) -> tuple[bool, int]:
     arguments = body.get("arguments") or body
     score = 0
     for key, value in details.arguments.items():
-        written = arguments.get(key)
-        if written is None:
-            continue
-        if _is_written_as(value, written):
-            score += 1
-        else:
-            score -= 1
+        if written := arguments.get(key):
+            score += 1 if _is_written_as(value, written) else -1
     return body.text("name") == name, score
 
 

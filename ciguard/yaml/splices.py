@@ -1,11 +1,10 @@
 """Works out the least text that must change for an edit."""
 
 import re
-from collections.abc import Iterator, Set
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence, Set
 from typing import NamedTuple
 
-from ciguard.yaml.edits import Append, KeyPath, Put, YamlEdit, nested
+from ciguard.yaml.edits import Append, KeyPath, Put, Remove, YamlEdit, nested
 from ciguard.yaml.style import YamlStyle, flow, is_collection
 from ciguard.yaml.tree import Document, Part
 
@@ -22,8 +21,7 @@ class UnsafeEdit(Exception):
     """The edit could change more than was asked. The message says why."""
 
 
-@dataclass(frozen=True)
-class YamlSplice:
+class YamlSplice(NamedTuple):
     """Replaces the characters from `start` up to `end` with `text`."""
 
     start: int
@@ -41,25 +39,35 @@ class _Level(NamedTuple):
 class Splicer:
     """Turns edits into splices of a document, whose text must end with a line break."""
 
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: Document, edits: Sequence[YamlEdit]) -> None:
         self._document = document
         self._text = document.text
         self._style = YamlStyle.of(document)
+        self._edits = edits
+        self._removed = {edit.path for edit in edits if isinstance(edit, Remove)}
 
-    def splices(self, edit: YamlEdit, removed: Set[KeyPath]) -> list[YamlSplice]:
-        """The splices that make one edit. `removed` has the paths of all items that go with it."""
+    def edited_text(self) -> str:
+        splices = []
+        # Of two additions at one offset, the one to the inner collection comes first.
+        for edit in sorted(self._edits, key=lambda edit: -len(self._descend(edit.path))):
+            splices += self.splices(edit)
+        pieces = []
+        offset = 0
+        for splice in sorted(splices, key=lambda splice: splice.start):
+            pieces += [self._text[offset : splice.start], splice.text]
+            offset = splice.end
+        return "".join(pieces) + self._text[offset:]
+
+    def splices(self, edit: YamlEdit) -> list[YamlSplice]:
+        """The splices that make one of the edits. Raises UnsafeEdit."""
         if isinstance(edit, Put):
             return self._write(edit.path, edit.value, edit.after)
         if isinstance(edit, Append):
             return self._write(edit.path, edit.items, None)
-        list_path = edit.path[:-1]
-        key, sequence = self._descend(list_path)[-1]
-        gone = {index for index in range(len(sequence.items)) if (*list_path, index) in removed}
+        path = edit.path[:-1]
+        key, sequence = self._descend(path)[-1]
+        gone = {index for index in range(len(sequence.items)) if (*path, index) in self._removed}
         return list(self._remove(key, sequence, int(edit.path[-1]), gone))
-
-    def depth(self, path: KeyPath) -> int:
-        """How many levels of the path exist, the root included."""
-        return len(self._descend(path))
 
     def _descend(self, path: KeyPath) -> list[_Level]:
         """The root and the levels below it, as far as the path exists."""

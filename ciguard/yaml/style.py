@@ -38,18 +38,15 @@ class YamlStyle:
         return self.list_indent if isinstance(collection, list) else 2
 
     def _lines(self, value: object) -> Iterator[str]:
-        if isinstance(value, Mapping):
-            for key, child in value.items():
-                yield from self._pair(flow(key), child)
+        if not is_collection(value):
+            yield flow(value)
         elif isinstance(value, list):
             for item in value:
-                yield from self._item(item)
-
-    def _item(self, item: object) -> list[str]:
-        if not is_collection(item):
-            return [f"- {flow(item)}"]
-        first, *others = self._lines(item)
-        return [f"- {first}", *_indented(others, 2)]
+                first, *others = self._lines(item)
+                yield from [f"- {first}", *_indented(others, 2)]
+        elif isinstance(value, Mapping):
+            for key, child in value.items():
+                yield from self._pair(flow(key), child)
 
     def _pair(self, key: str, value: object) -> list[str]:
         if is_collection(value):
@@ -91,9 +88,5 @@ def _suits_literal(text: str) -> bool:
     return "\n" in text and text == text.strip() and text.replace("\n", "").isprintable()
 
 
-def _indented(lines: Iterable[str], indent: int) -> Iterator[str]:
-    for line in lines:
-        if line:
-            yield " " * indent + line
-        else:
-            yield ""
+def _indented(lines: Iterable[str], indent: int) -> list[str]:
+    return [" " * indent + line if line else "" for line in lines]

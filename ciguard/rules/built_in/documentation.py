@@ -87,7 +87,7 @@ def _orphans(side: SideFacts, paths: Iterable[str]) -> Iterator[tuple[str, str, 
             is_matched = (kind, name) in known or (path, name) in attached
             has_jinja = "{" in name
             if kind in ("model", "seed", "snapshot") and not is_matched and not has_jinja:
-                yield kind, name, file.locate(entry.main)
+                yield kind, name, file.locate(entry.main.part)
 
 
 @built_in("column-mistyped", kinds=("model", "seed", "snapshot"), drift=True)
