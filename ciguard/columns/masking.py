@@ -1,5 +1,6 @@
 """Which columns of a compared node must not show anything of their values."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -12,15 +13,14 @@ from ciguard.model.settings import Settings
 
 def sensitive_columns(change: Change, facts: Facts, settings: Settings, node_id: str) -> set[str]:
     """The node's built columns, of either side, that are or may be sensitive."""
-    return _Flows(change, facts, settings).sensitive_columns(node_id)
+    return _sensitive_columns(change, facts, settings, [node_id])[node_id]
 
 
 def without_sensitive_sums(change: Change, facts: Facts, settings: Settings) -> Facts:
     """The diffs, without any value or any change of a sum that is or may be sensitive."""
-    flows = _Flows(change, facts, settings)
     learned = Facts()
-    for node_id, diff in facts.diffs.items():
-        sensitive = flows.sensitive_columns(node_id)
+    for node_id, sensitive in _sensitive_columns(change, facts, settings, facts.diffs).items():
+        diff = facts.diffs[node_id]
         columns = []
         for column in diff.columns:
             is_number = column.sum_change is not None or column.why_no_sum
@@ -66,27 +66,24 @@ def _base_lineage(change: Change, facts: Facts, base_id: str) -> Lineage | None:
     return translated
 
 
-class _Flows:
-    def __init__(self, change: Change, facts: Facts, settings: Settings) -> None:
-        self._facts = facts
-        self._base_ids = change.plan.base_ids
-        self._head = head_flow(change, facts, settings)
-        self._base = base_flow(change, facts, settings) if change.base else None
-
-    def sensitive_columns(self, node_id: str) -> set[str]:
-        facts = self._facts
+def _sensitive_columns(
+    change: Change, facts: Facts, settings: Settings, ids: Iterable[str]
+) -> dict[str, set[str]]:
+    head = head_flow(change, facts, settings)
+    base = base_flow(change, facts, settings) if change.base else None
+    found = {}
+    for node_id in ids:
         names = {column.name for column in facts.columns.get(node_id, ())}
         if not names and node_id in facts.diffs:
             names = {column.name for column in facts.diffs[node_id].columns}
-        found = {name for name in names if self._head.may_be_sensitive(node_id, name)}
-        if self._base is None or node_id not in self._base_ids:
-            return found
+        found[node_id] = {name for name in names if head.may_be_sensitive(node_id, name)}
+        base_id = change.plan.base_ids.get(node_id)
+        if base is None or base_id is None:
+            continue
         old_names = {column.name for column in facts.base_columns.get(node_id, ())} or names
-        for name in old_names:
-            if self._base.may_be_sensitive(self._base_ids[node_id], name):
-                found.add(name)
+        found[node_id] |= {name for name in old_names if base.may_be_sensitive(base_id, name)}
         # A column that only one side has may be another one, renamed.
         unmatched = names ^ old_names
-        if found & unmatched and names - old_names and old_names - names:
-            found |= unmatched
-        return found
+        if found[node_id] & unmatched and names - old_names and old_names - names:
+            found[node_id] |= unmatched
+    return found

@@ -6,7 +6,7 @@ from typing import Any
 
 from ciguard.columns.names import enclosing_names, spellings
 from ciguard.model.dialects import column_key
-from ciguard.model.facts import Lineage, Origin
+from ciguard.model.facts import Lineage
 from ciguard.model.graph import parents_first, with_descendants
 from ciguard.model.project import Kind, Node, Project
 
@@ -41,9 +41,7 @@ def marked_nodes(project: Project, key: str) -> set[str]:
     """The nodes that are marked as sensitive, or that have such a column."""
     marked = set()
     for node in project.nodes.values():
-        if node.is_test:
-            continue
-        if mark(node.meta, key) or any(column_marks(node, key).values()):
+        if not node.is_test and (mark(node.meta, key) or any(column_marks(node, key).values())):
             marked.add(node.id)
     return marked
 
@@ -128,12 +126,11 @@ class Flow:
 
     def is_sensitive(self, node_id: str, column: str) -> bool:
         """Whether a built column is marked, or is known to be derived from one that is."""
-        return bool(self._trail(Origin(node_id, column)))
+        return isinstance(self._cause(node_id, column), Trail)
 
     def may_be_sensitive(self, node_id: str, column: str) -> bool:
         """Whether a built column is marked, or is or may be derived from one that is."""
-        origin = Origin(node_id, column)
-        return bool(self._trail(origin) or self._doubt(origin))
+        return self._cause(node_id, column) is not None
 
     def _follow(self, node: Node, lineage: Lineage | None) -> None:
         """Records which of a node's unmarked columns come, or may come, from sensitive ones."""
@@ -143,11 +140,12 @@ class Flow:
         for column, origins in lineage.items():
             if self._marks[node.id].of(column) is not None:
                 continue
+            causes = [self._cause(origin.node, origin.column) for origin in origins or ()]
             if origins is None:
                 self.doubtful[node.id][column] = node.id
-            elif trails := [trail for trail in map(self._trail, origins) if trail]:
+            elif trails := [cause for cause in causes if isinstance(cause, Trail)]:
                 self.unmarked[node.id][column] = trails[0].to(node, column)
-            elif doubts := [doubt for doubt in map(self._doubt, origins) if doubt]:
+            elif doubts := [cause for cause in causes if isinstance(cause, str)]:
                 self.doubtful[node.id][column] = doubts[0]
 
     def _behind(self, node_id: str) -> list[str]:
@@ -166,25 +164,19 @@ class Flow:
                 return True
         return False
 
-    def _trail(self, origin: Origin) -> Trail | None:
-        """The way from a sensitive column to a parent's column, if there is one."""
-        for node_id in self._behind(origin.node):
-            sensitive = self._marks[node_id].of(origin.column)
+    def _cause(self, holder_id: str, column: str) -> Trail | str | None:
+        """The way from a sensitive column to this one, else the id of a node that casts doubt."""
+        doubt = None
+        for node_id in self._behind(holder_id):
+            sensitive = self._marks[node_id].of(column)
             if sensitive:
-                return Trail().to(self._project.nodes[node_id], origin.column)
+                return Trail().to(self._project.nodes[node_id], column)
             if sensitive is False:
-                return None
-            for column in [origin.column, *enclosing_names(origin.column)]:
-                if column in self.unmarked[node_id]:
-                    return self.unmarked[node_id][column]
-        return None
-
-    def _doubt(self, origin: Origin) -> str | None:
-        """The id of the node whose unknown lineage leaves a parent's column in doubt, if any."""
-        for node_id in self._behind(origin.node):
-            if self._marks[node_id].of(origin.column) is not None:
-                return None
-            for column in [origin.column, *enclosing_names(origin.column), None]:
-                if column in self.doubtful[node_id]:
-                    return self.doubtful[node_id][column]
-        return None
+                break
+            unmarked, doubtful = self.unmarked[node_id], self.doubtful[node_id]
+            for name in (column, *enclosing_names(column)):
+                if name in unmarked:
+                    return unmarked[name]
+                doubt = doubt or doubtful.get(name)
+            doubt = doubt or doubtful.get(None)
+        return doubt

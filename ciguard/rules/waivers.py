@@ -9,7 +9,7 @@ import yaml
 from ciguard.jinja.definitions import CALL, Definitions
 from ciguard.model.project import Macro, Node
 from ciguard.model.report import Waiver
-from ciguard.model.waivers import META_KEY, WaiverBlock, waiver_blocks
+from ciguard.model.waivers import META_KEY, waiver_blocks
 from ciguard.rules.catalog import RULES, nearest_rule
 from ciguard.rules.declaration import Rule
 
@@ -26,14 +26,23 @@ class Waivers:
     """
 
     def __init__(self, node: Node | None, rules: Mapping[str, Rule] | None = None) -> None:
-        self._rules = rules
         # The key is a rule and a column. The column None stands for the whole node.
         self.valid: dict[tuple[str, str | None], Waiver] = {}
         # Each item is a column, or None, and what is wrong with its waiver.
         self.refused: list[tuple[str | None, str]] = []
-        if node:
-            for block in waiver_blocks(node):
-                self._read(node, block)
+        if node is None:
+            return
+        for block in waiver_blocks(node):
+            column = block.column
+            if block.reasons is None:
+                self.refused.append((column, _WRONG_FORM))
+                continue
+            for rule, reason in block.reasons.items():
+                if fault := _fault(str(rule), reason, rules):
+                    self.refused.append((column, fault))
+                else:
+                    reason = " ".join(reason.split())
+                    self.valid[rule, column] = Waiver(rule, node.id, column, reason)
 
     def find(self, rule: str, column: str | None) -> Waiver | None:
         """The column's own waiver of a rule, or else the node's, which covers its columns."""
@@ -43,17 +52,6 @@ class Waivers:
         """The column's own waiver of a rule, and then the node's."""
         keys = dict.fromkeys([(rule, column), (rule, None)])
         return [self.valid[key] for key in keys if key in self.valid]
-
-    def _read(self, node: Node, block: WaiverBlock) -> None:
-        column = block.column
-        if block.reasons is None:
-            self.refused.append((column, _WRONG_FORM))
-            return
-        for rule, reason in block.reasons.items():
-            if fault := _fault(str(rule), reason, self._rules):
-                self.refused.append((column, fault))
-            else:
-                self.valid[rule, column] = Waiver(rule, node.id, column, " ".join(reason.split()))
 
 
 def is_waived(node: Node, rule: str, column: str | None) -> bool:

@@ -1,6 +1,6 @@
 """What lineage tells `ciguard docs`: renames, descriptions to inherit, and marks to add."""
 
-from collections import ChainMap
+from collections import ChainMap, defaultdict
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field, replace
 
@@ -31,6 +31,24 @@ class Advice:
     to_mark: set[str] = field(default_factory=set)
     # The built type of each column, as it is to be written.
     types: dict[str, str] = field(default_factory=dict)
+    # Another version of the model has these listed columns, or renames them in another way.
+    needed_elsewhere: set[str] = field(default_factory=set)
+    # Another version builds these listed columns with another type, or may.
+    typed_elsewhere: set[str] = field(default_factory=set)
+
+    @property
+    def listed_types(self) -> dict[str, str]:
+        return {column.name: self.types[name] for name, column in self.drift.listed.items()}
+
+    def heed(self, version: Node, theirs: "Advice") -> None:
+        """Takes note of what a version that shares the entry still needs of it."""
+        stale = {column.name for column in theirs.drift.stale}
+        own_types, their_types = self.listed_types, theirs.listed_types
+        for name in (column.name for column in version.columns):
+            if name not in stale or theirs.renames.get(name) != self.renames.get(name):
+                self.needed_elsewhere.add(name)
+            if their_types.get(name) != own_types.get(name):
+                self.typed_elsewhere.add(name)
 
 
 def advise(project: Project, facts: Facts, ids: Set[str], policy: Policy) -> dict[str, Advice]:
@@ -42,8 +60,15 @@ def advise(project: Project, facts: Facts, ids: Set[str], policy: Policy) -> dic
     after = replace(project, nodes={**project.nodes, **adviser.renamed_nodes})
     flow = Flow(after, policy.sensitive_key, adviser.lineage.get)
     wanted = {node_id: advice for node_id, advice in adviser.advice.items() if node_id in ids}
+    versions = defaultdict(list)
+    for node in (*project.nodes.values(), *project.disabled.values()):
+        if node.version:
+            versions[node.package, node.declared_name].append(node)
     for node_id, advice in wanted.items():
         advice.to_mark = set(flow.unmarked.get(node_id, ()))
+        node = project.nodes[node_id]
+        for version in versions[node.package, node.declared_name]:
+            advice.heed(version, wanted.get(version.id) or Advice(Drift({}, [], [], [])))
     return wanted
 
 
@@ -119,14 +144,14 @@ class _Adviser:
                 candidates += [(old, name) for old in parents_names if old not in base_values]
 
         adapter = self._project.adapter
-        new_names_by_key: dict[str, list[str]] = {}
+        new_names_by_key = defaultdict(list)
         for old, new in candidates:
-            new_names_by_key.setdefault(column_key(adapter, old, True), []).append(new)
+            new_names_by_key[column_key(adapter, old, True)].append(new)
         renames: dict[str, str] = {}
         for stale in drift.stale:
             new_names: list[str] = []
             for key in set(spellings(adapter, stale.name, stale.quoted)):
-                new_names += new_names_by_key.get(key, ())
+                new_names += new_names_by_key[key]
             if len(new_names) != 1:
                 continue
             [new] = new_names
@@ -187,8 +212,6 @@ class _Adviser:
 def _with_renamed_columns(node: Node, renames: Mapping[str, str]) -> Node:
     columns = []
     for column in node.columns:
-        if column.name in renames:
-            columns.append(replace(column, name=renames[column.name], quoted=True))
-        else:
-            columns.append(column)
+        new_name = renames.get(column.name)
+        columns.append(replace(column, name=new_name, quoted=True) if new_name else column)
     return replace(node, columns=tuple(columns))

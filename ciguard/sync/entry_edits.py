@@ -1,7 +1,7 @@
 """The edits that make one node's YAML entry match its columns."""
 
 import re
-from collections.abc import Iterator, Set
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -51,13 +51,8 @@ class EntryEditor:
         self._counts = partial(policy.counts, node)
         self._wants_types = node.id in policy.typed
 
-    def proposals(
-        self, needed_by_other_versions: Set[str], typed_by_other_versions: Set[str]
-    ) -> Iterator[Proposal]:
-        """All that is to be done to the entry, in the order in which the user reads it.
-
-        Both sets have names of listed columns, which other versions have or may type otherwise.
-        """
+    def proposals(self) -> Iterator[Proposal]:
+        """All that is to be done to the entry, in the order in which the user reads it."""
         node = self._node
         added = self._columns_to_add()
         entry = self._file.entry(node) if node.yaml_path else None
@@ -71,9 +66,8 @@ class EntryEditor:
         for name, column in self._advice.drift.listed.items():
             if item := entry.columns.get(column.name):
                 yield from self._enrich(column, item.path, name)
-                is_contested = _is_shared(entry, item) and column.name in typed_by_other_versions
-                yield from self._retype(column, item.path, name, is_contested)
-        yield from self._mend_stale(entry, needed_by_other_versions)
+                yield from self._retype(column, item.path, name, _is_shared(entry, item))
+        yield from self._mend_stale(entry)
         for built in added:
             addition = Append(_own_columns(entry), [self._new_column(built)])
             yield self._propose("column-unlisted", f"add {built.name}", addition, built.name)
@@ -174,7 +168,7 @@ class EntryEditor:
             yield self._propose("sensitive-unmarked", words, edit, column.name)
 
     def _retype(
-        self, column: Column, path: KeyPath, built_name: str, is_contested: bool
+        self, column: Column, path: KeyPath, built_name: str, is_shared: bool
     ) -> Iterator[Proposal]:
         """Mends a `data_type` of another family than the built one, or adds one if asked to."""
         rule, built_type = "column-mistyped", self._advice.types[built_name]
@@ -188,7 +182,7 @@ class EntryEditor:
             return
         words = f"give {built_name} the type {built_type}"
         edit = None
-        if is_contested:
+        if is_shared and column.name in self._advice.typed_elsewhere:
             words += " by hand, since other versions share its `data_type`."
         elif "{" in str(written):
             words += " by hand, since its `data_type` is written in Jinja."
@@ -196,7 +190,7 @@ class EntryEditor:
             edit = Put((*path, "data_type"), built_type, after="name")
         yield self._propose(rule, words, edit, column.name)
 
-    def _mend_stale(self, entry: EntryLines, needed_elsewhere: Set[str]) -> Iterator[Proposal]:
+    def _mend_stale(self, entry: EntryLines) -> Iterator[Proposal]:
         """Renames or drops each stale column, or excludes it if another version still has it."""
         excluded = []
         for column in self._advice.drift.stale:
@@ -208,7 +202,7 @@ class EntryEditor:
             is_wanted = new_name is not None and self._is_to_be_listed(new_name)
             if not is_wanted and not self._counts("column-stale", column.name):
                 continue
-            if _is_shared(entry, item) and column.name in needed_elsewhere:
+            if _is_shared(entry, item) and column.name in self._advice.needed_elsewhere:
                 excluded.append(column.name)
             elif column.name in self._advice.renames:
                 yield from self._rename(column, item.path)
@@ -226,7 +220,7 @@ class EntryEditor:
             yield self._propose("column-stale", f"set `quote` of {new}", edit, column.name)
         yield from self._enrich(column, path, new)
         if not self._node.version:
-            yield from self._retype(column, path, new, is_contested=False)
+            yield from self._retype(column, path, new, is_shared=False)
 
     def _drop(self, item: Item, name: str) -> Proposal:
         """Removes a stale column. One that holds somebody's work is only removed by --prune."""

@@ -1,12 +1,12 @@
 """Making the YAML match the real columns: the new text of each file, and what is left to do."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Set
 from dataclasses import dataclass
 
 from ciguard.model.facts import Facts
-from ciguard.model.project import Node, Project
-from ciguard.sync.advice import Advice, advise
+from ciguard.model.project import Project
+from ciguard.sync.advice import advise
 from ciguard.sync.entry_edits import EntryEditor, Proposal
 from ciguard.sync.entry_places import EntryFiles
 from ciguard.sync.policy import Policy
@@ -40,18 +40,20 @@ def updates(
     `read` gives a file's text as it is on disk, or None if there is no such file.
     """
     advice = advise(project, facts, ids, policy)
-    versions = _versions(project)
+    entry_files = EntryFiles(project)
+    by_file = defaultdict(list)
+    for node_id in advice:
+        node = project.nodes[node_id]
+        path = node.yaml_path or entry_files.of(node, may_share=not policy.one_file_per_model(node))
+        by_file[path].append(node)
     found = []
-    for path, nodes in _by_file(project, advice, policy):
+    for path, nodes in sorted(by_file.items()):
         before = read(path)
         text = before or _NEW_FILE.format(section=SECTIONS[nodes[0].kind])
         file = PropertyFile(path, text)
         proposals: list[Proposal] = []
         for node in nodes:
-            siblings = versions[node.package, node.declared_name]
-            needed = _needed_elsewhere(node, siblings, advice)
-            editor = EntryEditor(project, policy, file, node, advice[node.id])
-            proposals += editor.proposals(needed, _typed_elsewhere(node, siblings, advice))
+            proposals += EntryEditor(project, policy, file, node, advice[node.id]).proposals()
         if not proposals:
             continue
         if nodes[0].yaml_path and path not in project.yaml_files:
@@ -61,62 +63,6 @@ def updates(
         else:
             found.append(_update(file, before, proposals))
     return found
-
-
-def _versions(project: Project) -> defaultdict[tuple[str, str], list[Node]]:
-    """The versions of each versioned model, disabled ones too, by its package and its name."""
-    versions = defaultdict(list)
-    for node in (*project.nodes.values(), *project.disabled.values()):
-        if node.version:
-            versions[node.package, node.declared_name].append(node)
-    return versions
-
-
-def _by_file(project: Project, ids: Iterable[str], policy: Policy) -> list[tuple[str, list[Node]]]:
-    """The nodes, grouped by the file that has their entry or is to get it."""
-    entry_files = EntryFiles(project)
-    nodes = defaultdict(list)
-    for node_id in ids:
-        node = project.nodes[node_id]
-        path = node.yaml_path
-        if not path:
-            path = entry_files.of(node, may_share=not policy.one_file_per_model(node))
-        nodes[path].append(node)
-    return sorted(nodes.items())
-
-
-def _needed_elsewhere(
-    node: Node, versions: Sequence[Node], advice: Mapping[str, Advice]
-) -> set[str]:
-    """The listed columns that another version of the model has, or renames in another way."""
-    own_renames = advice[node.id].renames
-    needed = set()
-    for version in versions:
-        names = {column.name for column in version.columns}
-        if theirs := advice.get(version.id):
-            for column in theirs.drift.stale:
-                if theirs.renames.get(column.name) == own_renames.get(column.name):
-                    names.discard(column.name)
-        needed |= names
-    return needed
-
-
-def _typed_elsewhere(
-    node: Node, versions: Sequence[Node], advice: Mapping[str, Advice]
-) -> set[str]:
-    """The listed columns that another version of the model builds with another type, or may."""
-    own = _listed_types(advice[node.id])
-    contested = set()
-    for version in versions:
-        theirs = _listed_types(advice[version.id]) if version.id in advice else {}
-        for column in version.columns:
-            if theirs.get(column.name) != own.get(column.name):
-                contested.add(column.name)
-    return contested
-
-
-def _listed_types(advice: Advice) -> dict[str, str]:
-    return {column.name: advice.types[name] for name, column in advice.drift.listed.items()}
 
 
 def _update(file: PropertyFile, before: str | None, proposals: list[Proposal]) -> FileUpdate:

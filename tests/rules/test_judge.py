@@ -9,6 +9,7 @@ from ciguard.model.facts import LintViolation
 from ciguard.model.gaps import Why
 from ciguard.model.report import Finding
 from ciguard.rules.catalog import RULES
+from ciguard.rules.context import Context
 from tests.rules.sketch import change, found, project, sides, verdict, verdict_on
 
 CLEAN = {
@@ -308,3 +309,13 @@ def test_a_rule_that_crashes_stops_the_run(monkeypatch):
     )
     with pytest.raises(CiguardError, match="model-untested crashed on orders: ZeroDivisionError"):
         verdict(CLEAN, EDIT)
+
+
+def test_a_rule_for_the_whole_change_that_crashes_can_be_turned_off(monkeypatch):
+    def crash(context: Context):
+        raise KeyError("lost")
+
+    monkeypatch.setitem(RULES, "test-weakened", replace(RULES["test-weakened"], function=crash))
+    with pytest.raises(CiguardError, match="test-weakened crashed on the change: KeyError"):
+        verdict(CLEAN, EDIT)
+    assert verdict(CLEAN, EDIT, rules={"test-weakened": "off"}).findings == []
