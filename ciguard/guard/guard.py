@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from ciguard.dbt.core.adapters import fail_node
 from ciguard.dbt.core.callers import Caller, find_caller
-from ciguard.guard.statements import Objection, judge_sql
+from ciguard.guard.statements import Objection, Temporary, judge_sql
 from ciguard.model.dialects import sqlglot_dialect
 from ciguard.model.errors import RefusedError
 from ciguard.model.gaps import Gap, Why
@@ -25,7 +25,7 @@ class _ThreadState(threading.local):
         self.trusted = False
         self.already_screened = False
         self.connection = ""
-        self.temporary: set[str] = set()
+        self.temporary: Temporary = set()
 
 
 class Guard:

@@ -13,9 +13,15 @@ from ciguard.guard.overlay.sequences import catalog_name
 from ciguard.guard.overlay_state import Overlay
 from ciguard.guard.statements import Objection
 from ciguard.guard.statements.commands import effects_of
-from ciguard.guard.statements.defined_objects import RELATIONS, Definition, read_definition
 from ciguard.guard.statements.effects import Touch, Write
-from ciguard.guard.statements.mentions import Mention, mentions, named
+from ciguard.guard.statements.mentions import (
+    RELATIONS,
+    Definition,
+    Mention,
+    mentions,
+    named,
+    read_definition,
+)
 from ciguard.guard.statements.pieces import Piece, pieces_of
 from ciguard.model.dialects import sqlglot_dialect
 from ciguard.model.gaps import Why

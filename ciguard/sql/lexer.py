@@ -18,6 +18,7 @@ TRANSACT_SQL = ("tsql", "fabric")
 SPARK_SQL = ("spark", "databricks", "hive")
 
 _COMMENT_MARK = re.compile(r"/\*|\*/")
+_COMMENT_END = re.compile(r"\*/")
 _DOLLAR_QUOTED = r"(?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?:(?P=tag)|\Z)"
 
 
@@ -47,17 +48,9 @@ def ends_open(sql: str, dialect: str | None) -> bool:
 
 def _comment_end(sql: str, position: int, nested: bool) -> int:
     """Return the offset after the block comment whose text starts at `position`."""
-    if not nested:
-        end = sql.find("*/", position)
-        if end < 0:
-            return len(sql)
-        return end + 2
     depth = 1
-    for mark in _COMMENT_MARK.finditer(sql, position):
-        if mark[0] == "/*":
-            depth += 1
-        else:
-            depth -= 1
+    for mark in (_COMMENT_MARK if nested else _COMMENT_END).finditer(sql, position):
+        depth += 1 if mark[0] == "/*" else -1
         if not depth:
             return mark.end()
     return len(sql)

@@ -8,6 +8,8 @@ from functools import cache
 from ciguard.sql.lexer import tokens_of
 from ciguard.sql.quoting import quoting_of
 
+# How a token changes the depth of parentheses.
+NESTING = {"(": 1, ")": -1}
 _WORD = re.compile(r"[^\W\d][\w$]*")
 _NAME_PART = re.compile(r'(?:#+\w|[^\W\d])[\w$@#]*|".+"|`.+`|\[.+\]', re.DOTALL)
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "\\": "\\", "'": "'", '"': '"', "`": "`"}
@@ -29,13 +31,7 @@ class Name:
 
     def __str__(self) -> str:
         """Return the name for a message, without any part that could hold a value."""
-        shown = []
-        for part in self.parts:
-            if _NO_PLAIN_NAME.search(part):
-                shown.append("<text>")
-            else:
-                shown.append(part)
-        return ".".join(shown)
+        return ".".join("<text>" if _NO_PLAIN_NAME.search(part) else part for part in self.parts)
 
     def sibling(self, name: "Name") -> "Name":
         """Return another name in this one's schema, unless it has a schema of its own."""
@@ -66,17 +62,15 @@ def spliced(sql: str, edits: Iterable[Splice]) -> str:
     return sql
 
 
+@dataclass(eq=False, slots=True)
 class Cursor:
     """A position in one statement. Quoted tokens keep their quotes, so none passes for a word."""
 
-    def __init__(
-        self, tokens: list[str], offsets: list[int], dialect: str | None, position: int = 0
-    ) -> None:
-        self.tokens = tokens
-        # Where each token starts in the text that was split.
-        self.offsets = offsets
-        self.dialect = dialect
-        self.position = position
+    tokens: list[str]
+    # Where each token starts in the text that was split.
+    offsets: list[int]
+    dialect: str | None
+    position: int = 0
 
     def at(self, position: int) -> "Cursor":
         """Return another cursor in the same statement, which moves without moving this one."""
@@ -100,9 +94,7 @@ class Cursor:
     def word(self, ahead: int = 0) -> str:
         """Return a token that a message may quote, or "" if it is a value or a sign."""
         token = self.peek(ahead)
-        if _WORD.fullmatch(token):
-            return token
-        return ""
+        return token if _WORD.fullmatch(token) else ""
 
     def next(self) -> str:
         """Move past one token, and return it in lower case."""
@@ -126,15 +118,9 @@ class Cursor:
 
     def skip_parentheses(self) -> None:
         """Move past the parentheses that open at the cursor, if any do."""
-        if not self.take("("):
-            return
-        depth = 1
+        depth = int(self.take("("))
         while depth and self.peek():
-            token = self.next()
-            if token == "(":
-                depth += 1
-            elif token == ")":
-                depth -= 1
+            depth += NESTING.get(self.next(), 0)
 
     def seek(self, *words: str) -> str:
         """Move past the first of these words that is outside parentheses, and return it."""
@@ -169,9 +155,7 @@ class Cursor:
         """Move past a dotted name and return it, or return None if no whole name is there."""
         if self.take("identifier", "("):
             name = self.name_in_string()
-            if self.take(")"):
-                return name
-            return None
+            return name if self.take(")") else None
         parts: list[str] = []
         while self._at_name():
             token = self.tokens[self.position]
@@ -192,10 +176,8 @@ class Cursor:
     def name_in_string(self) -> Name | None:
         """Move past a string that holds only a name, as in `nextval('a.ids')`, and return that."""
         inner = first_statement(self.string() or "", self.dialect)
-        if inner is None or self.peek() in ("|", "+"):
-            return None
         name = inner.name()
-        if inner.peek():
+        if inner.peek() or self.peek() in ("|", "+"):
             return None
         return name
 
@@ -213,12 +195,26 @@ class Cursor:
             return None
         self.position = index + 1
         attached_prefix, quote, text = literal.groups()
-        if not prefix:
-            prefix = attached_prefix.lower()
+        prefix = prefix or attached_prefix.lower()
         if prefix == "r" or quote[0] == "$":
             return text
         backslash = quoting_of(self.dialect).backslash_escapes or prefix == "e"
         return _unescaped(text, quote, backslash)
+
+    def only_string(self) -> str | None:
+        """Return the value of an argument that is one string literal and nothing more."""
+        value = self.string()
+        return None if self.peek() else value
+
+    def qualified_name(self) -> Name | None:
+        """Move past the next name that has a schema, and return it.
+
+        That name is the target of a statement whose keywords are not known one by one.
+        """
+        while name := self.name():
+            if len(name.parts) > 1:
+                return name
+        return None
 
     def _at_name(self) -> bool:
         token = self.peek()
@@ -249,8 +245,9 @@ def _unescaped(text: str, quote: str, backslash: bool) -> str | None:
     return escape.sub(lambda match: _ESCAPES.get(match[1], quote), text)
 
 
-def first_statement(sql: str, dialect: str | None) -> Cursor | None:
-    return next(split(sql, dialect), None)
+def first_statement(sql: str, dialect: str | None) -> Cursor:
+    """Return the first statement of a text, which has no tokens if there is none."""
+    return next(split(sql, dialect), Cursor([], [], dialect))
 
 
 def split(sql: str, dialect: str | None) -> Iterator[Cursor]:
@@ -272,10 +269,7 @@ def split(sql: str, dialect: str | None) -> Iterator[Cursor]:
             offsets.append(offset)
             break
         else:
-            if token == "(":
-                depth += 1
-            elif token == ")":
-                depth -= 1
+            depth += NESTING.get(token, 0)
             tokens.append(token)
             offsets.append(offset)
     if tokens:

@@ -9,8 +9,7 @@ from dataclasses import dataclass, field, replace
 from ciguard.guard.enforcer import Enforcer
 from ciguard.guard.overlay.redirection import spelled
 from ciguard.guard.overlay_state import DBT_MARK, Moved, Overlay
-from ciguard.guard.statements.defined_objects import RELATIONS, ROUTINES, TYPES, Definition
-from ciguard.guard.statements.mentions import Mention, named
+from ciguard.guard.statements.mentions import RELATIONS, ROUTINES, TYPES, Definition, Mention, named
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import Sandbox
 from ciguard.sql.tokens import Splice

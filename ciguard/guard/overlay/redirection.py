@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 from ciguard.guard.overlay_state import Overlay
 from ciguard.guard.running_adapter import RunningAdapter
-from ciguard.guard.statements.defined_objects import read_definition
 from ciguard.guard.statements.mentions import (
     Mention,
     dotted_mentions,
     mentions,
     named,
+    read_definition,
 )
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import Sandbox

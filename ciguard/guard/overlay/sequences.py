@@ -19,10 +19,7 @@ def sequence_for(
 ) -> Relation | None:
     """Return the sequence to use for the one that this text names, or None to keep that one."""
     adapter = enforcer.running.type
-    statement = first_statement(text, sqlglot_dialect(adapter))
-    if statement is None:
-        return None
-    name = statement.name()
+    name = first_statement(text, sqlglot_dialect(adapter)).name()
     if name is None:
         return None
     if made := overlay.made.get(overlay.key(named(name.parts))):

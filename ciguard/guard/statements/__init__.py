@@ -8,7 +8,7 @@ statements, `commands` lists the effects of each, and this module weighs those e
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from enum import Enum
+from typing import Literal
 
 from ciguard.guard.statements.commands import effects_of_text
 from ciguard.guard.statements.effects import (
@@ -24,7 +24,7 @@ from ciguard.model.dialects import column_key, sqlglot_dialect
 from ciguard.sql.lexer import TRANSACT_SQL
 from ciguard.sql.tokens import Name
 
-__all__ = ["Objection", "judge_sql"]
+__all__ = ["Objection", "Temporary", "judge_sql"]
 
 # Says whether a database and a schema belong to the sandbox.
 Inside = Callable[[str | None, str], bool]
@@ -46,8 +46,13 @@ _HASH_NAMES = ("redshift", *TRANSACT_SQL)
 _RANDOM_FOLDER = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
+# What is known of a connection's temporary objects. Each entry is an object's key with an ending
+# that drops it, or with "view". Every one that exists has the entry for `Ending.DISCARD`.
+Temporary = set[tuple[str, Ending | Literal["view"]]]
+
+
 def judge_sql(
-    sql: str, adapter: str, inside: Inside, temporary: set[str], views: set[str] | None = None
+    sql: str, adapter: str, inside: Inside, temporary: Temporary, views: set[str] | None = None
 ) -> Objection | None:
     """Return the reason why this text must not run, or None if it may.
 
@@ -57,7 +62,7 @@ def judge_sql(
     dialect = sqlglot_dialect(adapter)
     if views is None:
         views = set()
-    judge = _Judge(adapter, dialect, inside, TemporaryObjects(temporary), views)
+    judge = _Judge(adapter, dialect, inside, set(temporary), views)
     objection = judge.strongest_objection(effects_of_text(sql, dialect))
     # Refused text may be sent or not, so only what is safe either way is remembered of it.
     for key, is_view in judge.changed_views.items():
@@ -67,62 +72,8 @@ def judge_sql(
             views.discard(key)
     if objection is None:
         temporary.clear()
-        temporary.update(judge.temporary.entries)
+        temporary.update(judge.temporary)
     return objection
-
-
-class Trait(Enum):
-    EXISTS = "exists"
-    VIEW = "view"
-    UNCOMMITTED = "uncommitted"
-    UNTIL_COMMIT = "until-commit"
-
-
-class TemporaryObjects:
-    """A connection's temporary objects, which the caller keeps as a set of strings."""
-
-    def __init__(self, entries: set[str]) -> None:
-        # An entry is a trait, a space and an object's key.
-        self.entries = set(entries)
-
-    def has(self, key: str, trait: Trait = Trait.EXISTS) -> bool:
-        return _entry(trait, key) in self.entries
-
-    def add(self, key: str, *traits: Trait) -> None:
-        for trait in traits:
-            self.entries.add(_entry(trait, key))
-
-    def remove(self, key: str) -> None:
-        for trait in Trait:
-            self.entries.discard(_entry(trait, key))
-
-    def rename(self, old: str, new: str) -> None:
-        traits = [trait for trait in Trait if self.has(old, trait)]
-        self.remove(old)
-        self.add(new, *traits)
-
-    def end(self, ending: Ending) -> None:
-        """Forget the objects that this ending drops, whose names now mean lasting ones again."""
-        for key in self._keys_with(_ENDED[ending]):
-            self.remove(key)
-        for key in self._keys_with(Trait.UNCOMMITTED):
-            self.entries.discard(_entry(Trait.UNCOMMITTED, key))
-
-    def _keys_with(self, trait: Trait) -> list[str]:
-        prefix = _entry(trait, "")
-        return [entry.removeprefix(prefix) for entry in self.entries if entry.startswith(prefix)]
-
-
-def _entry(trait: Trait, key: str) -> str:
-    return f"{trait.value} {key}"
-
-
-# The trait of the objects that each ending drops.
-_ENDED = {
-    Ending.COMMIT: Trait.UNTIL_COMMIT,
-    Ending.ROLLBACK: Trait.UNCOMMITTED,
-    Ending.DISCARD: Trait.EXISTS,
-}
 
 
 @dataclass
@@ -132,7 +83,7 @@ class _Judge:
     adapter: str
     dialect: str | None
     inside: Inside
-    temporary: TemporaryObjects
+    temporary: Temporary
     views: set[str]
     # Whether a name is a view's, for those that this text has changed.
     changed_views: dict[str, bool] = field(default_factory=dict)
@@ -159,47 +110,56 @@ class _Judge:
             case Storage(path) if not self._is_own_folder(path):
                 return Objection("keeps a table's files outside the temporary schemas")
             case Ending():
-                self.temporary.end(effect)
+                self._end(effect)
         return None
 
     def _write(self, write: Write) -> Objection | None:
         key = self._key(write.target, write.kind)
         if not self._allows(write, key):
             return Objection(f"{write.verb} {write.target}", target=str(write.target))
-        if write.touch is Touch.ROWS and self._is_view(key):
+        is_view = self._is_lasting_view(key) or (key, "view") in self.temporary
+        if write.touch is Touch.ROWS and is_view:
             what = f"{write.verb} the table under the view {write.target}"
             return Objection(what, target=str(write.target))
         if write.touch is Touch.DROP:
-            self.temporary.remove(key)
+            self._forget({key})
             self.changed_views[key] = False
         elif write.touch is Touch.CREATE_TEMPORARY and len(write.target.parts) == 1:
             self._add_temporary(write, key)
         elif write.kind == "view" and write.touch is not Touch.DEFINITION:
             if self._in_session_schema(write.target):
-                self.temporary.add(key, Trait.VIEW)
+                self.temporary.add((key, "view"))
             elif self.dialect in _UPDATABLE_VIEWS:
                 self.changed_views[key] = True
         return None
 
     def _add_temporary(self, write: Write, key: str) -> None:
-        self.temporary.add(key, Trait.EXISTS)
+        self.temporary.add((key, Ending.DISCARD))
         if write.kind == "view":
-            self.temporary.add(key, Trait.VIEW)
+            self.temporary.add((key, "view"))
         if write.until_commit:
-            self.temporary.add(key, Trait.UNTIL_COMMIT)
+            self.temporary.add((key, Ending.COMMIT))
         if self.dialect in _TRANSACTIONAL_DDL:
-            self.temporary.add(key, Trait.UNCOMMITTED)
+            self.temporary.add((key, Ending.ROLLBACK))
 
     def _rename(self, old: Name, new: Name) -> Objection | None:
         old_key, new_key = self._key(old), self._key(new)
         is_view = self._is_lasting_view(old_key)
         self.changed_views[old_key] = False
         self.changed_views[new_key] = is_view
-        self.temporary.rename(old_key, new_key)
+        renamed = {(new_key, fact) for key, fact in self.temporary if key == old_key}
+        self._forget({old_key})
+        self.temporary |= renamed
         return self._write(Write(f"renames {old} to", new, Touch.DEFINITION))
 
-    def _is_view(self, key: str) -> bool:
-        return self._is_lasting_view(key) or self.temporary.has(key, Trait.VIEW)
+    def _end(self, ending: Ending) -> None:
+        """Forget the objects that this ending drops, whose names now mean lasting ones again."""
+        self._forget({key for key, fact in self.temporary if fact is ending})
+        # No later rollback undoes the making of what is left.
+        self.temporary -= {(key, Ending.ROLLBACK) for key, _ in self.temporary}
+
+    def _forget(self, keys: set[str]) -> None:
+        self.temporary = {(key, fact) for key, fact in self.temporary if key not in keys}
 
     def _is_lasting_view(self, key: str) -> bool:
         return self.changed_views.get(key, key in self.views)
@@ -214,7 +174,7 @@ class _Judge:
             if parts[-1].startswith("#") and self.dialect in _HASH_NAMES:
                 return not schema_path or self.dialect in TRANSACT_SQL
         if not schema_path:
-            return write.touch is Touch.CREATE_TEMPORARY or self.temporary.has(key)
+            return write.touch is Touch.CREATE_TEMPORARY or (key, Ending.DISCARD) in self.temporary
         if self._in_session_schema(write.target):
             return True
         database = ".".join(schema_path[:-1])

@@ -1,9 +1,9 @@
 """The effects of a statement, found from its first word."""
 
+import re
 from collections.abc import Callable, Iterator
 
-from ciguard.guard.statements import ddl_effects, sessions, transact
-from ciguard.guard.statements.clauses import SCHEDULED
+from ciguard.guard.statements import ddl_effects, transact
 from ciguard.guard.statements.effects import (
     Dynamic,
     Effects,
@@ -11,7 +11,6 @@ from ciguard.guard.statements.effects import (
     Objection,
     Rename,
     Touch,
-    first_qualified_name,
     not_understood,
     write,
     write_each,
@@ -75,6 +74,24 @@ _ON_ROWS = {
 }
 # These are read as inner writes: `insert all`, `insert overwrite directory` and the like.
 _NO_TABLES = words("all first when directory local")
+_ENDINGS = {
+    "commit": Ending.COMMIT,
+    "end": Ending.COMMIT,
+    "rollback": Ending.ROLLBACK,
+    "abort": Ending.ROLLBACK,
+}
+# DuckDB writes to the file that these name.
+_FILE_SETTINGS = words(
+    "profile_output profiling_output log_query_path http_logging_output logging_storage"
+)
+# DuckDB's table functions and pragmas that only read, or that set up the session.
+_READING = re.compile(
+    r"(pragma|duckdb|read|parquet|show|enable|disable)_\w+|\w+_(info|scan|size|metadata)"
+    r"|show|range|generate_series|glob|sniff_csv|summary|which_secret|load_aws_credentials"
+    r"|(force_)?checkpoint|truncate_duckdb_logs|(\w+_)?clear_cache|(database|table|index)_list"
+    r"|version|platform|user_agent|functions|collations|(iceberg|ducklake)_snapshots"
+)
+_WRITES_A_FILE = Objection("has the database write a file")
 _COMPUTED = Objection("runs SQL from a string, whose effect cannot be seen", certain=False)
 
 
@@ -103,8 +120,7 @@ def has_effects(statement: Cursor) -> bool:
 
 
 def _effects_and_endings(cursor: Cursor) -> Effects:
-    read = _transact_batch if cursor.dialect in TRANSACT_SQL else _statement
-    for effect in read(cursor):
+    for effect in _effects_as_written(cursor):
         if isinstance(effect, Dynamic):
             yield from _dynamic(effect, cursor.dialect)
         else:
@@ -127,21 +143,19 @@ def _dynamic(dynamic: Dynamic, dialect: str | None) -> Effects:
             )
 
 
-def _statement(cursor: Cursor) -> Effects:
-    _skip_control_flow(cursor)
-    if cursor.take("explain") and not _runs_what_it_explains(cursor):
+def _effects_as_written(cursor: Cursor) -> Effects:
+    if cursor.dialect in TRANSACT_SQL:
+        for statement in transact.statements(cursor):
+            if statement.peek() in transact.READERS:
+                yield from transact.READERS[statement.next()](statement)
+            elif statement.peek() not in transact.HARMLESS:
+                yield from _command(statement)
+            yield from inner_writes(statement)
         return
-    yield from _command(cursor)
-    yield from inner_writes(cursor)
-
-
-def _transact_batch(batch: Cursor) -> Effects:
-    for statement in transact.statements(batch):
-        if statement.peek() in transact.READERS:
-            yield from transact.READERS[statement.next()](statement)
-        elif statement.peek() not in transact.HARMLESS:
-            yield from _command(statement)
-        yield from inner_writes(statement)
+    _skip_control_flow(cursor)
+    if not cursor.take("explain") or _runs_what_it_explains(cursor):
+        yield from _command(cursor)
+        yield from inner_writes(cursor)
 
 
 def _command(cursor: Cursor) -> Effects:
@@ -151,6 +165,8 @@ def _command(cursor: Cursor) -> Effects:
         yield from _assignment(cursor)
     elif word in _READERS:
         yield from _READERS[word](cursor)
+    elif word in _ENDINGS:
+        yield not_understood(cursor) if cursor.peek() == "prepared" else _ENDINGS[word]
     elif word in _ALWAYS_REFUSED:
         yield Objection(_ALWAYS_REFUSED[word])
     elif word in _ON_ROWS:
@@ -198,8 +214,7 @@ def _runs_what_it_explains(cursor: Cursor) -> bool:
     start = cursor.position
     cursor.skip_parentheses()
     cursor.skip(("analyze", "analyse", "verbose"))
-    options = {token.lower() for token in cursor.tokens[start : cursor.position]}
-    return bool(options & {"analyze", "analyse"})
+    return bool(cursor.part(start, cursor.position).remaining() & {"analyze", "analyse"})
 
 
 def _rows(word: str, cursor: Cursor) -> Effects:
@@ -229,16 +244,14 @@ def _copy(cursor: Cursor) -> Effects:
         elif "purge" in cursor.remaining():
             yield Objection("removes the files that it loads")
         return
-    target = None
-    if cursor.peek() != "from":
-        target = cursor.name()
+    target = None if cursor.peek() == "from" else cursor.name()
     direction = cursor.seek("from", "to")
     if cursor.peek() == "program":
         yield Objection("runs a program on the server")
     elif direction == "from" and target:
         yield write("copies into", target, Touch.ROWS)
         if cursor.seek("job") and cursor.peek() == "create":
-            yield SCHEDULED
+            yield ddl_effects.SCHEDULED
     elif direction == "from":
         yield Objection("copies a database")
     elif cursor.peek() != "stdout":
@@ -259,9 +272,7 @@ def _rename(cursor: Cursor) -> Effects:
     cursor.skip(("table", "view", "dictionary"))
     while True:
         old = cursor.name()
-        new = None
-        if old and cursor.take("to"):
-            new = cursor.name()
+        new = cursor.name() if cursor.take("to") else None
         if old is None or new is None:
             yield not_understood(cursor)
             return
@@ -283,7 +294,7 @@ def _system(cursor: Cursor) -> Effects:
     if cursor.take("flush", "logs"):
         return
     while cursor.peek():
-        if target := first_qualified_name(cursor):
+        if target := cursor.qualified_name():
             yield write("runs a system command on", target)
             return
         cursor.next()
@@ -292,7 +303,7 @@ def _system(cursor: Cursor) -> Effects:
 
 def _attach(cursor: Cursor) -> Effects:
     if cursor.dialect in ("clickhouse", "redshift"):
-        yield write("attaches", first_qualified_name(cursor))
+        yield write("attaches", cursor.qualified_name())
         yield not_understood(cursor)
         return
     options = cursor.remaining()
@@ -303,14 +314,48 @@ def _attach(cursor: Cursor) -> Effects:
 
 def _detach(cursor: Cursor) -> Effects:
     if cursor.dialect not in ("duckdb", "sqlite"):
-        yield write("detaches", first_qualified_name(cursor))
+        yield write("detaches", cursor.qualified_name())
 
 
 def _call(cursor: Cursor) -> Effects:
+    # On DuckDB, `call` is another way to select from a table function.
+    is_table_function = cursor.dialect == "duckdb" and cursor.peek(1) == "("
+    reads = is_table_function and _READING.fullmatch(cursor.peek())
+    waits = (cursor.dialect, cursor.peek()) == ("snowflake", "system$wait")
     if cursor.take("bq", ".", "refresh_materialized_view", "("):
         yield write("refreshes", cursor.name_in_string())
-    elif not sessions.is_reading_call(cursor):
+    elif not (reads or waits):
         yield not_understood(cursor)
+
+
+def _setting(cursor: Cursor) -> Effects:
+    if cursor.take("tag", "on"):
+        yield from ddl_effects.annotation("changes a tag of", cursor)
+    elif cursor.dialect == "duckdb":
+        # On DuckDB `global` reaches no further than this process.
+        cursor.skip(("global", "session", "local"))
+        if _setting_name(cursor) in _FILE_SETTINGS:
+            yield _WRITES_A_FILE
+    elif cursor.peek() in ("global", "persist") or cursor.take("default", "role"):
+        yield Objection("changes a setting of the whole warehouse")
+
+
+def _pragma(cursor: Cursor) -> Effects:
+    name = _setting_name(cursor)
+    if name in _FILE_SETTINGS:
+        yield _WRITES_A_FILE
+    elif not name or (cursor.peek() == "(" and not _READING.fullmatch(name)):
+        yield not_understood(cursor)
+
+
+def _setting_name(cursor: Cursor) -> str:
+    name = cursor.name()
+    return name.parts[-1].lower() if name else ""
+
+
+def _discard(cursor: Cursor) -> Effects:
+    if cursor.peek() in ("all", "temp", "temporary"):
+        yield Ending.DISCARD
 
 
 def _execute(cursor: Cursor) -> Effects:
@@ -318,10 +363,9 @@ def _execute(cursor: Cursor) -> Effects:
         in_parentheses = cursor.take("(")
         sql = cursor.string()
         is_closed = cursor.take(")") or not in_parentheses
-        if is_closed and cursor.peek() in ("", "using", "into"):
-            yield Dynamic(sql)
-        else:
-            yield Dynamic(None)  # The string is only a part of an expression.
+        # If anything else follows, the string is only a part of an expression.
+        is_whole = is_closed and cursor.peek() in ("", "using", "into")
+        yield Dynamic(sql if is_whole else None)
     elif cursor.peek() in ("task", "alert", "notebook"):
         yield Objection(f"runs the {cursor.next()} {cursor.name() or 'of a computed name'}")
     else:
@@ -371,30 +415,26 @@ def _assignment(cursor: Cursor) -> Effects:
 
 # By a statement's first word, the function that reads on from just after that word.
 _READERS: dict[str, Callable[[Cursor], Effects]] = {
-    "abort": sessions.rollback,
     "alter": ddl_effects.alter,
     "attach": _attach,
     "call": _call,
     "comment": ddl_effects.comment,
-    "commit": sessions.commit,
     "copy": _copy,
     "create": ddl_effects.create,
     "declare": _declare,
     "detach": _detach,
-    "discard": sessions.discard,
+    "discard": _discard,
     "drop": ddl_effects.drop,
-    "end": sessions.commit,
     "exchange": _exchange,
     "execute": _execute,
     "get": _get,
     "let": _assignment,
     "load": _load,
-    "pragma": sessions.pragma,
+    "pragma": _pragma,
     "rename": _rename,
-    "rollback": sessions.rollback,
-    "set": sessions.setting,
+    "set": _setting,
     "system": _system,
-    "unset": sessions.setting,
+    "unset": _setting,
     "with": _with,
 }
-_ACTING_WORDS = {*_READERS, *_ALWAYS_REFUSED, *_ON_ROWS, *_ON_TABLES}
+_ACTING_WORDS = {*_READERS, *_ENDINGS, *_ALWAYS_REFUSED, *_ON_ROWS, *_ON_TABLES}

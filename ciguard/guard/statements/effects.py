@@ -106,25 +106,6 @@ def write_each(
             return
 
 
-def first_qualified_name(cursor: Cursor) -> Name | None:
-    """Move past the next name that has a schema, and return it.
-
-    That name is the target of a statement whose keywords are not known one by one.
-    """
-    while name := cursor.name():
-        if len(name.parts) > 1:
-            return name
-    return None
-
-
-def only_string(cursor: Cursor) -> str | None:
-    """Return the value of an argument that is one string literal and nothing more."""
-    value = cursor.string()
-    if cursor.peek():
-        return None
-    return value
-
-
 def not_understood(cursor: Cursor) -> Objection:
     """Return the objection to an unknown statement, which quotes its first two words."""
     first = cursor.at(0)

@@ -1,4 +1,7 @@
-"""The names of objects in a statement, and replacing parts of its text."""
+"""The objects that a statement names, creates or drops, so that the overlay can move them.
+
+This decides nothing. What a statement writes, for the judge, is read in `commands`.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,6 +13,12 @@ from ciguard.sql.tokens import Cursor, Splice, words
 _BEFORE_TABLE = words("from join into update table truncate")
 # A name that follows one of these is no function's, even if a parenthesis follows it.
 _BEFORE_COLUMN_LIST = words("into table view on references exists index analyze copy")
+# These make `create` give an object that ends with its session.
+TEMPORARY_MODIFIERS = words("temp temporary volatile")
+TYPES = words("type domain")
+ROUTINES = TYPES | words("function macro procedure aggregate")
+RELATIONS = words("table view")
+_MODIFIERS = TEMPORARY_MODIFIERS | words("or replace alter unlogged transient secure local global")
 
 
 @dataclass(frozen=True)
@@ -20,6 +29,10 @@ class Mention:
     parts: tuple[str, ...]
     first: int
     last: int
+
+    @property
+    def relation(self) -> Relation:
+        return named(self.parts)
 
     @property
     def before(self) -> str:
@@ -71,13 +84,11 @@ def named(parts: tuple[str, ...]) -> Relation:
     return Relation(database or None, parts[-2], parts[-1])
 
 
-def mention_at(cursor: Cursor) -> Mention | None:
+def _mention_at(cursor: Cursor) -> Mention | None:
     """Read the name at the cursor, and move past it."""
     first = cursor.position
     name = cursor.name()
-    if name is None:
-        return None
-    return Mention(cursor, name.parts, first, cursor.position - 1)
+    return Mention(cursor, name.parts, first, cursor.position - 1) if name else None
 
 
 def mentions(statement: Cursor) -> Iterator[Mention]:
@@ -85,10 +96,8 @@ def mentions(statement: Cursor) -> Iterator[Mention]:
     cursor = statement.at(0)
     while cursor.peek():
         first = cursor.position
-        if cursor.peek(-1) != ".":
-            mention = mention_at(cursor)
-            if mention:
-                yield mention
+        if cursor.peek(-1) != "." and (mention := _mention_at(cursor)):
+            yield mention
         if cursor.position == first:
             cursor.next()
 
@@ -100,6 +109,66 @@ def dotted_mentions(statement: Cursor) -> Iterator[Mention]:
         before, after = tokens[position], tokens[position + 2]
         holds_parts = token[0] == "`" or (after == "(" and token.lower() == "identifier")
         if before != "." and (after == "." or holds_parts):
-            mention = mention_at(statement.at(position))
+            mention = _mention_at(statement.at(position))
             if mention and len(mention.parts) > 1:
                 yield mention
+
+
+@dataclass(frozen=True)
+class Definition:
+    """The start of a statement that creates one object, or drops one or several."""
+
+    is_drop: bool
+    kind: str
+    names: tuple[Mention, ...]
+    # Whether it says `if exists` or `if not exists`.
+    is_conditional: bool
+    is_replacing: bool
+    is_temporary: bool
+
+    @property
+    def is_routine(self) -> bool:
+        return self.kind in ROUTINES
+
+    @property
+    def keeps_existing(self) -> bool:
+        """Whether it is a `create ... if not exists`, which leaves an existing object alone."""
+        return self.is_conditional and not self.is_drop
+
+
+def read_definition(statement: Cursor) -> Definition | None:
+    """Return what a statement creates or drops, or None for any other statement."""
+    cursor = statement.at(0)
+    verb = cursor.next()
+    if verb not in ("create", "drop"):
+        return None
+    modifiers = cursor.skip(_MODIFIERS)
+    kind = _read_kind(cursor)
+    cursor.take("concurrently")
+    is_conditional = cursor.take("if", "exists") or cursor.take("if", "not", "exists")
+    names = []
+    while name := _mention_at(cursor):
+        names.append(name)
+        cursor.skip_parentheses()
+        if verb == "create" or not cursor.take(","):
+            break
+    if not names:
+        return None
+    return Definition(
+        is_drop=verb == "drop",
+        kind=kind,
+        names=tuple(names),
+        is_conditional=is_conditional,
+        is_replacing="or" in modifiers,
+        is_temporary=bool(modifiers & TEMPORARY_MODIFIERS),
+    )
+
+
+def _read_kind(cursor: Cursor) -> str:
+    if cursor.peek(2) != "." and cursor.peek(1) == "function":
+        cursor.skip(("table", "aggregate"))
+    if cursor.take("macro", "table"):
+        return "macro"
+    if cursor.take("materialized", "view"):
+        return "materialized view"
+    return cursor.next()

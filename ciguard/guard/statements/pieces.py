@@ -1,5 +1,6 @@
 """Cuts a text into the pieces that can be sent or skipped apart from each other."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ciguard.sql.lexer import TRANSACT_SQL
@@ -30,7 +31,7 @@ class Piece:
         """A fresh cursor at the start of the piece's first statement."""
         return self.statements[0].at(0)
 
-    def text(self, edits: tuple[Splice, ...] = ()) -> str:
+    def text(self, edits: Iterable[Splice] = ()) -> str:
         return spliced(self.sql[: self.span.stop], edits)[self.span.start :]
 
 

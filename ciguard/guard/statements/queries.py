@@ -2,7 +2,7 @@
 
 import re
 
-from ciguard.guard.statements.effects import Dynamic, Effects, Objection, Touch, only_string, write
+from ciguard.guard.statements.effects import Dynamic, Effects, Objection, Touch, write
 from ciguard.sql.tokens import Cursor, Name, parent_of, words
 
 _SEQUENCE_FUNCTIONS = words("setval nextval")
@@ -112,9 +112,7 @@ def _overwrite(cursor: Cursor) -> Effects:
 
 def _function(name: str, before: str, cursor: Cursor) -> Effects:
     """Yield the effects of calling a function. The cursor is at its opening parenthesis."""
-    owner = ""
-    if before == ".":
-        owner = cursor.peek(-3)
+    owner = cursor.peek(-3) if before == "." else ""
     if name in _WRITING_FUNCTIONS:
         yield Objection(f"calls {name}(), which acts outside the temporary schemas")
     elif name in _SEQUENCE_FUNCTIONS:
@@ -141,7 +139,7 @@ def _remote_query(function: str, cursor: Cursor) -> Effects:
             arguments.append(argument)
     if arguments:
         arguments[-1].take("query", "=", ">")
-        yield Dynamic(only_string(arguments[-1]), sent_by=function)
+        yield Dynamic(arguments[-1].only_string(), sent_by=function)
 
 
 def _name_before(cursor: Cursor) -> Name | None:

@@ -1,5 +1,6 @@
 """SQL Server and Fabric, whose statements need no semicolon between them."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -10,10 +11,9 @@ from ciguard.guard.statements.effects import (
     Rename,
     Touch,
     not_understood,
-    only_string,
     write,
 )
-from ciguard.sql.tokens import Cursor, Name, parent_of, words
+from ciguard.sql.tokens import NESTING, Cursor, Name, parent_of, words
 
 # Whatever acts begins with one of the words in _STARTS, so what follows these need not be read.
 HARMLESS = words(
@@ -54,10 +54,7 @@ def statements(batch: Cursor) -> Iterator[Cursor]:
     """Cut the text before each statement that can act."""
     start = depth = 0
     for position, token in enumerate(batch.tokens):
-        if token == "(":
-            depth += 1
-        elif token == ")":
-            depth -= 1
+        depth += NESTING.get(token, 0)
         if depth <= 0 and position > start and token.isalpha() and _starts(batch.at(position)):
             yield batch.part(start, position)
             start = position
@@ -124,9 +121,7 @@ def _declared_string(variable: Cursor) -> str | None:
         return None
     # A longer value is cut short, and what is left may mean something else.
     fits = length == "max" or (length.isdecimal() and len(value) <= int(length))
-    if not fits:
-        return None
-    return cursor.tokens[cursor.position - 1]
+    return cursor.tokens[cursor.position - 1] if fits else None
 
 
 def _may_be_assigned(variable: Cursor) -> bool:
@@ -146,13 +141,11 @@ def _rows(verb: str, cursor: Cursor) -> Effects:
         cursor.take("percent")
     cursor.skip(("into", "from"))
     target = _table(cursor)
-    tables: list[Name] = []
+    tables: list[Name | None] = []
     if target and len(target.parts) == 1:
         tables = list(_tables_called(str(target).lower(), cursor))
-    for table in tables:
+    for table in tables or [target]:
         yield write(verb, table, Touch.ROWS)
-    if not tables:
-        yield write(verb, target, Touch.ROWS)
 
 
 def _table(cursor: Cursor) -> Name | None:
@@ -165,7 +158,7 @@ def _table(cursor: Cursor) -> Name | None:
 def _tables_called(alias: str, cursor: Cursor) -> Iterator[Name]:
     """Yield the tables that the `from` clause calls so, as in `delete d from orders as d`."""
     found = cursor.seek("from")
-    while found:
+    while found not in ("", "where"):
         if table := _table(cursor):
             is_explicit = cursor.take("as")
             called = cursor.at(cursor.position).name()
@@ -175,13 +168,14 @@ def _tables_called(alias: str, cursor: Cursor) -> Iterator[Name]:
             if alias in names:
                 yield table
         found = cursor.seek("join", ",", "where")
-        if found == "where":
-            return
 
 
 def _execute(cursor: Cursor) -> Effects:
     if cursor.peek() == "(":
-        yield _executed_string(cursor)
+        arguments = cursor.arguments()
+        sql = arguments[0].only_string() if arguments else None
+        # A following `at` sends the string to another server.
+        yield Dynamic(sql, sent_by="execute" if cursor.peek() == "at" else None)
         return
     if cursor.peek(1) == "=":
         cursor.position += 2  # A variable takes the status.
@@ -192,17 +186,6 @@ def _execute(cursor: Cursor) -> Effects:
         yield not_understood(cursor)
 
 
-def _executed_string(cursor: Cursor) -> Dynamic:
-    """Read `execute ('...')`, which a following `at` sends to another server."""
-    arguments = cursor.arguments()
-    sql = None
-    if arguments:
-        sql = only_string(arguments[0])
-    if cursor.peek() == "at":
-        return Dynamic(sql, sent_by="execute")
-    return Dynamic(sql)
-
-
 def _local_procedure(name: Name | None) -> str:
     """Return a procedure's lower-case name, or "" if it has any qualifier other than `sys`.
 
@@ -211,15 +194,14 @@ def _local_procedure(name: Name | None) -> str:
     if name is None:
         return ""
     *qualifier, procedure = [part.lower() for part in name.parts]
-    if qualifier in ([], ["sys"]):
-        return procedure
-    return ""
+    return procedure if qualifier in ([], ["sys"]) else ""
 
 
 def _arguments(procedure: str, cursor: Cursor) -> dict[str, Cursor]:
     """Return a cursor at the value of each argument, by the name of its parameter."""
     in_order = iter(_PARAMETERS[procedure].split())
-    arguments = {}
+    # An argument that is not given reads as neither a string nor a name.
+    arguments: dict[str, Cursor] = defaultdict(lambda: cursor.part(0, 0))
     while True:
         parameter = next(in_order, "")
         if cursor.peek(1) == "=":
@@ -233,30 +215,21 @@ def _arguments(procedure: str, cursor: Cursor) -> dict[str, Cursor]:
 
 
 def _system_procedure(procedure: str, arguments: dict[str, Cursor]) -> Effects:
-    def string(parameter: str) -> str | None:
-        if parameter not in arguments:
-            return None
-        return arguments[parameter].string()
-
-    def name(parameter: str) -> Name | None:
-        if parameter not in arguments:
-            return None
-        return arguments[parameter].name_in_string()
-
-    first = _PARAMETERS[procedure].split()[0]
+    first = arguments[_PARAMETERS[procedure].split()[0]]
     if procedure == "sp_executesql":
-        yield Dynamic(string(first))
+        yield Dynamic(first.string())
     elif procedure.endswith("extendedproperty"):
-        if (string("@level0type") or "").lower() == "schema":
-            yield write("changes a property in the schema", name("@level0name"), Touch.SCHEMA)
+        if (arguments["@level0type"].string() or "").lower() == "schema":
+            schema = arguments["@level0name"].name_in_string()
+            yield write("changes a property in the schema", schema, Touch.SCHEMA)
         else:
             yield Objection("changes a property of the whole database")
     elif procedure != "sp_rename":
-        yield write("refreshes", name(first))
-    elif (string("@objtype") or "").lower() in ("column", "index", "statistics"):
-        yield write("alters", parent_of(name(first)))
+        yield write("refreshes", first.name_in_string())
+    elif (arguments["@objtype"].string() or "").lower() in ("column", "index", "statistics"):
+        yield write("alters", parent_of(first.name_in_string()))
     else:
-        old, new = name(first), name("@newname")
+        old, new = first.name_in_string(), arguments["@newname"].name_in_string()
         yield write("renames", old)
         if old and new:
             yield Rename(old, old.sibling(Name(new.parts[-1:])))

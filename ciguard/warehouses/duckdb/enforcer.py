@@ -9,8 +9,7 @@ from ciguard.guard.enforcer import TEMPORARY, Enforcer
 from ciguard.guard.overlay_state import Overlay
 from ciguard.guard.search_path import needs_search_path, split_entry, with_sandbox_first
 from ciguard.guard.statements import Objection
-from ciguard.guard.statements.defined_objects import ROUTINES
-from ciguard.guard.statements.mentions import mentions
+from ciguard.guard.statements.mentions import ROUTINES, mentions
 from ciguard.guard.statements.pieces import Piece
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import Sandbox

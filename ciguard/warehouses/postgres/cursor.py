@@ -17,8 +17,7 @@ from psycopg2 import extensions
 from ciguard.guard.guard import SKIPPED, Guard
 from ciguard.guard.statements import Objection
 from ciguard.guard.statements.commands import has_effects
-from ciguard.guard.statements.defined_objects import ROUTINES, read_definition
-from ciguard.guard.statements.mentions import mentions
+from ciguard.guard.statements.mentions import ROUTINES, mentions, read_definition
 from ciguard.guard.statements.pieces import SESSION_CONTROL, pieces_of
 from ciguard.sql.tokens import Cursor, words
 from ciguard.warehouses.postgres.writes import WRITES, foreseen_draw, written_outside

@@ -11,7 +11,7 @@ from ciguard.guard.guard import Guard
 from ciguard.guard.overlay_state import Overlay
 from ciguard.guard.running_adapter import RunningAdapter
 from ciguard.guard.search_path import needs_search_path, with_sandbox_first
-from ciguard.guard.statements.defined_objects import ROUTINES, read_definition
+from ciguard.guard.statements.mentions import ROUTINES, read_definition
 from ciguard.guard.statements.pieces import TRANSACTION_STARTS
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import Sandbox

@@ -88,8 +88,7 @@ def _grants(gateway: Gateway) -> Iterator[dict[str, Any]]:
 
 def _parts(shown_name: str) -> tuple[str, ...]:
     """Take apart a name that `show` gives, in which only the parts that need it have quotes."""
-    statement = first_statement(shown_name, "snowflake")
-    name = statement.name() if statement else None
+    name = first_statement(shown_name, "snowflake").name()
     if name is None:
         raise ValueError("`show grants` gave a name that cannot be read")
     return name.parts
