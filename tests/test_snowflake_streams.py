@@ -5,8 +5,8 @@ import pytest
 from dbt.exceptions import DbtRuntimeError
 
 from ciguard.guard.guard import Guard
+from ciguard.guard.interception import Screening
 from ciguard.guard.overlay_state import Overlay
-from ciguard.guard.screening import Screening
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import Sandbox
 from ciguard.warehouses.snowflake.enforcer import SnowflakeEnforcer
@@ -23,9 +23,9 @@ def account():
     cursor = MagicMock(description=[("name",), ("database_name",), ("schema_name",)])
     cursor.fetchall.return_value = [("CHANGES", "RAW", "SHOP"), ("OWN", "DB", BOX.upper())]
     connection = SimpleNamespace(name="model.shop.t", handle=SimpleNamespace(cursor=lambda: cursor))
-    running = SimpleNamespace(type="snowflake", connection=connection)
+    running = SimpleNamespace(type="snowflake", connection=connection, guard=guard)
     overlay = Overlay({}, Relation("db", "ci", ""), lambda schema: [])
-    screening = Screening(guard, SnowflakeEnforcer(running, guard), overlay, connection.name)
+    screening = Screening(SnowflakeEnforcer(running), overlay, connection.name)
     return SimpleNamespace(send=lambda sql: screening.send(sql, str), cursor=cursor)
 
 

@@ -11,7 +11,7 @@ from ciguard.guard.statements import Objection, Temporary, judge_sql
 from ciguard.model.dialects import sqlglot_dialect
 from ciguard.model.errors import RefusedError
 from ciguard.model.gaps import Gap, Why
-from ciguard.model.run import FailedStatement, Incidents, RefusedStatement
+from ciguard.model.run import Incidents, RefusedStatement
 from ciguard.model.sandbox import NamedSandbox, Sandbox
 from ciguard.model.traits import traits_of
 from ciguard.sql.tokens import split
@@ -56,8 +56,8 @@ class Guard:
         return self._thread.trusted
 
     @property
-    def is_already_screened(self) -> bool:
-        return self._thread.already_screened
+    def needs_screening(self) -> bool:
+        return not (self._thread.trusted or self._thread.already_screened)
 
     @contextmanager
     def trusted(self) -> Iterator[None]:
@@ -123,24 +123,19 @@ class Guard:
         is_doubt = not objection.certain and not traits_of(self._adapter).is_strictly_guarded
         if is_doubt and not is_written_by(caller, sql, sqlglot_dialect(self._adapter)):
             return True
-        return self.refuse(self._unsafe_write(objection, caller), connection)
-
-    def _unsafe_write(self, objection: Objection, caller: Caller) -> RefusedStatement:
-        """Return the record of a refused write, with the package and the macro that sent it."""
+        # The macros are listed from the innermost on.
         sender = caller.macros[0][0] if caller.macros else None
-        outermost_own_macro = None
-        for package, name in caller.macros:
-            if package not in self._third_party:
-                outermost_own_macro = name
-        return RefusedStatement(
+        own_macros = [name for package, name in caller.macros if package not in self._third_party]
+        refused = RefusedStatement(
             "unsafe-write",
             objection.what,
             package=sender if sender in self._third_party else None,
             sender=sender,
-            macro=outermost_own_macro,
+            macro=own_macros[-1] if own_macros else None,
             is_late=objection.is_late,
             target=objection.target,
         )
+        return self.refuse(refused, connection)
 
     def refuse(self, refused: RefusedStatement, connection: str) -> NoReturn:
         """Record a statement as refused, and fail the node that sent it."""
@@ -155,9 +150,6 @@ class Guard:
 
     def note(self, gap: Gap) -> None:
         self.incidents.unchecked.append(gap)
-
-    def note_failure(self, sql: str, connection: str, error: BaseException) -> None:
-        self.incidents.failed.setdefault(connection, FailedStatement(sql, error))
 
     def take_incidents(self) -> Incidents:
         """Return all that was noted since the last call, and start afresh."""

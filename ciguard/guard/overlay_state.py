@@ -47,6 +47,7 @@ class Overlay:
         tables and views that a schema has now, with no overlay applied.
         """
         self.target = target
+        self.database = (target.database or "").lower()
         self.listing = listing
         # Where the run has each node that it has moved, by id. Only `move` changes it.
         self.places: dict[str, Relation] = {}
@@ -96,8 +97,12 @@ class Overlay:
         """Record an object that a hook or a macro has made in the sandbox."""
         self.made[self.key(made.real, made.is_routine)] = made
 
+    def made_so_far(self) -> list[Moved]:
+        """Return a copy, since other threads may add to `made`."""
+        return list(self.made.values())
+
     def routines(self) -> list[Moved]:
-        return [made for made in list(self.made.values()) if made.is_routine]
+        return [made for made in self.made_so_far() if made.is_routine]
 
     def has_any(self, identifiers: Set[str]) -> bool:
         """Whether the run has a place, in any schema, for one of these lower-case names."""
@@ -107,9 +112,12 @@ class Overlay:
 
     def key(self, name: Relation, is_routine: bool = False) -> Relation:
         """Return a key that is equal for all spellings of one name."""
-        database = name.database or self.target.database or ""
         kind = _RoutineKey if is_routine else Relation
-        return kind(database.lower(), name.schema.lower(), name.identifier.lower())
+        return kind(*self.schema_key(name), name.identifier.lower())
+
+    def schema_key(self, name: Relation) -> tuple[str, str]:
+        """Return the database and the schema of a name, in lower case."""
+        return (name.database or self.database).lower(), name.schema.lower()
 
     def find(
         self, name: Relation, unbuilt: bool = False, is_routine: bool = False
@@ -176,22 +184,16 @@ class Overlay:
         key = self.key(place, is_routine)
         if self._nodes_at[key]:
             return True
-        for made in list(self.made.values()):
-            if self.key(made.place, made.is_routine) == key:
-                return True
-        return False
+        return any(self.key(made.place, made.is_routine) == key for made in self.made_so_far())
 
     def is_targets_schema(self, name: Relation) -> bool:
         """Whether `dbt build` into the target puts anything in the schema of this name."""
-        key = self.key(name)
-        return (key.database, key.schema) in self._targets_schemas
+        return self.schema_key(name) in self._targets_schemas
 
     def home(self, connection: str) -> Relation | None:
         """Return the sandbox schema for what is made on a connection, which bears a node's id."""
         place = self.places.get(connection, self.start_home)
-        if place and Sandbox.of_schema(place.schema):
-            return place
-        return None
+        return place if place and Sandbox.of_schema(place.schema) else None
 
     def free_place(self, real: Relation, home: Relation, is_routine: bool = False) -> Relation:
         """Choose a place in the schema `home` for an object.
@@ -207,9 +209,9 @@ class Overlay:
         return place
 
     @cached_property
-    def _targets_schemas(self) -> set[tuple[str | None, str]]:
+    def _targets_schemas(self) -> set[tuple[str, str]]:
         names = [self.target]
         for node in self._project_nodes.values():
             if node.relation and node.kind in ("model", "seed", "snapshot"):
                 names.append(node.relation)
-        return {(key.database, key.schema) for key in map(self.key, names)}
+        return set(map(self.schema_key, names))

@@ -1,6 +1,6 @@
 """Lets a name without a schema find what the run has made in the sandbox."""
 
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from ciguard.guard.enforcer import Enforcer
 from ciguard.guard.overlay_state import Overlay
@@ -18,7 +18,7 @@ def can_search_sandbox(overlay: Overlay, enforcer: Enforcer) -> bool:
         return False
     # On DuckDB the target may be an attached database, in which no bare name is looked for.
     [(database,)] = enforcer.running.rows("select current_database()")
-    return str(database).lower() == overlay.key(overlay.target).database
+    return str(database).lower() == overlay.database
 
 
 def needs_search_path(overlay: Overlay, statement: Cursor) -> bool:
@@ -29,10 +29,8 @@ def needs_search_path(overlay: Overlay, statement: Cursor) -> bool:
     verb = statement.at(0).peek()
     if verb in SESSION_CONTROL or not overlay.is_searched:
         return False
-    names = set()
-    for before, token in pairwise(statement.tokens):
-        if before != ".":
-            names.add(token.strip("\"'").lower())
+    pairs = pairwise(statement.tokens)
+    names = {token.strip("\"'").lower() for before, token in pairs if before != "."}
     # The overlay does not know the names of indexes.
     is_unknown = verb == "show" or (verb == "drop" and "index" in names)
     return is_unknown or bool(overlay.routines()) or overlay.has_any(names)
@@ -50,17 +48,12 @@ def with_sandbox_first(overlay: Overlay, path: str, always_searched: str) -> lis
     schemas = []
     for entry in entries:
         database, schema = split_entry(entry)
-        if database not in ("", overlay.key(overlay.target).database):
+        if database not in ("", overlay.database):
             return None
-        if schema == "$user":
-            schema = always_searched
-        schemas.append(schema)
+        schemas.append(always_searched if schema == "$user" else schema)
 
-    homes = {}
-    all_homes = set()
-    for schema in {*schemas, always_searched}:
-        homes[schema] = _homes(overlay, schema)
-        all_homes.update(homes[schema])
+    homes = {schema: _homes(overlay, schema) for schema in {*schemas, always_searched}}
+    all_homes = set(chain.from_iterable(homes.values()))
     wanted = []
     for entry, schema in zip(entries, schemas, strict=True):
         # The sandbox schemas that an earlier call put on the path are placed anew.
@@ -68,9 +61,7 @@ def with_sandbox_first(overlay: Overlay, path: str, always_searched: str) -> lis
             wanted += [*homes[schema], entry]
     wanted += homes[always_searched]
     wanted = list(dict.fromkeys(wanted))
-    if wanted == entries:
-        return None
-    return wanted
+    return None if wanted == entries else wanted
 
 
 def split_entry(entry: str) -> tuple[str, str]:
@@ -84,12 +75,8 @@ def _homes(overlay: Overlay, schema: str) -> list[str]:
     if not schema:
         return []
     made = sorted(overlay.made.copy().items(), key=lambda item: item[1] in overlay.inherited)
-    database = overlay.key(overlay.target).database
     homes = []
     for key, moved in (*made, *overlay.nodes.items()):
-        if (key.database, key.schema) != (database, schema):
-            continue
-        home = moved.place.schema
-        if home not in homes and Sandbox.of_schema(home):
-            homes.append(home)
-    return homes
+        if (key.database, key.schema) == (overlay.database, schema):
+            homes.append(moved.place.schema)
+    return [home for home in dict.fromkeys(homes) if Sandbox.of_schema(home)]

@@ -27,10 +27,10 @@ def lexemes(sql: str, dialect: str | None, start: int = 0) -> Iterator[tuple[Kin
     pattern = _pattern(dialect)
     position = start
     while match := pattern.search(sql, position):
-        position = match.end()
+        offset, position = match.span()
         if match[0] == "/*":
             position = _comment_end(sql, position, quoting_of(dialect).nested_comments)
-        yield cast(Kind, match.lastgroup), match.start(), sql[match.start() : position]
+        yield cast(Kind, match.lastgroup), offset, sql[offset:position]
 
 
 def tokens_of(sql: str, dialect: str | None, start: int = 0) -> Iterator[tuple[int, str]]:

@@ -3,13 +3,15 @@
 import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 from ciguard.sql.lexer import tokens_of
 from ciguard.sql.quoting import quoting_of
 
 # How a token changes the depth of parentheses.
 NESTING = {"(": 1, ")": -1}
+# The tokens of a seed's insert take too much memory to be kept.
+_LONGEST_KEPT = 50_000
 _WORD = re.compile(r"[^\W\d][\w$]*")
 _NAME_PART = re.compile(r'(?:#+\w|[^\W\d])[\w$@#]*|".+"|`.+`|\[.+\]', re.DOTALL)
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "\\": "\\", "'": "'", '"': '"', "`": "`"}
@@ -247,7 +249,7 @@ def _unescaped(text: str, quote: str, backslash: bool) -> str | None:
 
 def first_statement(sql: str, dialect: str | None) -> Cursor:
     """Return the first statement of a text, which has no tokens if there is none."""
-    return next(split(sql, dialect), Cursor([], [], dialect))
+    return next(_split(sql, dialect), Cursor([], [], dialect))
 
 
 def split(sql: str, dialect: str | None) -> Iterator[Cursor]:
@@ -255,6 +257,17 @@ def split(sql: str, dialect: str | None) -> Iterator[Cursor]:
 
     A semicolon in parentheses is a syntax error, and ends nothing.
     """
+    statements = _split(sql, dialect) if len(sql) > _LONGEST_KEPT else _kept_split(sql, dialect)
+    return (statement.at(0) for statement in statements)
+
+
+@lru_cache(maxsize=32)
+def _kept_split(sql: str, dialect: str | None) -> list[Cursor]:
+    """The guard reads a text several times on its way to the warehouse."""
+    return list(_split(sql, dialect))
+
+
+def _split(sql: str, dialect: str | None) -> Iterator[Cursor]:
     separators = (";", "->>") if dialect == "snowflake" else (";",)
     tokens: list[str] = []
     offsets: list[int] = []

@@ -3,18 +3,16 @@
 import time
 from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from functools import cached_property
 from pkgutil import resolve_name
 from typing import Any
 
 from ciguard.dbt.core import patches
 from ciguard.dbt.core.adapters import fail_node, make_running
 from ciguard.dbt.core.runner import working_in
-from ciguard.guard.enforcer import Enforcer
+from ciguard.guard.enforcer import Enforcer, RunningAdapter
 from ciguard.guard.guard import Guard
 from ciguard.guard.interception import Interception
 from ciguard.guard.overlay_state import Overlay
-from ciguard.guard.running_adapter import RunningAdapter
 from ciguard.model.errors import (
     NEEDS_WAREHOUSE,
     CancelledError,
@@ -25,6 +23,7 @@ from ciguard.model.errors import (
 )
 from ciguard.model.progress import Progress
 from ciguard.model.project import Node, Relation
+from ciguard.model.run import FailedStatement
 from ciguard.model.traits import traits_of
 from ciguard.redaction.messages import outage_message
 from ciguard.redaction.printing import showing_prints
@@ -35,16 +34,24 @@ from ciguard.warehouses.watchdog import TimeLimit, Watchdog
 from ciguard.workspace.workspace import Workspace
 
 OWN_CONNECTION = "ciguard"
+Patches = Iterator[AbstractContextManager[Any]]
 
 
 class Gateway:
     """The Gateway for any adapter. A subclass adds what only its own driver needs."""
+
+    enforcer_class = Enforcer
+    # The credentials that production must share to be read, each with what a difference means.
+    shared_with_production: Mapping[str, str] = {"unique_field": "on another server"}
 
     def __init__(self, adapter: Any, guard: Guard, workspace: Workspace) -> None:
         self.adapter = adapter
         self.guard = guard
         self.workspace = workspace
         self.credentials = adapter.config.credentials
+        self.running = RunningAdapter(adapter.type(), guard)
+        self.enforcer = self.enforcer_class(self.running)
+        self.interception = Interception(self.enforcer, self.new_overlay({}))
         # What is put on this stack is closed when the gateway is.
         self.exits = ExitStack()
         # While this is set, no connection is opened.
@@ -64,18 +71,6 @@ class Gateway:
         self._is_connected = False
         self._watchdog = Watchdog()
 
-    @cached_property
-    def running(self) -> RunningAdapter:
-        return RunningAdapter(self.adapter.type(), self.guard)
-
-    @cached_property
-    def enforcer(self) -> Enforcer:
-        return Enforcer(self.running, self.guard)
-
-    @cached_property
-    def interception(self) -> Interception:
-        return Interception(self.guard, self.enforcer, self.new_overlay({}))
-
     def new_overlay(self, nodes: Mapping[str, Node]) -> Overlay:
         target = Relation(self.credentials.database, self.credentials.schema, "")
         return Overlay(nodes, target, self.running.relations)
@@ -87,30 +82,26 @@ class Gateway:
         It patches classes, because dbt makes a new adapter for each command.
         """
         manager = type(self.adapter.connections)
-        with (
-            self._watchdog.on_duty(),
-            patches.OPEN.wrapped(self._opening, manager),
-            patches.CLOSE.wrapped(self._closing, manager),
-            # After an interrupt dbt ends its own sessions, with calls that a model may not make.
-            patches.CANCEL_OPEN.wrapped(self.guard.trusted(), manager),
-            self.intercepting(),
-            self.exits,
-        ):
+        with self.exits:
+            for context in (
+                self._watchdog.on_duty(),
+                patches.OPEN.wrapped(self._opening, manager),
+                patches.CLOSE.wrapped(self._closing, manager),
+                # After an interrupt dbt ends its sessions, with calls that a model may not make.
+                patches.CANCEL_OPEN.wrapped(self.guard.trusted(), manager),
+                *self.guarding(manager),
+            ):
+                self.exits.enter_context(context)
             try:
                 yield
             finally:
                 self.adapter.cleanup_connections()
 
-    @contextmanager
-    def intercepting(self) -> Iterator[None]:
-        """Show the guard every statement before it is sent."""
-        manager = type(self.adapter.connections)
+    def guarding(self, manager: type) -> Patches:
+        """Yield the patches that show the guard each statement, and any that the adapter needs."""
         # Most adapters' `execute` ends in `add_query`, but some go straight to their driver.
-        with (
-            patches.ADD_QUERY.wrapped(self.watched, manager),
-            patches.EXECUTE.wrapped(self.watched, manager),
-        ):
-            yield
+        yield patches.ADD_QUERY.wrapped(self.watched, manager)
+        yield patches.EXECUTE.wrapped(self.watched, manager)
 
     def watched(self, send: Callable[..., Any]) -> Callable[..., Any]:
         """Return a method of the connection manager that takes SQL, put behind the guard."""
@@ -120,20 +111,17 @@ class Gateway:
             name = connection.name or ""
 
             def send_allowed(text: str) -> Any:
-                has_failed = True
                 try:
                     with self.guard.already_screened(), self.cancellable(connection):
-                        result = send(connections, text, *arguments, **keywords)
-                    has_failed = False
-                    return result
+                        return send(connections, text, *arguments, **keywords)
                 except Exception as error:
                     self.note_failure(text, name, error)
                     raise
-                finally:
-                    self.note_sent(connection, text, has_failed)
 
             self._fail_during_outage()
-            is_bound = _has_bindings(arguments, keywords)
+            # `add_query` takes its bindings after `auto_begin`.
+            bindings = keywords.get("bindings", arguments[1] if len(arguments) > 1 else None)
+            is_bound = isinstance(bindings, list | tuple) and bool(bindings)
             return self.interception.send(sql, name, send_allowed, is_bound)
 
         return method
@@ -154,17 +142,12 @@ class Gateway:
         """Close one of dbt's connections, which is open."""
         return close(connection)
 
-    def note_sent(self, connection: Any, sql: str, has_failed: bool) -> None:
-        """Learn of a text that went to the warehouse, in whole or in part."""
-
     def cancellable(self, connection: Any) -> AbstractContextManager[None]:
         """Surround one statement, so that a signal or `timeout` cancels it.
 
         A statement that runs out of time fails its node.
         """
-        limit = self.time_limit
-        if limit is None:
-            limit = _statement_limit(self.workspace.settings.timeout)
+        limit = self.time_limit or _statement_limit(self.workspace.settings.timeout)
         # dbt's own connections, whose names are no node's id, only list and create schemas.
         if self._deadline and "." in (connection.name or "") and not self.guard.is_trusted:
             end, message = self._deadline
@@ -196,7 +179,7 @@ class Gateway:
 
     def note_failure(self, sql: str, connection: str, error: BaseException) -> None:
         """Record a statement that failed, and the outage if one was the cause."""
-        self.guard.note_failure(sql, connection, error)
+        self.guard.incidents.failed.setdefault(connection, FailedStatement(sql, error))
         is_too_large = self.may_exhaust and exhausted_resource(error)
         if not (is_too_large or isinstance(error.__cause__, CancelledError)):
             self.note_outage(self.outage_kind(error), error)
@@ -297,8 +280,9 @@ class Gateway:
         """Make the target of these credentials readable through this one, or say why it is not."""
         if production.type != self.credentials.type:
             return f"it is a {production.type} warehouse"
-        if production.unique_field != self.credentials.unique_field:
-            return "it is on another server"
+        for setting, difference in self.shared_with_production.items():
+            if getattr(production, setting) != getattr(self.credentials, setting):
+                return f"it is {difference}"
         return None
 
     def write_access(self, production: Mapping[str, Any]) -> Access:
@@ -347,15 +331,13 @@ class Gateway:
         """Wrap `close`, where dbt-bigquery would open an unused connection only to close it."""
 
         def close_if_open(_: type, connection: Any) -> Any:
-            if connection.state == "open":
-                return self.disconnect(connection, close)
-            return connection
+            return self.disconnect(connection, close) if connection.state == "open" else connection
 
         return classmethod(close_if_open)
 
     def _fail_during_outage(self) -> None:
         """Fail a node at once, which would wait for the warehouse as long as the first did."""
-        if self._outage and not (self.guard.is_trusted or self.guard.is_already_screened):
+        if self._outage and self.guard.needs_screening:
             fail_node(self._outage.message)
 
 
@@ -374,17 +356,6 @@ def open_warehouse(
     gateway = resolve_name(traits.gateway)(adapter, guard, workspace)
     with gateway.opened():
         yield gateway, resolve_name(traits.warehouse)(gateway)
-
-
-def _has_bindings(arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> bool:
-    """Whether values go with a statement, to judge by the arguments that follow its SQL."""
-    bindings = None
-    if "bindings" in keywords:
-        bindings = keywords["bindings"]
-    elif len(arguments) > 1:
-        # `add_query` takes its bindings after `auto_begin`.
-        bindings = arguments[1]
-    return isinstance(bindings, list | tuple) and bool(bindings)
 
 
 def _statement_limit(timeout: float | None) -> TimeLimit:

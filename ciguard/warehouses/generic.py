@@ -7,21 +7,20 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from ciguard.guard.enforcer import dbt_relation, list_relations
 from ciguard.guard.interception import require_interception
-from ciguard.guard.running_adapter import dbt_relation, list_relations
-from ciguard.model.dialects import sqlglot_dialect
 from ciguard.model.errors import CancelledError, CiguardError, LockedError
-from ciguard.model.facts import BuiltColumn, Columns, TableRule
+from ciguard.model.facts import BuiltColumn, Columns
 from ciguard.model.profile import Profile
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import NamedSandbox, Sandbox
 from ciguard.model.traits import traits_of
 from ciguard.warehouses.access import Access
 from ciguard.warehouses.gateway import Gateway
-from ciguard.warehouses.protocol import BindingView
+from ciguard.warehouses.protocol import Warehouse
 from ciguard.warehouses.watchdog import TimeLimit
 
-_MARKER = "ciguard_used_"
+_MARKER = re.compile(r"ciguard_used_(\d+)")
 _DAY = 24 * 3600
 _LEASE = re.compile(r"ciguard_lease_(\d+)_\w+")
 # A killed run's lease ends after the longest time that GitHub gives a job.
@@ -30,7 +29,7 @@ _LEASE_SECONDS = 6 * 3600
 _PART_LENGTH = 60_000
 
 
-class GenericWarehouse:
+class GenericWarehouse(Warehouse):
     """A subclass replaces what its own kind of warehouse does in another way."""
 
     # How long one drop may take. It cannot be interrupted, so it must not wait for ever.
@@ -40,7 +39,8 @@ class GenericWarehouse:
     def __init__(self, gateway: Gateway) -> None:
         self.gateway = gateway
         self.adapter = gateway.adapter
-        self.database: str | None = gateway.credentials.database
+        self._traits = traits_of(self.adapter.type())
+        self.database = gateway.credentials.database
 
     def session(self) -> Mapping[str, object]:
         # A tag often names the run, and has no bearing on a result.
@@ -74,9 +74,7 @@ class GenericWarehouse:
         settings = {}
         for name in ("user", "role"):
             settings[name] = getattr(self.gateway.credentials, name, None) or f"YOUR_{name.upper()}"
-        return traits_of(self.adapter.type()).schema_grant.format(
-            database=self.database, **settings
-        )
+        return self._traits.schema_grant.format(database=self.database, **settings)
 
     def create_schema(self, schema: str) -> None:
         with self.gateway.housekeeping("create its temporary schema"):
@@ -114,12 +112,6 @@ class GenericWarehouse:
             empty = f"select * from (\n{sql}\n) as ciguard_columns where 1 = 0 limit 0"
             return self._described(self.adapter.get_column_schema_from_query(empty))
 
-    def syntax_error(self, sql: str) -> str | None:
-        return None
-
-    def table_rules(self, relation: Relation) -> list[TableRule] | None:
-        return None
-
     def claim(self, sandbox: Sandbox) -> None:
         with self.gateway.connected():
             require_interception(self.adapter)
@@ -138,7 +130,7 @@ class GenericWarehouse:
         self.create_schema(schema)
         try:
             self.write_text(lease, "held")
-            yield self._leases(sandbox) == [name]
+            yield self._leases(sandbox) == [lease]
         finally:
             # After an outage the lease stays, and the outage is the better message.
             with suppress(CiguardError):
@@ -162,7 +154,7 @@ class GenericWarehouse:
                 self.gateway.execute(f"{statement} {part}")
 
     def let_in(self, schema: str, readers: Collection[str]) -> None:
-        if statement := traits_of(self.adapter.type()).grant_on_schema:
+        if statement := self._traits.grant_on_schema:
             name = self.dbt_relation(Relation(self.database, schema, "")).without_identifier()
             with self.gateway.housekeeping("let `readers` in"):
                 for reader in readers:
@@ -179,28 +171,17 @@ class GenericWarehouse:
                     self.gateway.commit()
 
     def mark_used(self, schema: str) -> None:
-        today = Relation(self.database, schema, f"{_MARKER}{int(time.time() // _DAY)}")
+        today = Relation(self.database, schema, f"ciguard_used_{int(time.time() // _DAY)}")
         with self.gateway.housekeeping("mark its temporary schema as used"):
-            markers = self._markers(schema)
+            markers = self._dated(schema, _MARKER)
             if today not in markers:
                 marker = self.dbt_relation(today)
                 self.gateway.execute(f"create table {marker} as select 1 as marker")
-            self.drop_relations([marker for marker in markers if marker != today])
+            self.drop_relations(markers.keys() - {today})
 
     def last_used(self, schema: str) -> float | None:
-        days = [int(marker.identifier.removeprefix(_MARKER)) for marker in self._markers(schema)]
-        if not days:
-            return None
-        return (max(days) + 1) * _DAY
-
-    def binding_views(self, schemas: Collection[str]) -> list[BindingView]:
-        return []
-
-    def detach(self, view: BindingView) -> None:
-        """Do nothing, since no view holds on to its tables on such a warehouse."""
-
-    def drop_view(self, view: BindingView) -> None:
-        self.drop_relations([view.relation])
+        days = self._dated(schema, _MARKER).values()
+        return (max(days) + 1) * _DAY if days else None
 
     def dbt_relation(self, relation: Relation) -> Any:
         return dbt_relation(self.adapter, relation)
@@ -235,29 +216,21 @@ class GenericWarehouse:
         with self.gateway.housekeeping(f"read the schema {schema}"):
             return list_relations(self.adapter, Relation(database, schema, ""))
 
-    def _leases(self, sandbox: NamedSandbox) -> list[str]:
-        """Return the names of the leases that have not run out."""
-        leases = []
-        for name in self.relations(self.database, sandbox.record_schema):
-            taken = _LEASE.fullmatch(name)
-            if taken and time.time() - int(taken[1]) < _LEASE_SECONDS:
-                leases.append(name)
-        return leases
+    def _leases(self, sandbox: NamedSandbox) -> list[Relation]:
+        """Return the leases that have not run out."""
+        leases = self._dated(sandbox.record_schema, _LEASE)
+        return [lease for lease, taken in leases.items() if time.time() - taken < _LEASE_SECONDS]
 
-    def _markers(self, schema: str) -> list[Relation]:
-        """Return the tables that `mark_used` has left in a schema."""
-        markers = []
-        for name in self.relations(self.database, schema):
-            if re.fullmatch(rf"{_MARKER}\d+", name):
-                markers.append(Relation(self.database, schema, name))
-        return markers
+    def _dated(self, schema: str, pattern: re.Pattern[str]) -> dict[Relation, int]:
+        """Return a schema's markers or its leases, each with the time that its name holds."""
+        names = filter(None, map(pattern.fullmatch, self.relations(self.database, schema)))
+        return {Relation(self.database, schema, name[0]): int(name[1]) for name in names}
 
     def _described(self, columns: Collection[Any]) -> Columns:
         """Turn the adapter's columns into ciguard's, with a column for each struct field."""
-        dialect = sqlglot_dialect(self.adapter.type())
         described: list[BuiltColumn] = []
         for column in columns:
-            described += with_fields(column.name, str(column.data_type), dialect)
+            described += with_fields(column.name, str(column.data_type), self._traits.sqlglot)
         return tuple(described)
 
 

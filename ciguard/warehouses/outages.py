@@ -52,44 +52,39 @@ _EXHAUSTED = {
     "memory or disk space": re.compile(r"53000|resourcesExceeded"),
 }
 
+_LEFTOVERS = "That run, or `ciguard clean`, removes what this one left."
+# What the user is told of each kind, and its fix.
+_WORDS: dict[OutageKind, tuple[str, str]] = {
+    "unreachable": (
+        "The warehouse of the target `{target}` cannot be reached",
+        "Check that it is up and that the profile is right. `ciguard doctor` tests both.",
+    ),
+    "lost": (
+        "The connection to the warehouse was lost",
+        f"Run it again once the warehouse is up. {_LEFTOVERS}",
+    ),
+    "denied": (
+        "The warehouse denied access",
+        "Let the role of the target `{target}` create schemas and read the project's sources. "
+        "`ciguard doctor` shows what it may do.",
+    ),
+    "no-compute": (
+        "The warehouse runs no queries",
+        "Give the target `{target}` a `warehouse` that its role may use, and that has "
+        "credits left.",
+    ),
+    "quota": ("A quota of BigQuery is used up", "Run it again later, or with fewer --threads."),
+}
+
 
 def outage_error(kind: OutageKind, target: str, cause: str, exhausted: str | None) -> OutageError:
     """Return the error that tells the user of an outage of this target's warehouse."""
-    match kind:
-        case "unreachable" | "lost" if exhausted:
-            return OutageError(
-                f"The warehouse ran out of {exhausted}: {cause}",
-                "Free some or allow it more, and run again. That run, or `ciguard clean`, removes "
-                "what this one left.",
-            )
-        case "unreachable":
-            return OutageError(
-                f"The warehouse of the target `{target}` cannot be reached: {cause}",
-                "Check that it is up and that the profile is right. `ciguard doctor` tests both.",
-            )
-        case "lost":
-            return OutageError(
-                f"The connection to the warehouse was lost: {cause}",
-                "Run it again once the warehouse is up. That run, or `ciguard clean`, removes "
-                "what this one left.",
-            )
-        case "denied":
-            return DeniedError(
-                f"The warehouse denied access: {cause}",
-                f"Let the role of the target `{target}` create schemas and read the project's "
-                "sources. `ciguard doctor` shows what it may do.",
-            )
-        case "no-compute":
-            return OutageError(
-                f"The warehouse runs no queries: {cause}",
-                f"Give the target `{target}` a `warehouse` that its role may use, and that has "
-                "credits left.",
-            )
-        case "quota":
-            return OutageError(
-                f"A quota of BigQuery is used up: {cause}",
-                "Run it again later, or with fewer --threads.",
-            )
+    what, fix = (words.format(target=target) for words in _WORDS[kind])
+    if exhausted and kind in ("unreachable", "lost"):
+        what = f"The warehouse ran out of {exhausted}"
+        fix = f"Free some or allow it more, and run again. {_LEFTOVERS}"
+    error_class = DeniedError if kind == "denied" else OutageError
+    return error_class(f"{what}: {cause}", fix)
 
 
 def exhausted_resource(error: BaseException) -> str | None:

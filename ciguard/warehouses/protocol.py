@@ -30,7 +30,8 @@ def copy_name(view: str) -> str:
 class Warehouse(Protocol):
     """The warehouse of the target.
 
-    Each method may raise OutageError. A drop that waits too long raises LockedError.
+    Each method may raise OutageError. A drop that waits too long raises LockedError. A method with
+    a body serves the warehouses that have no such thing.
     """
 
     # The target's own database, which holds every sandbox.
@@ -74,9 +75,11 @@ class Warehouse(Protocol):
 
     def syntax_error(self, sql: str) -> str | None:
         """Say why statements do not parse, without running any. See the trait `checks_syntax`."""
+        return None
 
     def table_rules(self, relation: Relation) -> list[TableRule] | None:
         """Return a relation's indexes and constraints, or None where they cannot be read."""
+        return None
 
     def claim(self, sandbox: Sandbox) -> None:
         """Let this run write to a sandbox, and let `in_use` see that from other machines."""
@@ -107,9 +110,11 @@ class Warehouse(Protocol):
 
     def binding_views(self, schemas: Collection[str]) -> list[BindingView]:
         """Return the views in these schemas that hold on to a table of any other schema."""
+        return []
 
     def detach(self, view: BindingView) -> None:
         """Let the view read a copy of its rows, where that can be done."""
 
     def drop_view(self, view: BindingView) -> None:
         """Drop a view, with the views on top of it."""
+        self.drop_relations([view.relation])

@@ -47,7 +47,7 @@ def test_a_statement_is_the_users_if_they_wrote_any_of_it(written, sent, is_user
 
 
 def test_an_adapter_that_goes_past_the_guard_is_refused():
-    interception = Interception(Guard("odd", "db", set(), False), None, None)
+    interception = Interception(SimpleNamespace(guard=Guard("odd", "db", set(), False)), None)
     sent = []
 
     def watched(sql):

@@ -8,9 +8,11 @@ from dbt.adapters.base import BaseRelation
 
 from ciguard.guard.enforcer import Enforcer
 from ciguard.guard.guard import Guard
-from ciguard.guard.overlay.catalog import CatalogView, catalog_mentions
+from ciguard.guard.overlay import adoption
+from ciguard.guard.overlay.catalog import catalog_edits, unseen_listing
 from ciguard.guard.overlay.rewriting import Rewriting
 from ciguard.guard.overlay_state import Moved, Overlay
+from ciguard.guard.statements.mentions import read_definition
 from ciguard.guard.statements.pieces import pieces_of
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import Sandbox
@@ -29,6 +31,7 @@ class Running:
 
     def __init__(self, adapter, has_schema=True):
         self.type = adapter
+        self.guard = Guard(adapter, "db", set(), False)
         self.has_schema = lambda name: has_schema
         is_quoted = adapter == "bigquery"
         quoting = dict.fromkeys(("database", "schema", "identifier"), is_quoted)
@@ -59,11 +62,15 @@ def overlay_on(running):
     return overlay
 
 
+@pytest.fixture(autouse=True)
+def _asked_by_the_project(monkeypatch):
+    monkeypatch.setattr("ciguard.guard.overlay.catalog._is_users", lambda piece: True)
+
+
 def rewriting(adapter, sql):
     running = Running(adapter)
-    enforcer = Enforcer(running, Guard(adapter, "db", set(), False))
     [piece] = pieces_of(sql, adapter)
-    return Rewriting(overlay_on(running), enforcer, piece, "asking")
+    return Rewriting(overlay_on(running), Enforcer(running), piece, "asking")
 
 
 @pytest.mark.parametrize(
@@ -84,11 +91,21 @@ def test_a_real_name_leads_to_where_the_run_has_the_object(adapter, sql, expecte
     assert rewriting(adapter, sql).text([]) == (expected or sql).replace("@", SANDBOX)
 
 
+@pytest.mark.parametrize(("name", "exists"), [("CI.Manual", True), ('ci."Manual"', False)])
+def test_a_hook_finds_an_existing_table_as_postgres_would(name, exists, monkeypatch):
+    monkeypatch.setattr(adoption, "find_caller", lambda: SimpleNamespace(in_hook=True))
+    hook = rewriting("postgres", f"create table if not exists {name} (a int)")
+    hook.overlay.start_home = PLACES["built"]
+    hook.enforcer.asks_database = True
+    hook.enforcer.locate = lambda _, name: name if name == Relation(None, "ci", "manual") else None
+
+    assert adoption.adopt(hook, read_definition(hook.piece.first)).is_needless is exists
+
+
 def catalog_query(running, view):
     sql = f"select table_name from {view} where true"
     [piece] = pieces_of(sql, running.type)
-    [mention] = catalog_mentions(piece.first)
-    text = spliced(sql, CatalogView(overlay_on(running), running, mention, "asking").edits())
+    text = spliced(sql, catalog_edits(overlay_on(running), running, piece, "asking"))
     tables = sqlglot.parse_one(text, running.type).find_all(sqlglot.exp.Table)
     return text, {".".join(part.name for part in table.parts).lower() for table in tables}
 
@@ -115,6 +132,6 @@ def test_bigquery_reads_each_datasets_own_catalog_and_none_that_is_missing(exist
         ("bigquery", "select * from `db.raw.events_*`", None),
     ],
 )
-def test_a_listing_with_no_overlay_is_noticed(adapter, sql, schema, monkeypatch):
-    monkeypatch.setattr(Rewriting, "_is_users", lambda *_: True)
-    assert rewriting(adapter, sql).unseen_listing() == schema
+def test_a_listing_with_no_overlay_is_noticed(adapter, sql, schema):
+    [piece] = pieces_of(sql, adapter)
+    assert unseen_listing(overlay_on(Running(adapter)), piece) == schema

@@ -1,5 +1,6 @@
 import pytest
 
+from ciguard.sql.tokens import split
 from ciguard.warehouses.snowflake.enforcer import read_while_writing
 
 
@@ -15,7 +16,8 @@ from ciguard.warehouses.snowflake.enforcer import read_while_writing
         ("insert into box.t select * from identifier('prod.changes')", ["prod.changes"]),
         ("insert into box.t select * from table('prod.changes')", ["prod.changes"]),
         ("execute immediate $$ insert into box.t select * from prod.changes $$", ["prod.changes"]),
+        ("execute immediate ('insert into box.t select * from prod.changes')", ["prod.changes"]),
     ],
 )
 def test_what_a_write_reads_is_named(sql, read):
-    assert [str(name) for name in read_while_writing(sql, "snowflake")] == read
+    assert [str(name) for name in read_while_writing(split(sql, "snowflake"))] == read

@@ -6,13 +6,14 @@ is a table or a view that a hook puts in one of the target's own schemas.
 
 from dataclasses import dataclass, field, replace
 
-from ciguard.guard.enforcer import Enforcer
-from ciguard.guard.overlay.redirection import spelled
-from ciguard.guard.overlay_state import DBT_MARK, Moved, Overlay
-from ciguard.guard.statements.mentions import RELATIONS, ROUTINES, TYPES, Definition, Mention, named
+from ciguard.dbt.core.callers import find_caller
+from ciguard.guard.overlay.rewriting import Rewriting
+from ciguard.guard.overlay_state import Moved, Overlay
+from ciguard.guard.statements.mentions import RELATIONS, ROUTINES, TYPES, Definition, Mention
+from ciguard.model.gaps import Why
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import Sandbox
-from ciguard.sql.tokens import Splice
+from ciguard.sql.tokens import Name, Splice
 
 
 @dataclass
@@ -25,59 +26,86 @@ class Adoption:
     is_needless: bool = False
 
 
-def made_in_sandbox(overlay: Overlay, definition: Definition) -> Adoption:
-    """Adopt what is made in `this.schema`, so that `target.schema` finds it too."""
-    name = named(definition.names[0].parts)
-    real = overlay.behind(name, definition.is_routine)
-    is_known_kind = definition.kind in ROUTINES | RELATIONS | {"sequence"}
-    if real is None or definition.is_drop or not is_known_kind or DBT_MARK in name.identifier:
-        return Adoption()
-    return Adoption(made=[Moved(real, name, definition.is_routine)])
+def adopt(rewriting: Rewriting, definition: Definition) -> Adoption:
+    """Work out whether, and where, a definition makes its object in the sandbox.
 
-
-def adopt(overlay: Overlay, enforcer: Enforcer, definition: Definition, home: Relation) -> Adoption:
-    """Move a hook's definition from outside into the sandbox schema `home`.
-
-    The adoption is empty where the definition stays outside.
+    The adoption is empty where the definition stays as it is.
     """
-    adoption = Adoption()
+    if Sandbox.of_schema(definition.names[0].relation.schema):
+        return _made_in_sandbox(rewriting, definition)
+    home = rewriting.overlay.home(rewriting.connection)
+    if home is None or not find_caller().in_hook:
+        return Adoption()
+    adoption = _moved_in(rewriting, definition, home)
+    if adoption.edits and not definition.is_drop:
+        # In production such a definition finds the table of the run before.
+        is_early = rewriting.names_unbuilt_node(in_body=False)
+        if not rewriting.enforcer.late_binding:
+            is_early |= rewriting.names_unbuilt_node(in_body=True)
+        if is_early:
+            return Adoption()
+    return adoption
+
+
+def record(rewriting: Rewriting, definition: Definition, adoption: Adoption, text: str) -> str:
+    """Tell the overlay what an allowed definition makes, and return the text to send."""
+    overlay, enforcer = rewriting.overlay, rewriting.enforcer
+    first, mention = adoption.made[0], definition.names[0]
+    is_plain = not (definition.is_drop or definition.is_conditional or definition.is_replacing)
+    is_new = overlay.key(first.real, first.is_routine) not in overlay.made
+    if is_plain and is_new and not Sandbox.of_schema(mention.relation.schema):
+        name = Name(mention.parts)
+        enforcer.guard.note(Why.HOOK_CREATES.gap(rewriting.connection, relation=name))
+    if definition.is_drop and "cascade" in rewriting.piece.first.remaining():
+        overlay.has_cascaded = True
+    for made in adoption.made:
+        overlay.note(made)
+    if not first.is_routine:
+        return text
+    # A function may call itself, and its name leads to the sandbox only now.
+    text = rewriting.text(adoption.edits)
+    if enforcer.late_binding and rewriting.names_unbuilt_node(in_body=True):
+        return enforcer.late_binding.format(definition=text)
+    return text
+
+
+def _made_in_sandbox(rewriting: Rewriting, definition: Definition) -> Adoption:
+    """Adopt what is made in `this.schema`, so that `target.schema` finds it too."""
+    mention = definition.names[0]
+    # The name is to stay, although the run has nothing of that name yet.
+    span = mention.statement.span(mention.first, mention.last)
+    adoption = Adoption([Splice(span, rewriting.piece.sql[span])])
+    real = rewriting.overlay.behind(mention.relation, definition.is_routine)
+    if real and not definition.is_drop and definition.kind in ROUTINES | RELATIONS | {"sequence"}:
+        adoption.made.append(Moved(real, mention.relation, definition.is_routine))
+    return adoption
+
+
+def _moved_in(rewriting: Rewriting, definition: Definition, home: Relation) -> Adoption:
+    """Move a hook's definition from outside into the sandbox schema `home`."""
+    overlay, adoption = rewriting.overlay, Adoption()
     if definition.is_temporary or (definition.is_drop and not definition.is_conditional):
         return adoption
     if definition.kind == "schema":
         *database, schema = definition.names[0].parts
         is_ours = overlay.is_targets_schema(Relation(".".join(database), schema, ""))
         return Adoption(is_needless=is_ours and definition.keeps_existing)
-    if definition.kind == "index":
-        return _index_drop(overlay, enforcer, definition, home)
     for mention in definition.names:
-        real = named(mention.parts)
-        if not _belongs_to_project(overlay, definition.kind, real):
+        real = mention.relation
+        if definition.kind == "index":
+            # A hook drops an index to make it anew, and in the sandbox it is beside its table.
+            is_beside = overlay.schema_key(real) == overlay.schema_key(overlay.real_name(home))
+            if not (definition.is_drop and is_beside):
+                return Adoption()
+            place = replace(home, identifier=real.identifier)
+        elif not _belongs_to_project(overlay, definition.kind, real):
             return Adoption()
-        # The base keeps the head's types. A copy is another type, and the two sides' tables meet.
-        earlier = overlay.made.get(overlay.key(real, definition.is_routine))
-        if definition.kind in TYPES and earlier in overlay.inherited:
+        elif _is_needless(rewriting, definition, mention):
             return Adoption(is_needless=True)
-        if definition.keeps_existing and _exists(overlay, enforcer, definition, real):
-            return Adoption(is_needless=True)
-        _move(adoption, overlay, enforcer, definition, mention, home)
-    return adoption
-
-
-def _index_drop(
-    overlay: Overlay, enforcer: Enforcer, definition: Definition, home: Relation
-) -> Adoption:
-    """Lead the drop of an index to the sandbox, where the index is beside its table.
-
-    A hook drops an index in order to make it anew.
-    """
-    schema = overlay.key(replace(overlay.real_name(home), identifier=""))
-    adoption = Adoption()
-    for mention in definition.names:
-        real = named(mention.parts)
-        if not definition.is_drop or overlay.key(replace(real, identifier="")) != schema:
-            return Adoption()
-        place = replace(home, identifier=real.identifier)
-        adoption.edits.append(mention.replace(spelled(enforcer.running, place, mention)))
+        else:
+            place, made = _new_place(rewriting, definition, real, home)
+            adoption.made += made
+        adoption.edits.append(rewriting.leading(mention, place))
     return adoption
 
 
@@ -91,40 +119,37 @@ def _belongs_to_project(overlay: Overlay, kind: str, real: Relation) -> bool:
     return kind in ROUTINES or kind == "sequence"
 
 
-def _exists(overlay: Overlay, enforcer: Enforcer, definition: Definition, real: Relation) -> bool:
-    """Whether `create ... if not exists` would find its object outside the sandbox."""
+def _is_needless(rewriting: Rewriting, definition: Definition, mention: Mention) -> bool:
+    """Whether the object is there already, outside this side's sandbox, and is to stay."""
+    overlay, enforcer, real = rewriting.overlay, rewriting.enforcer, mention.relation
     kind, key = definition.kind, overlay.key(real, definition.is_routine)
-    if key in overlay.made or key in overlay.nodes:
-        return False  # The sandbox has the answer, and the statement will ask it.
+    # The base keeps the head's types. A copy is another type, and the two sides' tables meet.
+    if kind in TYPES and overlay.made.get(key) in overlay.inherited:
+        return True
+    # For the run's own objects the sandbox has the answer, and the statement will ask it.
+    if not definition.keeps_existing or key in overlay.made or key in overlay.nodes:
+        return False
     if enforcer.asks_database:
-        return enforcer.locate(kind, real) is not None
+        return enforcer.find(kind, mention.parts, mention.spelling) is not None
     return kind in RELATIONS and real.identifier.lower() in overlay.listing(real)
 
 
-def _move(
-    adoption: Adoption,
-    overlay: Overlay,
-    enforcer: Enforcer,
-    definition: Definition,
-    mention: Mention,
-    home: Relation,
-) -> None:
-    """Choose a place for one object of a definition, and add that to the adoption."""
-    real = named(mention.parts)
-    qualified = real
-    real_names = [real]
+def _new_place(
+    rewriting: Rewriting, definition: Definition, real: Relation, home: Relation
+) -> tuple[Relation, list[Moved]]:
+    """Choose a place for one object, and return it with what the overlay has yet to learn."""
+    overlay, names = rewriting.overlay, [real]
     if not real.schema:
-        qualified = Relation(None, enforcer.default_schema(overlay), real.identifier)
-        real_names.append(qualified)
-    key = overlay.key(qualified, definition.is_routine)
+        searched = rewriting.enforcer.searched_schemas()
+        outside = [schema for schema in searched if not Sandbox.of_schema(schema)]
+        real = Relation(None, outside[0] if outside else overlay.target.schema, real.identifier)
+        names.append(real)
+    key = overlay.key(real, definition.is_routine)
     node, earlier = overlay.nodes.get(key), overlay.made.get(key)
     if node and Sandbox.of_schema(node.place.schema):
-        place = node.place
-    elif earlier and definition.keeps_existing and earlier not in overlay.inherited:
-        place = earlier.place
-    else:
-        place = overlay.free_place(qualified, home, definition.is_routine)
-        is_type = definition.kind in TYPES
-        for name in real_names:
-            adoption.made.append(Moved(name, place, definition.is_routine, is_type))
-    adoption.edits.append(mention.replace(spelled(enforcer.running, place, mention)))
+        return node.place, []
+    if earlier and definition.keeps_existing and earlier not in overlay.inherited:
+        return earlier.place, []
+    place = overlay.free_place(real, home, definition.is_routine)
+    is_type = definition.kind in TYPES
+    return place, [Moved(name, place, definition.is_routine, is_type) for name in names]

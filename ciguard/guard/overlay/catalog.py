@@ -1,19 +1,28 @@
-"""Replaces a catalog view, such as `information_schema.tables`, with the run's view of it."""
+"""Replaces a catalog view, such as `information_schema.tables`, with the run's view of it.
 
+Other ways to list a schema cannot be replaced, and are only noticed.
+"""
+
+import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
+from ciguard.dbt.core.callers import find_caller
+from ciguard.guard.enforcer import RunningAdapter
+from ciguard.guard.guard import is_written_by
 from ciguard.guard.overlay_state import Moved, Overlay
-from ciguard.guard.running_adapter import RunningAdapter
 from ciguard.guard.statements.mentions import Mention, mentions
+from ciguard.guard.statements.pieces import Piece
 from ciguard.model.dialects import column_key
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import Sandbox
 from ciguard.sql.quoting import literal
-from ciguard.sql.tokens import Cursor, Splice, words
+from ciguard.sql.tokens import Splice, words
 
+# Looking for these first spares most statements a second reading.
+_CATALOG_SIGNS = re.compile(r"information_schema|\bpg_|\bsvv_|\bduckdb_", re.IGNORECASE)
+_LISTING_SIGNS = re.compile(r"\bshow\s|\*`|__tables__", re.IGNORECASE)
 _INFORMATION_SCHEMA = "information_schema"
 _OTHER_VIEWS = words(
     "pg_tables pg_views pg_matviews pg_indexes pg_class pg_namespace svv_tables svv_columns "
@@ -31,24 +40,46 @@ _NOT_AN_ALIAS = words(
 _ANY_SANDBOX = "'ciguard" + "_" * 29 + "%'"
 
 
-@dataclass(frozen=True)
-class _Showing:
-    """Objects that the view lists in one schema, and is to show in another."""
-
-    source: Relation
-    shown: Relation
-
-
-def catalog_mentions(statement: Cursor) -> Iterator[Mention]:
-    """Yield each mention of a catalog view that a statement reads from."""
-    for mention in mentions(statement):
+def catalog_edits(
+    overlay: Overlay, running: RunningAdapter, piece: Piece, node: str
+) -> Iterator[Splice]:
+    """Yield the edits for each catalog view that a piece reads from."""
+    if not any(_CATALOG_SIGNS.search(piece.sql[each.span()]) for each in piece.statements):
+        return
+    for mention in piece.mentions():
         parts = [part.lower() for part in mention.parts]
         is_view = parts[-2:-1] == [_INFORMATION_SCHEMA] or parts[-1] in _OTHER_VIEWS
         if is_view and mention.before in ("from", "join", ","):
-            yield mention
+            # dbt's own queries fill its cache, which has to know what the sandbox really holds.
+            if not _is_users(piece):
+                return
+            yield from _CatalogView(overlay, running, mention, node).edits()
 
 
-class CatalogView:
+def unseen_listing(overlay: Overlay, piece: Piece) -> str | None:
+    """Return a schema that the run builds into, if the piece lists it past the overlay."""
+    if not _LISTING_SIGNS.search(piece.text()) or not _is_users(piece):
+        return None
+    schemas = {key.schema for key, node in overlay.nodes.items() if _is_ours(node.place)}
+    for mention in piece.mentions():
+        last, schema = mention.parts[-1].lower(), mention.relation.schema.lower()
+        if mention.statement.at(0).peek() == "show":
+            if last in schemas:
+                return last
+        elif (last.endswith("*") or last == "__tables__") and schema in schemas:
+            return schema
+    return None
+
+
+def _is_users(piece: Piece) -> bool:
+    """Whether the project asks this. What dbt asks for itself is about the sandbox."""
+    caller, text = find_caller(), piece.text()
+    if caller.for_template and "ciguard_" not in text.lower():
+        return True
+    return caller.in_hook or is_written_by(caller, text, piece.first.dialect)
+
+
+class _CatalogView:
     """One mention of a catalog view, and the query that is to stand in its place."""
 
     def __init__(self, overlay: Overlay, running: RunningAdapter, mention: Mention, node: str):
@@ -57,39 +88,36 @@ class CatalogView:
         self._running = running
         self._mention = mention
         self._node = node
-        statement = mention.statement
         self._last = mention.last
         if mention.after == "(":
             self._last += 2  # DuckDB's views are functions too, as in `duckdb_tables()`.
-        tokens = statement.tokens[mention.first : self._last + 1]
-        self._written = "".join(tokens)
+        self._written = "".join(mention.statement.tokens[mention.first : self._last + 1])
         self._name = mention.parts[-1]
-        self._qualifier = mention.parts[:-2]
+        self._qualifier = qualifier = mention.parts[:-2]
+        # The one database, or the one dataset of BigQuery's, that the view lists, if it is so.
+        self._database = self._dataset = None
+        if qualifier and running.type == "bigquery":
+            is_project = len(qualifier) == 1 and self._name.lower().startswith("schemata")
+            if not (is_project or qualifier[-1].lower().startswith("region-")):
+                self._dataset = qualifier[-1].lower()
+        elif qualifier and qualifier[0].lower() != "system":
+            self._database = qualifier[0].lower()
 
     def edits(self) -> Iterator[Splice]:
         """Yield the edits that put the run's view of the catalog in the place of the real one."""
-        if not (self._showings or self._hidden):
-            return
-        query = self._query()
+        query = self._query() if self._showings or self._hidden else None
         if query is None:
             return
-        statement = self._mention.statement
-        subquery = f"({query})"
-        if not self._has_alias():
-            subquery += f" as {self._name}"
-        yield Splice(statement.span(self._mention.first, self._last), subquery)
+        statement, parts = self._mention.statement, self._mention.parts
+        following = statement.at(self._last).peek(1)
+        is_name = following[:1].isidentifier() or following[:1] in ('"', "`")
+        alias = "" if is_name and following not in _NOT_AN_ALIAS else f" as {self._name}"
+        yield Splice(statement.span(self._mention.first, self._last), f"({query}){alias}")
         # A column that was named with the view's whole name now has to use the alias.
         for mention in mentions(statement):
-            start = mention.start(len(self._mention.parts))
-            if start is None or start == mention:
-                continue
-            if start.parts == self._mention.parts and len(start.parts) > 1:
+            start = mention.start(len(parts))
+            if start and start != mention and start.parts == parts and len(parts) > 1:
                 yield start.replace(self._name)
-
-    def _has_alias(self) -> bool:
-        following = self._mention.statement.at(self._last).peek(1)
-        is_name = following[:1].isidentifier() or following[:1] in ('"', "`")
-        return is_name and following not in _NOT_AN_ALIAS
 
     def _query(self) -> str | None:
         """Return the query that stands for the view, or None if the view lists no schemas."""
@@ -103,18 +131,18 @@ class CatalogView:
         if self._is_readable:
             selects.append(self._as_they_are(schema_column, name_column))
         listed_schemas = set()
-        for showing, names in self._showings.items():
-            where = self._in_schema(showing.source, schema_column)
+        for (source, shown), names in self._showings.items():
+            where = self._in_schema(source, schema_column)
             if name_column:
                 where += f" and lower({name_column}) in ({_listed(names)})"
             elif self._name.lower() != "pg_namespace":
                 # A list of schemas has each once. `pg_namespace` needs every one, for its number.
-                if _schema(showing.shown) in listed_schemas:
+                if _schema(shown) in listed_schemas:
                     continue
-                listed_schemas.add(_schema(showing.shown))
-                real = self._in_schema(showing.shown, schema_column)
+                listed_schemas.add(_schema(shown))
+                real = self._in_schema(shown, schema_column)
                 where += f" and not exists (select 1 from {self._written} where {real})"
-            selects.append(f"select {self._shown(showing)} from {self._at(showing)} where {where}")
+            selects.append(f"select {self._shown(shown)} from {self._at(source)} where {where}")
         return " union all ".join(selects)
 
     def _as_they_are(self, schema_column: str, name_column: str | None) -> str:
@@ -122,12 +150,10 @@ class CatalogView:
         asked_for = _listed({"", *self._sandbox_schemas})
         schema = f"lower({schema_column})"
         conditions = [f"({schema} not like {_ANY_SANDBOX} or {schema} in ({asked_for}))"]
-        for real, names in self._hidden.items():
-            in_schema = self._in_schema(real, schema_column)
-            if name_column:
-                conditions.append(
-                    f"not ({in_schema} and lower({name_column}) in ({_listed(names)}))"
-                )
+        if name_column:
+            for real, names in self._hidden.items():
+                named = f"lower({name_column}) in ({_listed(names)})"
+                conditions.append(f"not ({self._in_schema(real, schema_column)} and {named})")
         columns = ", ".join(self._columns.values())
         return f"select {columns} from {self._written} where {' and '.join(conditions)}"
 
@@ -151,19 +177,17 @@ class CatalogView:
             condition += f" and lower({database_column}) = {literal(key.database)}"
         return condition
 
-    def _shown(self, showing: _Showing) -> str:
+    def _shown(self, shown: Relation) -> str:
         """Return the select list that gives a row the name under which it is to show."""
         values = {
-            self._column(_DATABASE_COLUMNS): self._stored(showing.shown.database, "database"),
-            self._column(_SCHEMA_COLUMNS): self._stored(showing.shown.schema, "schema"),
-            self._column(_NAME_COLUMNS): self._stored(showing.shown.identifier, "identifier"),
+            self._column(_DATABASE_COLUMNS): self._stored(shown.database, "database"),
+            self._column(_SCHEMA_COLUMNS): self._stored(shown.schema, "schema"),
+            self._column(_NAME_COLUMNS): self._stored(shown.identifier, "identifier"),
         }
         columns = []
         for column in self._columns.values():
-            if value := values.get(column):
-                columns.append(f"{literal(value)} as {column}")
-            else:
-                columns.append(column)
+            value = values.get(column)
+            columns.append(f"{literal(value)} as {column}" if value else column)
         return ", ".join(columns)
 
     def _stored(self, name: str | None, part: str) -> str | None:
@@ -172,38 +196,17 @@ class CatalogView:
             return name
         return column_key(self._running.type, name, quoted=False)
 
-    def _at(self, showing: _Showing) -> str:
+    def _at(self, source: Relation) -> str:
         """Return the name of the view that lists these objects.
 
         Some warehouses have such a view for each database, and BigQuery for each dataset.
         """
-        source = self._running.relation(showing.source).include(identifier=False)
+        schema = self._running.relation(source).include(identifier=False)
         if self._dataset:
-            return f"{source}.INFORMATION_SCHEMA.{self._name}"
-        if self._database and self._database != self._overlay.key(showing.source).database:
-            return f"{source.include(schema=False)}.{_INFORMATION_SCHEMA}.{self._name}"
+            return f"{schema}.INFORMATION_SCHEMA.{self._name}"
+        if self._database and self._database != self._overlay.key(source).database:
+            return f"{schema.include(schema=False)}.{_INFORMATION_SCHEMA}.{self._name}"
         return self._written
-
-    @cached_property
-    def _dataset(self) -> str | None:
-        """The one BigQuery dataset that the view lists, or None if it lists several."""
-        if self._running.type != "bigquery" or not self._qualifier:
-            return None
-        last = self._qualifier[-1].lower()
-        is_project = len(self._qualifier) == 1 and self._name.lower().startswith("schemata")
-        if is_project or last.startswith("region-"):
-            return None
-        return last
-
-    @cached_property
-    def _database(self) -> str | None:
-        """The one database that the view lists, or None if the mention names none."""
-        if self._running.type == "bigquery" or not self._qualifier:
-            return None
-        database = self._qualifier[0].lower()
-        if database == "system":
-            return None
-        return database
 
     def _lists(self, name: Relation) -> bool:
         """Whether the view covers the schema of this name."""
@@ -215,9 +218,7 @@ class CatalogView:
         """Whether the view exists. On an empty target, its BigQuery dataset may not."""
         if not self._dataset:
             return True
-        project = self._overlay.target.database
-        if len(self._qualifier) > 1:
-            project = self._qualifier[0]
+        project = self._qualifier[0] if len(self._qualifier) > 1 else self._overlay.target.database
         return self._running.has_schema(Relation(project, self._qualifier[-1], ""))
 
     @cached_property
@@ -225,17 +226,14 @@ class CatalogView:
         """Each of the view's columns as SQL, by its lower-case name."""
         view = self._written
         if not self._is_readable:
-            any_showing = next(iter(self._showings))
-            view = self._at(any_showing)
+            any_source, _ = next(iter(self._showings))
+            view = self._at(any_source)
         names = self._running.table(f"select * from {view} where 1 = 0").column_names
         return {name.lower(): self._running.adapter.quote(name) for name in names}
 
     def _column(self, candidates: tuple[str, ...]) -> str | None:
         """Return the first of these columns that the view has, as SQL."""
-        for name in candidates:
-            if name in self._columns:
-                return self._columns[name]
-        return None
+        return next((self._columns[name] for name in candidates if name in self._columns), None)
 
     @cached_property
     def _sandbox_schemas(self) -> dict[str, Relation]:
@@ -256,7 +254,7 @@ class CatalogView:
             schema = _schema(node.place)
             if schema not in listings and _is_ours(schema):
                 listings[schema] = self._overlay.listing(schema)
-        moved = [made for made in list(self._overlay.made.values()) if made.real.schema]
+        moved = [made for made in self._overlay.made_so_far() if made.real.schema]
         for node in self._overlay.nodes.values():
             listing = listings.get(_schema(node.place))
             if listing is None or node.place.identifier.lower() in listing:
@@ -277,8 +275,8 @@ class CatalogView:
         return hidden
 
     @cached_property
-    def _showings(self) -> dict[_Showing, set[str]]:
-        """The lower-case names of the objects that the view is to show in another schema."""
+    def _showings(self) -> dict[tuple[Relation, Relation], set[str]]:
+        """The lower-case names of the objects to show elsewhere, by their schema and that place."""
         shown_as = [(moved.place, moved.real) for moved in self._moved]
         database = self._overlay.target.database
         for sandbox_schema, real_schema in self._sandbox_schemas.items():
@@ -291,19 +289,16 @@ class CatalogView:
             if not self._lists(shown):
                 continue
             identifier = source.identifier.lower()
-            if identifier == shown.identifier.lower():
-                # The objects that keep their names share one select.
-                showing = _Showing(_schema(source), _schema(shown))
-            else:
-                showing = _Showing(_schema(source), shown)
-            showings[showing].add(identifier)
+            # The objects that keep their names share one select.
+            keeps_name = identifier == shown.identifier.lower()
+            showings[_schema(source), _schema(shown) if keeps_name else shown].add(identifier)
         return showings
 
     def _seen_in(self, schema: Relation) -> Iterator[Moved]:
         """Yield all that `dbt build` would find in a real schema."""
         key = self._overlay.key
         for moved in self._moved:
-            if key(_schema(moved.real)) == key(schema):
+            if self._overlay.schema_key(moved.real) == self._overlay.schema_key(schema):
                 yield moved
         for identifier in self._overlay.listing(schema):
             real = Relation(schema.database, schema.schema, identifier)

@@ -5,10 +5,10 @@ import threading
 from ciguard.guard.enforcer import TEMPORARY, Enforcer
 from ciguard.guard.overlay_state import Moved, Overlay
 from ciguard.guard.statements.mentions import named
-from ciguard.model.dialects import column_key, sqlglot_dialect
+from ciguard.model.dialects import sqlglot_dialect
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import Sandbox
-from ciguard.sql.tokens import Name, first_statement
+from ciguard.sql.tokens import first_statement
 
 # Two nodes that draw from one sequence must get the same copy.
 _COPYING = threading.Lock()
@@ -18,13 +18,12 @@ def sequence_for(
     overlay: Overlay, enforcer: Enforcer, home: Relation, text: str
 ) -> Relation | None:
     """Return the sequence to use for the one that this text names, or None to keep that one."""
-    adapter = enforcer.running.type
-    name = first_statement(text, sqlglot_dialect(adapter)).name()
+    name = first_statement(text, sqlglot_dialect(enforcer.running.type)).name()
     if name is None:
         return None
     if made := overlay.made.get(overlay.key(named(name.parts))):
         return made.place
-    sequence = enforcer.locate("sequence", catalog_name(adapter, name, text))
+    sequence = enforcer.find("sequence", name.parts, text)
     if sequence is None and not enforcer.asks_database:
         return None
     if sequence is None:
@@ -47,12 +46,3 @@ def copy_sequence(
             enforcer.copy_sequence(sequence, place)
             overlay.note(Moved(sequence, place))
         return overlay.made[overlay.key(sequence)].place
-
-
-def catalog_name(adapter: str, name: Name, text: str) -> Relation:
-    """Return a name as the catalog has it, from the way that a text spells it."""
-    parts = []
-    for part in name.parts:
-        is_quoted = f'"{part}"' in text
-        parts.append(column_key(adapter, part, is_quoted))
-    return named(tuple(parts))

@@ -1,8 +1,9 @@
 """Cuts a text into the pieces that can be sent or skipped apart from each other."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from ciguard.guard.statements.mentions import Mention, mentions
 from ciguard.sql.lexer import TRANSACT_SQL
 from ciguard.sql.tokens import Cursor, Splice, spliced, split, words
 
@@ -30,6 +31,10 @@ class Piece:
     def first(self) -> Cursor:
         """A fresh cursor at the start of the piece's first statement."""
         return self.statements[0].at(0)
+
+    def mentions(self) -> Iterator[Mention]:
+        for statement in self.statements:
+            yield from mentions(statement)
 
     def text(self, edits: Iterable[Splice] = ()) -> str:
         return spliced(self.sql[: self.span.stop], edits)[self.span.start :]

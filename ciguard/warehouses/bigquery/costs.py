@@ -68,9 +68,7 @@ class Meter:
                 try:
                     job, rows = _run_capped(run_job, settings, reservation.cap)
                 except Exception as error:
-                    failed = self._running[client]
-                    if not failed:
-                        failed = getattr(error, "query_job", None)
+                    failed = self._running[client] or getattr(error, "query_job", None)
                     # A job without a state was turned away before it began.
                     if failed and failed.state:
                         reservation.billed = self._count(failed, _final_bill(failed, estimate))
@@ -183,9 +181,7 @@ def _final_bill(job: Any, estimate: Estimate) -> int:
 def _billed(job: Any, if_hidden: int) -> int:
     """Return a job's bill, or `if_hidden` where row-level security hides it."""
     billed = getattr(job, "total_bytes_billed", None)
-    if billed is None:
-        return if_hidden
-    return int(billed)
+    return if_hidden if billed is None else int(billed)
 
 
 def _is_reserved(job: Any) -> bool:

@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -18,7 +18,7 @@ from ciguard.model.errors import ColumnDeniedError, OutageError
 from ciguard.model.project import Node
 from ciguard.warehouses.access import NO_PRODUCTION, Access
 from ciguard.warehouses.bigquery.costs import Meter, reason
-from ciguard.warehouses.gateway import Gateway
+from ciguard.warehouses.gateway import Gateway, Patches
 from ciguard.warehouses.outages import OutageKind
 from ciguard.workspace.package_files import rendered_value
 
@@ -76,17 +76,12 @@ class BigQueryGateway(Gateway):
             self._has_credentials = True
         return open_connection(connection)
 
-    @contextmanager
-    def intercepting(self) -> Iterator[None]:
-        manager = type(self.adapter.connections)
-        with ExitStack() as patched:
-            patched.enter_context(patches.RAW_EXECUTE.wrapped(self.watched, manager))
-            patched.enter_context(patches.RUN_QUERY_JOB.wrapped(self._metered, manager))
-            patched.enter_context(patches.START_QUERY_JOB.wrapped(self._meter.noting_jobs))
-            patched.enter_context(patches.CALL_API.wrapped(self._impatient))
-            for patch in patches.BIGQUERY_WRITES:
-                patched.enter_context(patch.wrapped(self._watched_call))
-            yield
+    def guarding(self, manager: type) -> Patches:
+        yield patches.RAW_EXECUTE.wrapped(self.watched, manager)
+        yield patches.RUN_QUERY_JOB.wrapped(self._metered, manager)
+        yield patches.START_QUERY_JOB.wrapped(self._meter.noting_jobs)
+        yield patches.CALL_API.wrapped(self._impatient)
+        yield from (patch.wrapped(self._watched_call) for patch in patches.BIGQUERY_WRITES)
 
     def cancellable(self, connection: Any) -> AbstractContextManager[None]:
         """Watch nothing yet, since a statement may wait for its share of the budget.
@@ -215,14 +210,9 @@ class BigQueryGateway(Gateway):
         denied = _DENIED_OR_MISSING.match(cause.errors[0].get("message", ""))
         if denied is None:
             return False
-        known_projects = (
-            self.credentials.database,
-            self.credentials.execution_project,
-            self._production_project,
-        )
-        name = denied[1]
-        for project in known_projects:
-            if project and f"{name}:".startswith((f"{project}:", f"{project}.")):
+        login = self.credentials
+        for project in (login.database, login.execution_project, self._production_project):
+            if project and f"{denied[1]}:".startswith((f"{project}:", f"{project}.")):
                 return False
         return True
 
@@ -245,9 +235,8 @@ class BigQueryGateway(Gateway):
         # A profile may spell each of these keys in two ways.
         project = production.get("project") or production.get("database")
         dataset_name = production.get("dataset") or production.get("schema")
-        if not project:
-            project = self.credentials.database
-        dataset = f"{rendered_value(project)}.{rendered_value(dataset_name)}"
+        project = rendered_value(project or self.credentials.database)
+        dataset = f"{project}.{rendered_value(dataset_name)}"
         client = self.adapter.connections.get_thread_connection().handle
         limits = {"retry": None, "timeout": _RIGHTS_SECONDS}
         table = next(iter(client.list_tables(dataset, max_results=1, **limits)), None)

@@ -79,10 +79,7 @@ class BigQuery(GenericWarehouse):
         """Return the time of the mark, or that of the dataset's making if it has expired."""
         with self.gateway.housekeeping(f"read the temporary dataset {schema}"):
             created: float = self._client.get_dataset(self._dataset(schema)).created.timestamp()
-        marked = super().last_used(schema)
-        if marked is None:
-            return created
-        return marked
+        return super().last_used(schema) or created
 
     def _dataset(self, schema: str) -> Any:
         # The client's own project is the one that pays, which may be another.

@@ -1,23 +1,21 @@
 """The Gateway for Databricks, where a catalog of `catalogs.yml` can say where files go."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 from ciguard.dbt.core import patches
 from ciguard.model.gaps import Why
 from ciguard.warehouses.databricks import needs_location
-from ciguard.warehouses.gateway import Gateway
+from ciguard.warehouses.gateway import Gateway, Patches
 from ciguard.warehouses.outages import OutageKind, any_outage
 
 _TRANSPORT_ERRORS = ("databricks.RequestError", "databricks.InvalidServerResponseError")
 
 
 class DatabricksGateway(Gateway):
-    @contextmanager
-    def opened(self) -> Iterator[None]:
-        with super().opened(), patches.CATALOG_RELATION.around(self._managed):
-            yield
+    def guarding(self, manager: type) -> Patches:
+        yield from super().guarding(manager)
+        yield patches.CATALOG_RELATION.around(self._managed)
 
     def outage_kind(self, error: BaseException) -> OutageKind | None:
         return any_outage(error, _TRANSPORT_ERRORS)

@@ -7,14 +7,13 @@ import duckdb
 
 from ciguard.guard.enforcer import TEMPORARY, Enforcer
 from ciguard.guard.overlay_state import Overlay
-from ciguard.guard.search_path import needs_search_path, split_entry, with_sandbox_first
+from ciguard.guard.search_path import split_entry, with_sandbox_first
 from ciguard.guard.statements import Objection
 from ciguard.guard.statements.mentions import ROUTINES, mentions
 from ciguard.guard.statements.pieces import Piece
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import Sandbox
 from ciguard.sql.quoting import literal
-from ciguard.sql.tokens import Cursor
 
 _CATALOGS = {
     "table": "(select database_name, schema_name, table_name as name from duckdb_tables() "
@@ -41,11 +40,12 @@ class DuckDBEnforcer(Enforcer):
         return parser_error(self.running.connection.handle.cursor(), sql)
 
     def locate(self, kind: str, name: Relation) -> Relation | None:
+        catalog = _CATALOGS.get(kind) or _CATALOGS["function" if kind in ROUTINES else "table"]
         rows = self.running.rows(
             "select database_name, schema_name, name, current_database() "
-            f"from {_catalog_of(kind)} where lower(name) = {literal(name.identifier.lower())}"
+            f"from {catalog} where lower(name) = {literal(name.identifier.lower())}"
         )
-        searched = [name.schema.lower()] if name.schema else self._searched_schemas()
+        searched = [name.schema.lower()] if name.schema else self.searched_schemas()
         found = []
         for database, schema, identifier, current_database in rows:
             if database == "temp" and not name.schema:
@@ -54,9 +54,6 @@ class DuckDBEnforcer(Enforcer):
             if is_in_database and schema.lower() in searched:
                 found.append(Relation(database, schema, identifier))
         return min(found, key=lambda place: searched.index(place.schema.lower()), default=None)
-
-    def default_schema(self, overlay: Overlay) -> str:
-        return next(name for name in self._searched_schemas() if not Sandbox.of_schema(name))
 
     def hidden_write(self, overlay: Overlay, piece: Piece) -> Objection | None:
         """Object to a macro or a view that draws from a sequence, their only way to write."""
@@ -74,11 +71,8 @@ class DuckDBEnforcer(Enforcer):
         return None
 
     def sequences(self) -> list[Relation]:
-        found = []
-        for database, schema, name, _ in self.running.rows(_SEQUENCES):
-            if not Sandbox.of_schema(schema):
-                found.append(Relation(database, schema, name))
-        return found
+        found = [Relation(*name) for *name, _ in self.running.rows(_SEQUENCES)]
+        return [sequence for sequence in found if not Sandbox.of_schema(sequence.schema)]
 
     def copy_sequence(self, sequence: Relation, place: Relation) -> None:
         for *name, definition in self.running.rows(_SEQUENCES):
@@ -88,12 +82,7 @@ class DuckDBEnforcer(Enforcer):
                 relation = self.running.relation(place)
                 self.running.execute(f"create sequence if not exists {relation}{options}")
 
-    def before_statement(self, overlay: Overlay, statement: Cursor) -> None:
-        if needs_search_path(overlay, statement):
-            self.follow_search_path(overlay)
-
     def follow_search_path(self, overlay: Overlay) -> None:
-        """Put the sandbox schemas on this connection's search path."""
         if entries := with_sandbox_first(overlay, self._search_path(), "main"):
             self.running.execute(f"set search_path = {literal(','.join(entries))}")
 
@@ -101,14 +90,9 @@ class DuckDBEnforcer(Enforcer):
         [(path,)] = self.running.rows("select current_setting('search_path')")
         return str(path)
 
-    def _searched_schemas(self) -> list[str]:
-        """Return the schemas in which DuckDB looks for a bare name, in its order."""
-        schemas = []
-        for entry in self._search_path().split(","):
-            if entry:
-                _, schema = split_entry(entry)
-                schemas.append(schema)
-        return [*schemas, "main"]
+    def searched_schemas(self) -> list[str]:
+        entries = [split_entry(entry) for entry in self._search_path().split(",") if entry]
+        return [*(schema for _, schema in entries), "main"]
 
     def _find_drawing(self) -> set[str]:
         """Return the macros and views outside the sandbox that end up calling `nextval`."""
@@ -134,12 +118,3 @@ def parser_error(connection: Any, sql: str) -> str | None:
         if isinstance(error, duckdb.ParserException):
             return str(error).partition("\n")[0]
     return None
-
-
-def _catalog_of(kind: str) -> str:
-    """Return the subquery that lists the objects of a kind."""
-    if kind in _CATALOGS:
-        return _CATALOGS[kind]
-    if kind in ROUTINES:
-        return _CATALOGS["function"]
-    return _CATALOGS["table"]

@@ -4,8 +4,7 @@ import dataclasses
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,8 +15,8 @@ from ciguard.model.errors import CiguardError, OutageError
 from ciguard.sql.quoting import literal
 from ciguard.warehouses.access import NO_PRODUCTION, Access
 from ciguard.warehouses.duckdb.enforcer import DuckDBEnforcer
-from ciguard.warehouses.duckdb.python_session import confined_python_models
-from ciguard.warehouses.gateway import Gateway
+from ciguard.warehouses.duckdb.python_session import confining_python_models
+from ciguard.warehouses.gateway import Gateway, Patches
 from ciguard.warehouses.outages import OutageKind, exhausted_resource
 from ciguard.workspace.package_files import rendered_value
 
@@ -30,11 +29,8 @@ _READ_ONLY = re.compile(
 
 
 class DuckDBGateway(Gateway):
+    enforcer_class = DuckDBEnforcer
     _held = False
-
-    @cached_property
-    def enforcer(self) -> DuckDBEnforcer:
-        return DuckDBEnforcer(self.running, self.guard)
 
     def connect(self, connection: Any, open_connection: Callable[[Any], Any]) -> Any:
         connection.credentials = self._credentials
@@ -48,8 +44,7 @@ class DuckDBGateway(Gateway):
             self.exits.callback(manager.env().handle().close)
         return opened
 
-    @contextmanager
-    def intercepting(self) -> Iterator[None]:
+    def guarding(self, manager: type) -> Patches:
         def submit_python_job(submit: Any, adapter: Any, *arguments: Any, **keywords: Any) -> Any:
             """Watch a whole Python model as one statement, since it goes past `add_query`."""
             with self.cancellable(adapter.connections.get_thread_connection()):
@@ -63,13 +58,10 @@ class DuckDBGateway(Gateway):
             if self.guard.inside(source.database, source.schema):
                 load(environment, plugin, source)
 
-        with (
-            super().intercepting(),
-            patches.SUBMIT_PYTHON_JOB.around(submit_python_job, type(self.adapter)),
-            patches.LOAD_PLUGIN_SOURCE.around(load_source),
-            confined_python_models(self.interception, self.enforcer),
-        ):
-            yield
+        yield from super().guarding(manager)
+        yield patches.SUBMIT_PYTHON_JOB.around(submit_python_job, type(self.adapter))
+        yield patches.LOAD_PLUGIN_SOURCE.around(load_source)
+        yield from confining_python_models(self.interception)
 
     def watched(self, send: Callable[..., Any]) -> Callable[..., Any]:
         guarded = super().watched(send)

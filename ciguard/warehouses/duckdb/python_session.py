@@ -7,7 +7,7 @@ No transaction protects a file, so a relation's ways to write one are taken away
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from types import FrameType, SimpleNamespace
 from typing import Any, NoReturn
@@ -15,16 +15,16 @@ from typing import Any, NoReturn
 import duckdb
 
 from ciguard.dbt.core import patches
-from ciguard.guard.interception import Interception
+from ciguard.guard.interception import Interception, Screening, Send
 from ciguard.guard.statements import Objection, judge_sql
 from ciguard.guard.statements.commands import effects_of_text, has_effects
 from ciguard.guard.statements.pieces import TRANSACTION_CONTROL
 from ciguard.model.driver_errors import causes
 from ciguard.sql.tokens import split, words
-from ciguard.warehouses.duckdb.enforcer import DuckDBEnforcer
+from ciguard.warehouses.gateway import Patches
 
 # Takes a text and a way to send it, and sends what the guard allows of it.
-Screen = Callable[[str, Callable[[str], Any]], Any]
+Screen = Callable[[str, Send], Any]
 
 _TAKING_SQL = words("execute executemany sql query from_query")
 _READ_ONLY_ERROR = "transaction is launched in read-only mode"
@@ -32,16 +32,16 @@ _ABORTED_ERROR = "Current transaction is aborted"
 _HAS_READ_ONLY_TRANSACTIONS = tuple(map(int, duckdb.__version__.split(".")[:2])) >= (1, 1)
 
 
-@contextmanager
-def confined_python_models(interception: Interception, enforcer: DuckDBEnforcer) -> Iterator[None]:
-    """Give every Python model a confined `session` for as long as the block lasts."""
+def confining_python_models(interception: Interception) -> Patches:
+    """Yield the patches that give every Python model a confined `session`."""
+    enforcer = interception.enforcer
 
     def submit_python_job(
         submit: Any, environment: Any, handle: Any, *arguments: Any, **keywords: Any
     ) -> Any:
         node_id = enforcer.running.connection.name
         enforcer.follow_search_path(interception.overlay)
-        screen = interception.screening(node_id).send_elsewhere
+        screen = Screening(enforcer, interception.overlay, node_id).send_elsewhere
         try:
             with _read_only_session(handle.cursor(), screen) as session:
                 confined = SimpleNamespace(cursor=lambda: session)
@@ -71,14 +71,10 @@ def confined_python_models(interception: Interception, enforcer: DuckDBEnforcer)
 
         return function
 
-    with ExitStack() as patched:
-        for patch in patches.DEFAULT_CONNECTION:
-            patched.enter_context(patch.wrapped(kept_in_memory))
-        patched.enter_context(patches.RUN_PYTHON_JOB.around(submit_python_job))
-        patched.enter_context(patches.RELATION_QUERY.wrapped(judged))
-        for patch in patches.FILE_WRITES:
-            patched.enter_context(patch.around(_refuse_file))
-        yield
+    yield from (patch.wrapped(kept_in_memory) for patch in patches.DEFAULT_CONNECTION)
+    yield patches.RUN_PYTHON_JOB.around(submit_python_job)
+    yield patches.RELATION_QUERY.wrapped(judged)
+    yield from (patch.around(_refuse_file) for patch in patches.FILE_WRITES)
 
 
 class _RelationWriteError(Exception):
@@ -187,11 +183,9 @@ class GuardedSession:
             self._begin_transaction()
             result = _call_from(caller, function)
         # Many methods return their connection, for calls in a chain.
-        if isinstance(result, duckdb.DuckDBPyConnection):
-            return self
-        return result
+        return self if isinstance(result, duckdb.DuckDBPyConnection) else result
 
-    def _run(self, call: Callable[[str], Any], sql: str) -> Any:
+    def _run(self, call: Send, sql: str) -> Any:
         """Run an allowed text, outside the read-only transaction if it writes."""
         statements = list(split(sql, "duckdb"))
         if any(statement.peek() in TRANSACTION_CONTROL for statement in statements):

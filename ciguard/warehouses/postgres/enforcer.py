@@ -1,23 +1,19 @@
 """What Postgres tells the guard."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from typing import Any
+from contextlib import contextmanager
 
 import psycopg2  # type: ignore[import-untyped]
 
 from ciguard.guard.enforcer import TEMPORARY, Enforcer
-from ciguard.guard.guard import Guard
 from ciguard.guard.overlay_state import Overlay
-from ciguard.guard.running_adapter import RunningAdapter
-from ciguard.guard.search_path import needs_search_path, with_sandbox_first
+from ciguard.guard.search_path import with_sandbox_first
 from ciguard.guard.statements.mentions import ROUTINES, read_definition
 from ciguard.guard.statements.pieces import TRANSACTION_STARTS
 from ciguard.model.project import Relation
-from ciguard.model.sandbox import Sandbox
 from ciguard.sql.quoting import literal
 from ciguard.sql.tokens import Cursor
-from ciguard.warehouses.postgres.cursor import confined_cursor, is_autocommitting, savepoint
+from ciguard.warehouses.postgres.cursor import is_autocommitting, savepoint
 
 _SYNTAX_ERROR = "42601"
 _RELATION = """
@@ -39,20 +35,7 @@ _DEFAULTS_FROM_SEQUENCES = """
 
 class PostgresEnforcer(Enforcer):
     asks_database = True
-    can_bind_late = True
-
-    def __init__(
-        self, running: RunningAdapter, guard: Guard, open_beside: Callable[[Any], Any]
-    ) -> None:
-        """`open_beside` gives the driver's handle of a second connection like the given one."""
-        super().__init__(running, guard)
-        self._open_beside = open_beside
-
-    def confine(self, connection: Any) -> None:
-        """Have Postgres stop or undo whatever this connection writes outside the sandbox."""
-        connection.handle.cursor_factory = confined_cursor(
-            self.guard, connection, self._cursor_beside
-        )
+    late_binding = "set check_function_bodies = off; {definition}\n; reset check_function_bodies"
 
     @contextmanager
     def batch(self) -> Iterator[Callable[[Cursor], None]]:
@@ -72,11 +55,11 @@ class PostgresEnforcer(Enforcer):
                 we_began = True
 
         def end(command: str) -> None:
+            if not we_began or connection.handle.closed or is_autocommitting(connection.handle):
+                return
             # With `autocommit: true`, dbt notes a transaction and never commits it.
             dbt_has_begun = connection.transaction_open and not connection.handle.autocommit
-            dbt_took_over = dbt_has_begun and not dbt_had_begun
-            is_open = not connection.handle.closed and not is_autocommitting(connection.handle)
-            if we_began and is_open and not dbt_took_over:
+            if dbt_had_begun or not dbt_has_begun:
                 self.running.execute(command)
 
         try:
@@ -110,18 +93,12 @@ class PostgresEnforcer(Enforcer):
             return Relation(None, schema, identifier)
         return None
 
-    def default_schema(self, overlay: Overlay) -> str:
-        for (schema,) in self.running.rows("select unnest(current_schemas(false))"):
-            if not Sandbox.of_schema(schema):
-                return str(schema)
-        return overlay.target.schema
-
-    def bind_late(self, definition: str) -> str:
-        return f"set check_function_bodies = off; {definition}\n; reset check_function_bodies"
+    def searched_schemas(self) -> list[str]:
+        return [schema for (schema,) in self.running.rows("select unnest(current_schemas(false))")]
 
     def copy_sequence(self, sequence: Relation, place: Relation) -> None:
         """Make the copy on another connection and commit it, so that all nodes draw from it."""
-        with self._cursor_beside(self.running.connection) as cursor:
+        with self.running.cursor_beside(self.running.connection) as cursor:
             cursor.execute(_SEQUENCE, [sequence.schema, sequence.identifier])
             for kind, step, lowest, highest, cycles, start in cursor.fetchall():
                 if not lowest <= start <= highest:
@@ -133,29 +110,23 @@ class PostgresEnforcer(Enforcer):
                 )
             cursor.connection.commit()
 
-    def before_statement(self, overlay: Overlay, statement: Cursor) -> None:
-        if not needs_search_path(overlay, statement):
-            return
+    def follow_search_path(self, overlay: Overlay) -> None:
         [(path, user)] = self.running.rows("select current_setting('search_path'), current_user")
         user_schema = user if "$user" in path else ""
         if entries := with_sandbox_first(overlay, path, user_schema):
             self.running.execute(f"set search_path = {', '.join(entries)}")
 
-    def after_statement(self, statement: Cursor, send: Callable[[str], Any]) -> None:
+    def follow_ups(self, statement: Cursor) -> list[str]:
         """Lead a new table's defaults to the run's own sequences.
 
-        `like ... including defaults` copies the draws on another table's sequences.
+        `like ... including defaults` copies the draws on another table's sequences. On its way
+        through the guard, each of them gets the sequence's stand-in.
         """
         definition = read_definition(statement)
         if not definition or not {"like", "including"} <= statement.at(0).remaining():
-            return
-        created = literal(definition.names[0].spelling)
-        defaults = self.running.rows(_DEFAULTS_FROM_SEQUENCES.format(table=created))
-        for table, column, default in defaults:
-            # On its way through the guard, the expression gets the sequence's stand-in.
-            send(f"alter table {table} alter column {column} set default {default}")
-
-    @contextmanager
-    def _cursor_beside(self, connection: Any) -> Iterator[Any]:
-        with self.guard.trusted(), closing(self._open_beside(connection)) as handle:
-            yield handle.cursor()
+            return []
+        query = _DEFAULTS_FROM_SEQUENCES.format(table=literal(definition.names[0].spelling))
+        return [
+            f"alter table {table} alter column {column} set default {default}"
+            for table, column, default in self.running.rows(query)
+        ]

@@ -1,17 +1,18 @@
 """The Gateway for Postgres, and the part of it that Redshift shares."""
 
-import copy
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import partial
 from typing import Any
 
 from ciguard.model.driver_errors import driver_error, sqlstate
 from ciguard.warehouses.access import Access, is_own_schema, listed
 from ciguard.warehouses.gateway import Gateway
 from ciguard.warehouses.outages import OutageKind, is_transport_error, outage_by_sqlstate
+from ciguard.warehouses.postgres.cursor import ConfinedCursor
 from ciguard.warehouses.postgres.enforcer import PostgresEnforcer
 from ciguard.workspace.package_files import rendered_value
 
+_SERVER = dict.fromkeys(("unique_field", "port"), "on another server")
 _WRITABLE_SCHEMAS = """
     select distinct nspname
     from pg_namespace
@@ -29,21 +30,10 @@ _WRITABLE_SCHEMAS = """
 
 
 class SharedServerGateway(Gateway):
+    shared_with_production = _SERVER
+
     def outage_kind(self, error: BaseException) -> OutageKind | None:
         return postgres_outage(error)
-
-    def open_beside(self, connection: Any) -> Any:
-        """Return the driver's handle of a second connection, which dbt knows nothing of."""
-        second = copy.copy(connection)
-        second.state, second.handle = "init", None
-        return type(self.adapter.connections).open(second).handle
-
-    def reach(self, production: Any) -> str | None:
-        if problem := super().reach(production):
-            return problem
-        if production.port != self.credentials.port:
-            return "it is on another server"
-        return None
 
     def write_access(self, production: Mapping[str, Any]) -> Access:
         """List the schemas that the role can write to.
@@ -64,11 +54,9 @@ class SharedServerGateway(Gateway):
 class PostgresGateway(SharedServerGateway):
     """It confines each connection as it opens."""
 
+    enforcer_class = PostgresEnforcer
+    shared_with_production = _SERVER | {"database": "another database"}
     _notices_lost_clients = True
-
-    @cached_property
-    def enforcer(self) -> PostgresEnforcer:
-        return PostgresEnforcer(self.running, self.guard, self.open_beside)
 
     def connect(self, connection: Any, open_connection: Callable[[Any], Any]) -> Any:
         opened = open_connection(connection)
@@ -80,18 +68,11 @@ class PostgresGateway(SharedServerGateway):
             except Exception:  # The setting fails before version 14, and on Windows.
                 self._notices_lost_clients = False
                 opened.handle.rollback()
-        self.enforcer.confine(opened)
+        opened.handle.cursor_factory = partial(ConfinedCursor, self.running, opened)
         return opened
 
     def cancel(self, connection: Any) -> None:
         connection.handle.cancel()
-
-    def reach(self, production: Any) -> str | None:
-        if problem := super().reach(production):
-            return problem
-        if production.database != self.credentials.database:
-            return "it is another database"
-        return None
 
 
 def postgres_outage(error: BaseException) -> OutageKind | None:
@@ -100,8 +81,5 @@ def postgres_outage(error: BaseException) -> OutageKind | None:
         return outage_by_sqlstate(state)
     # Without a code, the server never answered.
     kind = type(driver_error(error)).__name__
-    if kind in ("OperationalError", "InterfaceError", "DatabaseError"):
-        return "lost"
-    if is_transport_error(error):
-        return "lost"
-    return None
+    is_unanswered = kind in ("OperationalError", "InterfaceError", "DatabaseError")
+    return "lost" if is_unanswered or is_transport_error(error) else None

@@ -9,7 +9,6 @@ from ciguard.model.facts import BuiltColumn, Columns, TableRule
 from ciguard.model.project import Relation
 from ciguard.model.sandbox import NamedSandbox, Sandbox
 from ciguard.warehouses.generic import GenericWarehouse
-from ciguard.warehouses.postgres.gateway import PostgresGateway
 from ciguard.warehouses.protocol import BindingView, copy_name
 
 _VIEWS_ON_OTHER_SCHEMAS = """
@@ -23,6 +22,10 @@ _VIEWS_ON_OTHER_SCHEMAS = """
     where view_schema.nspname in ({schemas}) and read_schema.nspname not in ({schemas})
 """
 
+_COLUMNS = """
+    select attname, format_type(atttypid, atttypmod) from pg_attribute
+    where attrelid = to_regclass(%(name)s) and attnum > 0 and not attisdropped order by attnum
+"""
 # Only Postgres 18 lists `not null` among the constraints. A function or a type in a definition
 # may lie in any of the run's schemas.
 _TABLE_RULES = r"""
@@ -89,8 +92,6 @@ class SharedServer(GenericWarehouse):
 
 
 class Postgres(SharedServer):
-    gateway: PostgresGateway
-
     def limit_lock_wait(self) -> None:
         # Only `local` is safe behind a pooler, but it needs a transaction.
         scope = "session" if getattr(self.gateway.credentials, "autocommit", False) else "local"
@@ -101,28 +102,16 @@ class Postgres(SharedServer):
 
     def columns(self, relation: Relation) -> Columns:
         # The adapter reads information_schema, which has no materialized views.
-        name = str(self.dbt_relation(relation).include(database=False))
         with self.gateway.connected():
-            _, cursor = self.adapter.connections.add_query(
-                "select attname, format_type(atttypid, atttypmod) from pg_attribute "
-                "where attrelid = to_regclass(%s) and attnum > 0 and not attisdropped "
-                "order by attnum",
-                auto_begin=False,
-                bindings=[name],
-            )
-            return tuple(BuiltColumn(name, kind) for name, kind in cursor.fetchall())
+            return tuple(BuiltColumn(*row) for row in self._rows_about(relation, _COLUMNS))
 
     def syntax_error(self, sql: str) -> str | None:
         with self.gateway.housekeeping("parse a hook"):
             return self.gateway.enforcer.syntax_error(sql)
 
     def table_rules(self, relation: Relation) -> list[TableRule]:
-        name = str(self.dbt_relation(relation).include(database=False))
         with self.gateway.housekeeping("read a table's indexes"):
-            _, cursor = self.adapter.connections.add_query(
-                _TABLE_RULES, auto_begin=False, bindings={"name": name}
-            )
-            return [TableRule(*row) for row in cursor.fetchall()]
+            return [TableRule(*row) for row in self._rows_about(relation, _TABLE_RULES)]
 
     def claim(self, sandbox: Sandbox) -> None:
         super().claim(sandbox)
@@ -141,10 +130,16 @@ class Postgres(SharedServer):
     def in_use(self, sandbox: Sandbox) -> bool:
         return self._runs_in(sandbox) > 0
 
+    def _rows_about(self, relation: Relation, query: str) -> list[tuple[Any, ...]]:
+        bindings = {"name": str(self.dbt_relation(relation).include(database=False))}
+        _, cursor = self.adapter.connections.add_query(query, auto_begin=False, bindings=bindings)
+        return list(cursor.fetchall())
+
     def _announce(self, sandbox: Sandbox) -> Any:
         """Keep an idle connection in the sandbox's name while this process lives."""
         with self.gateway.housekeeping("mark its temporary schema as in use"):
-            handle = self.gateway.open_beside(self.adapter.connections.get_thread_connection())
+            connection = self.adapter.connections.get_thread_connection()
+            handle = self.gateway.running.open_beside(connection)
             self.gateway.exits.callback(handle.close)
             handle.cursor().execute(f"set application_name = 'ciguard {sandbox.id}'")
             handle.commit()

@@ -1,7 +1,6 @@
 """The Gateway for Redshift, whose driver cannot cancel a statement."""
 
 from collections.abc import Callable
-from contextlib import closing
 from typing import Any
 
 from ciguard.warehouses.postgres.gateway import SharedServerGateway
@@ -21,5 +20,5 @@ class RedshiftGateway(SharedServerGateway):
 
     def cancel(self, connection: Any) -> None:
         # The adapter's own way needs a lock that it holds for as long as a drop runs.
-        with self.guard.trusted(), closing(self.open_beside(connection)) as handle:
-            handle.cursor().execute(f"select pg_terminate_backend({connection.backend_pid})")
+        with self.running.cursor_beside(connection) as cursor:
+            cursor.execute(f"select pg_terminate_backend({connection.backend_pid})")
