@@ -3,21 +3,24 @@
 A command's module is imported only when it runs, since most of them are slow to import.
 """
 
+import os
 import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal
+from pkgutil import resolve_name
+from typing import Any
 
 import click
 
 from ciguard import __version__
 from ciguard.commands import Output
 from ciguard.main import INTERRUPTED, Command, Invocation, execute, usage_error
-from ciguard.model.errors import CiguardError
 from ciguard.model.wording import count
 from ciguard.reports import FORMATS
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+_ROWS_ON_A_TERMINAL = 5
 
 
 def _window_length(text: str) -> str:
@@ -33,6 +36,11 @@ def _report_file(value: str) -> tuple[str, Path]:
     if format not in FORMATS or not path:
         raise ValueError(f"write it as FORMAT=PATH, with one of {', '.join(FORMATS)}")
     return format, Path(path).absolute()
+
+
+def _default_rows() -> int:
+    """Rows go only before a person's eyes, and never into a log."""
+    return _ROWS_ON_A_TERMINAL if sys.stdout.isatty() and "CI" not in os.environ else 0
 
 
 def _together(*decorators: Decorator) -> Decorator:
@@ -53,6 +61,10 @@ def _dbt_option(name: str, text: str, *short: str, **settings: Any) -> Decorator
     return click.option(f"--{name}", *short, envvar=variables, help=text, **settings)
 
 
+def _flag(name: str, text: str, *short: str) -> Decorator:
+    return click.option(f"--{name}", *short, is_flag=True, help=text)
+
+
 _PATH = click.Path(path_type=Path, resolve_path=True)
 _project_dir = _dbt_option("project-dir", "The folder of dbt_project.yml.", type=_PATH)
 _dbt = _together(
@@ -63,14 +75,11 @@ _dbt = _together(
     click.option(
         "--threads", type=click.IntRange(min=1), help="How many models or tests run at once."
     ),
-    click.option("--verbose", "-v", is_flag=True, help="Show dbt's own log."),
+    _flag("verbose", "Show dbt's own log.", "-v"),
 )
 _base = click.option("--base", envvar="CIGUARD_BASE", help="The branch or commit to compare with.")
-_change = _together(
-    click.argument("models", nargs=-1, metavar="[MODEL]..."),
-    _base,
-    click.option("--all", is_flag=True, help="Treat the whole project as new."),
-)
+_models = click.argument("models", nargs=-1, metavar="[MODEL]...")
+_change = _together(_models, _base, _flag("all", "Treat the whole project as new."))
 _narrow = _together(
     click.option(
         "--exclude",
@@ -81,20 +90,16 @@ _narrow = _together(
     click.option("--depth", type=click.IntRange(min=0), help="Go at most this far downstream."),
 )
 _state = click.option("--state", type=_PATH, help="The folder of production's manifest.json.")
-_empty = click.option("--empty", is_flag=True, help="Build without reading data (dbt 1.8+).")
+_empty = _flag("empty", "Build without reading data (dbt 1.8+).")
 _sample = click.option(
     "--sample",
     type=_window_length,
     metavar="WINDOW",
     help="Read only the last '7 days', say, of each input with an event_time (dbt 1.10+).",
 )
-_no_diff = click.option(
-    "--no-diff", is_flag=True, help="Do not compare the data before and after the change."
-)
+_no_diff = _flag("no-diff", "Do not compare the data before and after the change.")
 _expect_same = _together(
-    click.option(
-        "--expect-same", is_flag=True, help="For a refactor: fail unless the data is identical."
-    ),
+    _flag("expect-same", "For a refactor: fail unless the data is identical."),
     click.option(
         "--except",
         "excepted",
@@ -106,7 +111,6 @@ _expect_same = _together(
 _keep = click.option(
     "--keep", metavar="NAME", help="Leave the tables under this name, and reuse them next time."
 )
-_staged = click.option("--staged", is_flag=True, help="Judge what is staged for the next commit.")
 _reports = _together(
     click.option(
         "--format", type=click.Choice(FORMATS), default="text", help="Of standard output."
@@ -119,7 +123,9 @@ _reports = _together(
         help="Also write this report.",
     ),
 )
-_gate = _together(_change, _narrow, _state, _reports, _dbt)
+_of_a_run = _together(_narrow, _state, _reports, _dbt)
+_gate = _together(_change, _of_a_run)
+_sql_files = _together(_change, _state, _reports, _dbt)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -145,52 +151,59 @@ def _refuse_contradictions(arguments: dict[str, Any]) -> None:
             raise click.UsageError(f"--expect-same needs a comparison, which {option} rules out.")
 
 
-def _command(name: str, *options: Decorator) -> Callable[[Command], Command]:
-    """Add a function to the command line, inside the error boundary. Its docstring is the help."""
-
-    def add(command: Command) -> Command:
-        def callback(**arguments: Any) -> None:
-            _refuse_contradictions(arguments)
-            status = execute(name, command, arguments)
-            click.get_current_context().exit(status)
-
-        with_options = _together(*options)(callback)
-        cli.command(name, help=command.__doc__)(with_options)
-        return command
-
-    return add
+def _with_options(invocation: Invocation, run: Command, **flags: Any) -> Output:
+    return run(options=invocation.options, **flags)
 
 
-@_command("check", _gate, _keep, _empty, _sample, _no_diff, _expect_same)
-def _check(invocation: Invocation) -> Output:
-    """Build, test, lint and review what changed, in temporary schemas."""
-    from ciguard.commands.check import run
-
-    return invocation.in_project(run)
+def _with_progress(invocation: Invocation, run: Command) -> Output:
+    with invocation.showing_progress() as progress:
+        return run(invocation.options, invocation.secrets, progress)
 
 
-@_command("plan", _gate)
-def _plan(invocation: Invocation) -> Output:
-    """Show what would be built, and why. Needs no warehouse."""
-    from ciguard.commands.plan import run
+def _command(
+    name: str,
+    summary: str,
+    *options: Decorator,
+    run: str = "",
+    call: Command = Invocation.in_project,
+) -> None:
+    """Add a command, inside the error boundary.
 
-    return invocation.in_project(run)
+    `run` names its function in `ciguard.commands`, unless that is `run` in the module of its name.
+    `call` gives the function what it needs, which for most is an open project.
+    """
+    place = run or f"{name}:run"
+
+    def command(invocation: Invocation, **flags: Any) -> Output:
+        function = resolve_name(f"ciguard.commands.{place}")
+        return call(invocation, function, **flags)
+
+    def callback(**arguments: Any) -> None:
+        _refuse_contradictions(arguments)
+        click.get_current_context().exit(execute(name, command, arguments))
+
+    cli.command(name, help=summary)(_together(*options)(callback))
 
 
-@_command("test", _gate, _empty, _no_diff, _expect_same)
-def _test(invocation: Invocation) -> Output:
-    """Format, then check and record what has not passed yet."""
-    from ciguard.commands.test import run
-
-    return invocation.in_project(run)
-
-
-@_command(
+_command(
+    "check",
+    "Build, test, lint and review what changed, in temporary schemas.",
+    _together(_gate, _keep, _empty, _sample, _no_diff, _expect_same),
+)
+_command("plan", "Show what would be built, and why. Needs no warehouse.", _gate)
+_command(
+    "test",
+    "Format, then check and record what has not passed yet.",
+    _together(_gate, _empty, _no_diff, _expect_same),
+)
+_command(
     "diff",
-    click.argument("models", nargs=-1, metavar="[MODEL]..."),
+    "Show what the change does to the data, with example rows.",
+    _models,
     click.option(
         "--rows",
         type=click.IntRange(min=0),
+        default=_default_rows,
         metavar="N",
         help="Show this many differing rows of each model. On a terminal the default is 5.",
     ),
@@ -201,153 +214,82 @@ def _test(invocation: Invocation) -> Output:
         help="Show which values of this column moved most. It may repeat.",
     ),
     _base,
-    _narrow,
-    _state,
-    _reports,
-    _dbt,
+    _of_a_run,
 )
-def _diff(invocation: Invocation, rows: int | None, by: tuple[str, ...]) -> Output:
-    """Show what the change does to the data, with example rows."""
-    from ciguard.commands.diff import default_rows, run
-
-    return invocation.in_project(run, default_rows() if rows is None else rows, by)
-
-
-@_command("verify", _gate, _staged)
-def _verify(invocation: Invocation) -> Output:
-    """Check from the results that `test` recorded. Needs no warehouse."""
-    from ciguard.commands.verify import run
-
-    return invocation.in_project(run)
-
-
-@_command(
+_command(
+    "verify",
+    "Check from the results that `test` recorded. Needs no warehouse.",
+    _gate,
+    _flag("staged", "Judge what is staged for the next commit."),
+)
+_command(
     "docs",
+    "Make the YAML match the real columns.",
     _change,
-    click.option("--check", is_flag=True, help="Only print the diff; exit 1 if there is one."),
-    click.option(
-        "--prune", is_flag=True, help="Also remove stale columns that people wrote about."
-    ),
-    click.option("--types", is_flag=True, help="Also write each column's data_type."),
-    _narrow,
-    _state,
-    _reports,
-    _dbt,
+    _flag("check", "Only print the diff; exit 1 if there is one."),
+    _flag("prune", "Also remove stale columns that people wrote about."),
+    _flag("types", "Also write each column's data_type."),
+    _of_a_run,
 )
-def _docs(invocation: Invocation, check: bool, prune: bool, types: bool) -> Output:
-    """Make the YAML match the real columns."""
-    from ciguard.commands.docs import run
-
-    return invocation.in_project(run, check=check, prune=prune, types=types)
-
-
-@_command("lint", _change, _state, _reports, _dbt)
-def _lint(invocation: Invocation) -> Output:
-    """Run sqlfluff on the changed SQL."""
-    from ciguard.commands.sql_files import lint
-
-    return invocation.in_project(lint)
-
-
-@_command("format", _change, _state, _reports, _dbt)
-def _format(invocation: Invocation) -> Output:
-    """Tidy the layout of the changed SQL."""
-    from ciguard.commands.sql_files import format_sql
-
-    return invocation.in_project(format_sql)
-
-
-@_command(
+_command("lint", "Run sqlfluff on the changed SQL.", _sql_files, run="sql_files:lint")
+_command("format", "Tidy the layout of the changed SQL.", _sql_files, run="sql_files:format_sql")
+_command(
     "compile",
+    "Print the SQL of a model or a data test, to paste into the warehouse's console.",
     click.argument("models", nargs=-1, required=True, metavar="MODEL|TEST"),
-    _base,
-    _state,
+    _together(_base, _state, _dbt),
+)
+_command(
+    "site",
+    "Write dbt's documentation as one static file.",
+    click.option("--output", "-o", type=_PATH, help="The file to write."),
     _dbt,
 )
-def _compile(invocation: Invocation) -> Output:
-    """Print the SQL of a model or a data test, to paste into the warehouse's console."""
-    from ciguard.commands.compile import run
-
-    return invocation.in_project(run)
-
-
-@_command("site", click.option("--output", "-o", type=_PATH, help="The file to write."), _dbt)
-def _site(invocation: Invocation, output: Path | None) -> Output:
-    """Write dbt's documentation as one static file."""
-    from ciguard.commands.site import run
-
-    return invocation.in_project(run, output)
-
-
-@_command(
+_command(
     "init",
+    "Write settings, make targets, hooks and a CI workflow. Overwrites nothing.",
     click.option("--ci", type=click.Choice(["check", "verify"]), help="What CI runs."),
     click.option("--provider", type=click.Choice(["github", "gitlab"]), help="Where CI runs."),
     _base,
     _dbt,
 )
-def _init(
-    invocation: Invocation,
-    ci: Literal["check", "verify"] | None,
-    provider: Literal["github", "gitlab"] | None,
-) -> Output:
-    """Write settings, make targets, hooks and a CI workflow. Overwrites nothing."""
-    from ciguard.commands.init import run
-
-    return invocation.in_project(run, ci, provider)
-
-
-@_command("cache", _dbt)
-def _cache(invocation: Invocation) -> Output:
-    """Parse the project, so that CI's later runs start warm. Needs no warehouse."""
-    from ciguard.commands.upkeep import cache
-
-    return invocation.in_project(cache)
-
-
-@_command("doctor", _base, _dbt)
-def _doctor(invocation: Invocation) -> Output:
-    """Check git, dbt, the profile, the connection and the role."""
-    from ciguard.commands.doctor import run
-
-    with invocation.showing_progress() as progress:
-        return run(invocation.options, invocation.secrets, progress)
-
-
-@_command(
-    "clean",
-    click.argument("name", required=False),
-    click.option(
-        "--receipts",
-        is_flag=True,
-        help="Instead, delete the recorded results that have been merged.",
-    ),
+_command(
+    "cache",
+    "Parse the project, so that CI's later runs start warm. Needs no warehouse.",
+    _dbt,
+    run="upkeep:cache",
+)
+_command(
+    "doctor",
+    "Check git, dbt, the profile, the connection and the role.",
     _base,
     _dbt,
+    call=_with_progress,
 )
-def _clean(invocation: Invocation, name: str | None, receipts: bool) -> Output:
-    """Drop your temporary schemas and those left behind, or those of `--keep NAME`."""
-    if receipts and name is not None:
-        raise CiguardError("--receipts drops no schema, so it takes no name.", "Give only one.")
-    from ciguard.commands.upkeep import clean
-
-    return invocation.in_project(clean, name, receipts)
-
-
-@_command("rules", click.argument("name", required=False), _project_dir)
-def _rules(invocation: Invocation, name: str | None) -> Output:
-    """List the rules, or explain one."""
-    from ciguard.commands.reference import list_rules
-
-    return list_rules(name, invocation.options)
-
-
-@_command("schema", _project_dir)
-def _schema(invocation: Invocation) -> Output:
-    """Print the JSON Schema of ciguard.yml, for an editor."""
-    from ciguard.commands.reference import print_schema
-
-    return print_schema(invocation.options)
+_command(
+    "clean",
+    "Drop your temporary schemas and those left behind, or those of `--keep NAME`.",
+    click.argument("name", required=False),
+    _flag("receipts", "Instead, delete the recorded results that have been merged."),
+    _base,
+    _dbt,
+    run="upkeep:clean",
+)
+_command(
+    "rules",
+    "List the rules, or explain one.",
+    click.argument("name", required=False),
+    _project_dir,
+    run="reference:list_rules",
+    call=_with_options,
+)
+_command(
+    "schema",
+    "Print the JSON Schema of ciguard.yml, for an editor.",
+    _project_dir,
+    run="reference:print_schema",
+    call=_with_options,
+)
 
 
 def main() -> None:

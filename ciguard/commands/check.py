@@ -6,20 +6,15 @@ from ciguard.backend.entry import open_backend
 from ciguard.commands import Output
 from ciguard.commands.preparation import unused_production
 from ciguard.model.progress import Progress
-from ciguard.model.report import Report
 from ciguard.shortcuts.idle import idle_report
 from ciguard.workspace.workspace import Workspace
 
 
 def run(workspace: Workspace, progress: Progress) -> Output:
     # A sandbox that is kept must lose the tables of an edit that was undone.
-    report = idle_report("check", workspace) if workspace.options.keep is None else None
-    if report is None:
-        report = _check(workspace, progress)
-    return Output(report=report)
+    if workspace.options.keep is None and (report := idle_report("check", workspace)):
+        return Output(report=report)
 
-
-def _check(workspace: Workspace, progress: Progress) -> Report:
     # An idle change is answered in less time than these modules take to import.
     from ciguard.commands.keeping import Keeper, with_sandbox
     from ciguard.gate import Gate, find_change
@@ -70,4 +65,4 @@ def _check(workspace: Workspace, progress: Progress) -> Report:
         production = unused_production(workspace, backend.profile)
         gate.facts.notices += defer_would_save(change, to_build, gate.facts, production)
         report = gate.report("check")
-        return with_sandbox(report, sandbox) if sandbox else report
+    return Output(report=with_sandbox(report, sandbox) if sandbox else report)

@@ -1,7 +1,5 @@
 """`ciguard diff`: what the change does to the data, with example rows and the SQL to see all."""
 
-import os
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -24,15 +22,6 @@ from ciguard.run.building import build
 from ciguard.run.explaining import explain
 from ciguard.run.state import RunState
 from ciguard.workspace.workspace import Workspace
-
-_ROWS_ON_A_TERMINAL = 5
-
-
-def default_rows() -> int:
-    """Rows go only before a person's eyes, and never into a log."""
-    if sys.stdout.isatty() and "CI" not in os.environ:
-        return _ROWS_ON_A_TERMINAL
-    return 0
 
 
 def run(workspace: Workspace, progress: Progress, rows: int, by: Sequence[str]) -> Output:

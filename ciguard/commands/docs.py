@@ -1,6 +1,5 @@
 """`ciguard docs`: make the YAML match the real columns."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,7 +15,7 @@ from ciguard.model.facts import Facts
 from ciguard.model.plan import Change
 from ciguard.model.progress import Progress
 from ciguard.model.project import Node, Project
-from ciguard.model.report import Report, Unchecked
+from ciguard.model.report import Unchecked
 from ciguard.model.settings import Settings
 from ciguard.reports.escaping import for_log
 from ciguard.rules.catalog import RULES
@@ -30,7 +29,7 @@ from ciguard.shortcuts.idle import active_paths
 from ciguard.sync import summary
 from ciguard.sync.entry_places import with_adopted_entries
 from ciguard.sync.policy import Policy, among
-from ciguard.sync.updates import FileUpdate, updates
+from ciguard.sync.updates import updates
 from ciguard.workspace.files import write_atomically
 from ciguard.workspace.workspace import Workspace
 
@@ -42,9 +41,7 @@ def run(workspace: Workspace, progress: Progress, check: bool, prune: bool, type
     mends_all = workspace.options.all or bool(workspace.options.models)
     with open_backend(workspace, progress) as backend:
         affected = find_change(backend, workspace)
-        change = affected
-        if workspace.options.all:
-            change = _with_base(backend, workspace, affected)
+        change = _with_base(backend, workspace, affected) if workspace.options.all else affected
         change = with_adopted_entries(change)
         ids = _nodes_to_document(workspace, replace(affected, head=change.head))
         facts = Facts()
@@ -55,11 +52,15 @@ def run(workspace: Workspace, progress: Progress, check: bool, prune: bool, type
     if not mends_all:
         policy = replace(policy, counts=among(judge(change, facts, workspace.settings).findings))
     if types:
-        policy = replace(policy, typed=ids if mends_all else _touched(change))
+        # The change has altered these itself, in their code or in their YAML.
+        touched = {each for each, node in change.plan.nodes.items() if node.changed or not node.via}
+        policy = replace(policy, typed=ids if mends_all else touched)
     found = updates(change.head, facts, ids, policy, partial(_read, root))
     notices: tuple[str, ...] = ()
     if not check:
-        _write(root, found)
+        for update in found:
+            if update.done:
+                write_atomically(root / update.path, update.after.encode())
         notices = tuple(summary.written(found))
     report = replace(
         workspace.blank_report("docs"),
@@ -68,7 +69,10 @@ def run(workspace: Workspace, progress: Progress, check: bool, prune: bool, type
         unchecked=Unchecked.each_once((*affected.plan.unchecked, *facts.unchecked)),
         notices=notices,
     )
-    lines = list(_lines(change.head, found, facts, report, check))
+    # The diff alone is not escaped, so that git can apply it.
+    lines = list(summary.diff(found) if check else map(for_log, notices))
+    lines += map(for_log, summary.left_over(found, is_written=not check))
+    lines += map(for_log, summary.unseen(change.head, facts.failures, report.unchecked))
     if not ids:
         lines.append("The change affects no model. `ciguard docs --all` looks at every one.")
     elif not found and ids <= facts.columns.keys():
@@ -80,9 +84,7 @@ def _with_base(backend: Backend, workspace: Workspace, everything: Change) -> Ch
     """Add the base to a change made by --all, if there is one: only a base shows renames."""
     try:
         changes = workspace.changes
-        if not any(active_paths(workspace, changes.paths)):
-            return everything
-        base = backend.base()
+        base = backend.base() if any(active_paths(workspace, changes.paths)) else None
     except CiguardError:
         return everything
     if base is None:
@@ -104,15 +106,6 @@ def _has_columns_to_mend(node: Node) -> bool:
     if node.kind == "seed":
         return bool(node.yaml_path)
     return node.kind in ("model", "snapshot")
-
-
-def _touched(change: Change) -> set[str]:
-    """Return the nodes that the change has altered itself, in their code or in their YAML."""
-    touched = set()
-    for node_id, planned in change.plan.nodes.items():
-        if planned.changed or not planned.via:
-            touched.add(node_id)
-    return touched
 
 
 def _inspect(gate: Gate, ids: set[str], mends_all: bool) -> Facts:
@@ -153,29 +146,4 @@ def _policy(project: Project, settings: Settings, prune: bool) -> Policy:
 
 def _read(root: Path, path: str) -> str | None:
     file = root / path
-    if not file.exists():
-        return None
-    return file.read_bytes().decode()
-
-
-def _write(root: Path, found: list[FileUpdate]) -> None:
-    for update in found:
-        if update.done:
-            write_atomically(root / update.path, update.after.encode())
-
-
-def _lines(
-    project: Project,
-    found: list[FileUpdate],
-    facts: Facts,
-    report: Report,
-    check: bool,
-) -> Iterator[str]:
-    """Yield what the command prints: what it changed or would change, and what is left."""
-    if check:
-        # The diff alone is not escaped, so that git can apply it.
-        yield from summary.diff(found)
-    else:
-        yield from map(for_log, summary.written(found))
-    yield from map(for_log, summary.left_over(found, is_written=not check))
-    yield from map(for_log, summary.unseen(project, facts.failures, report.unchecked))
+    return file.read_bytes().decode() if file.exists() else None

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from ciguard.backend.entry import (
@@ -20,7 +19,6 @@ from ciguard.model.sandbox import Sandbox, owner_id
 from ciguard.model.settings import Options
 from ciguard.redaction.secrets import Secrets
 from ciguard.run.cleanup import claim
-from ciguard.warehouses.access import Access
 from ciguard.warehouses.protocol import Warehouse
 from ciguard.workspace.git import open_repository
 from ciguard.workspace.packages import require_installed
@@ -44,122 +42,79 @@ TOPICS = (
     "schema",
     "production",
 )
-OK = "ok"
-WARNING = "warning"
-FAILED = "FAILED"
-NOT_CHECKED = "-"
-
-
-@dataclass(frozen=True)
-class Diagnosis:
-    mark: str
-    text: str
-    fix: str = ""
-
-
-NOT_REACHED = Diagnosis(NOT_CHECKED, "Not checked: mend what failed first.")
+OK, WARNING, FAILED, NOT_CHECKED = "ok", "warning", "FAILED", "-"
+_MARK_WIDTH, _TOPIC_WIDTH = 8, 12
 
 
 class Examination:
     def __init__(self) -> None:
-        self.answers: dict[str, Diagnosis] = {}
+        self.marks = dict.fromkeys(TOPICS, NOT_CHECKED)
+        self._texts = dict.fromkeys(TOPICS, "Not checked: mend what failed first.")
 
     @contextmanager
-    def of(self, topic: str, success: str = "") -> Iterator[None]:
+    def of(self, topic: str) -> Iterator[None]:
         """Examine one topic. A failure becomes its answer, and does not end the command."""
         try:
             yield
         except CiguardError as error:
-            self.answers[topic] = Diagnosis(FAILED, error.message, error.fix)
+            self.answer(topic, error.message, FAILED, error.fix)
         except ParseError as error:
-            self.answers[topic] = Diagnosis(FAILED, error.message, f"Correct {_culprit(error)}.")
-        else:
-            self.answers.setdefault(topic, Diagnosis(OK, success))
+            # This names what does not parse, as exactly as dbt has said it.
+            culprit = error.location.path if error.location else "the project"
+            if error.location and error.location.line:
+                culprit += f":{error.location.line}"
+            self.answer(topic, error.message, FAILED, f"Correct {culprit}.")
 
-    def ok(self, topic: str, text: str) -> None:
-        self.answers[topic] = Diagnosis(OK, text)
-
-    def passed(self, *topics: str) -> bool:
-        return all(self._answer(topic).mark == OK for topic in topics)
-
-    def failed(self, *topics: str) -> bool:
-        return any(self._answer(topic).mark == FAILED for topic in topics)
+    def answer(self, topic: str, text: str, mark: str = OK, fix: str = "") -> None:
+        lines = text.splitlines()
+        if fix:
+            lines.append(f"Fix: {fix}")
+        self.marks[topic] = mark
+        self._texts[topic] = ("\n" + " " * (_MARK_WIDTH + _TOPIC_WIDTH)).join(lines)
 
     def table(self) -> str:
         rows = []
-        for topic in TOPICS:
-            answer = self._answer(topic)
-            details = answer.text.splitlines()
-            if answer.fix:
-                details.append(f"Fix: {answer.fix}")
-            heading = f"{answer.mark:<8}{topic:<12}"
-            next_line = "\n" + " " * len(heading)
-            rows.append(heading + next_line.join(details))
+        for topic, mark in self.marks.items():
+            rows.append(mark.ljust(_MARK_WIDTH) + topic.ljust(_TOPIC_WIDTH) + self._texts[topic])
         return "\n".join(rows)
-
-    def _answer(self, topic: str) -> Diagnosis:
-        return self.answers.get(topic, NOT_REACHED)
-
-
-def _culprit(error: ParseError) -> str:
-    """Name what does not parse, as exactly as dbt has said it."""
-    location = error.location
-    if location is None:
-        return "the project"
-    if location.line:
-        return f"{location.path}:{location.line}"
-    return location.path
 
 
 def run(options: Options, secrets: Secrets, progress: Progress) -> Output:
     examination = Examination()
+    marks = examination.marks
     with examination.of("dbt"):
-        examination.ok("dbt", started_dbt())
-    workspace = _examine_repository(examination, options, secrets)
-    if workspace:
-        _examine_setup(examination, workspace)
-    if workspace and examination.passed("dbt", "profile") and not examination.failed("adapter"):
-        _examine_with_dbt(examination, workspace, progress)
-    if examination.failed(*TOPICS):
-        return Output(examination.table(), status=2)
-    return Output(examination.table())
-
-
-def _examine_repository(
-    examination: Examination, options: Options, secrets: Secrets
-) -> Workspace | None:
-    """Examine git, the project and the base. Return the workspace if it opens."""
-    workspace = None
+        examination.answer("dbt", started_dbt())
     with examination.of("git"):
         start = options.project_dir
-        if start is None or not start.is_dir():
-            start = Path.cwd()
-        repository = open_repository(start)
-        examination.ok("git", f"{repository.version()}, in {repository.root}")
-    if examination.passed("git"):
+        repository = open_repository(start if start and start.is_dir() else Path.cwd())
+        examination.answer("git", f"{repository.version()}, in {repository.root}")
         with examination.of("project"):
             workspace = open_project(options, secrets)
-            examination.ok("project", str(workspace.project_dir))
-    if workspace:
-        with examination.of("base"):
-            examination.ok("base", f"{workspace.base.ref}, at {workspace.base.commit[:10]}")
-    return workspace
+            examination.answer("project", str(workspace.project_dir))
+    if marks["project"] == OK:
+        _examine_setup(examination, workspace)
+    if marks["dbt"] == marks["profile"] == OK and marks["adapter"] != FAILED:
+        _examine_with_dbt(examination, workspace, progress)
+    return Output(examination.table(), status=2 if FAILED in marks.values() else 0)
 
 
 def _examine_setup(examination: Examination, workspace: Workspace) -> None:
-    """Examine the packages, the profile and the adapter, without parsing."""
-    with examination.of("packages", "All that the project asks for are installed."):
+    """Examine the base, the packages, the profile and the adapter, without parsing."""
+    with examination.of("base"):
+        examination.answer("base", f"{workspace.base.ref}, at {workspace.base.commit[:10]}")
+    with examination.of("packages"):
         require_installed(workspace.project_dir)
+        examination.answer("packages", "All that the project asks for are installed.")
     with examination.of("profile"):
         profile = find_profile(workspace)
-        adapter = profile.adapter or workspace.settings.adapter
-        if adapter:
-            with examination.of("adapter", adapter):
+        if adapter := profile.adapter or workspace.settings.adapter:
+            with examination.of("adapter"):
                 require_adapter(adapter)
-        if examination.passed("adapter") or not profile.output:
+                examination.answer("adapter", adapter)
+        if examination.marks["adapter"] == OK or not profile.output:
             require_usable(profile)
         file = profile.directory / "profiles.yml"
-        examination.ok("profile", f"`{profile.name}`, target `{profile.target}`, in {file}")
+        examination.answer("profile", f"`{profile.name}`, target `{profile.target}`, in {file}")
 
 
 def _examine_with_dbt(examination: Examination, workspace: Workspace, progress: Progress) -> None:
@@ -171,25 +126,21 @@ def _examine_with_dbt(examination: Examination, workspace: Workspace, progress: 
         with examination.of("connection"), opening as connection:
             warehouse = connection.warehouse
             warehouse.ping()
-            examination.ok("connection", "The warehouse answers.")
-            with examination.of("schema", "The role can create and drop a temporary schema."):
+            examination.answer("connection", "The warehouse answers.")
+            with examination.of("schema"):
                 _try_creating_a_schema(warehouse, workspace)
-            _report_access(examination, warehouse.production_access(backend.profile))
-        if examination.passed("packages"):
+                examination.answer("schema", "The role can create and drop a temporary schema.")
+            access = warehouse.production_access(backend.profile)
+            if access.can_write is None:
+                examination.answer("production", f"Not checked: {access.detail}.", NOT_CHECKED)
+            elif access.can_write:
+                examination.answer("production", access.detail, WARNING, LEAST_PRIVILEGE)
+            else:
+                examination.answer("production", access.detail)
+        if examination.marks["packages"] == OK:
             with examination.of("parse"):
-                nodes = len(backend.head().nodes)
-                examination.ok(
-                    "parse", f"dbt reads the project. Models, tests and the like: {nodes}."
-                )
-
-
-def _report_access(examination: Examination, access: Access) -> None:
-    if access.can_write is None:
-        examination.answers["production"] = Diagnosis(NOT_CHECKED, f"Not checked: {access.detail}.")
-    elif access.can_write:
-        examination.answers["production"] = Diagnosis(WARNING, access.detail, LEAST_PRIVILEGE)
-    else:
-        examination.ok("production", access.detail)
+                size = f"Models, tests and the like: {len(backend.head().nodes)}"
+                examination.answer("parse", f"dbt reads the project. {size}.")
 
 
 def _try_creating_a_schema(warehouse: Warehouse, workspace: Workspace) -> None:

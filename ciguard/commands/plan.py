@@ -44,9 +44,8 @@ def _parents(backend: Backend, workspace: Workspace, change: Change) -> Facts:
         facts.notices.append(
             f"Unchanged parents would be built, because the profile has no target `{target}`."
         )
-    facts.notices += defer_would_save(
-        change, due, facts, unused_production(workspace, backend.profile)
-    )
+    production = unused_production(workspace, backend.profile)
+    facts.notices += defer_would_save(change, due, facts, production)
     return facts
 
 

@@ -19,48 +19,38 @@ from ciguard.workspace.workspace import find_project, open_workspace
 
 
 def list_rules(name: str | None, options: Options) -> Output:
-    rules = rules_in_use(_settings(options))
-    if name is None:
-        return Output(_table_of(rules))
-    if name not in rules:
+    rules = _rules(options)
+    if name in rules:
+        return Output(f"{name}\n\n{explain(rules[name])}")
+    if name is not None:
         raise CiguardError(
             f"There is no rule `{name}`.",
             f"Did you mean `{nearest_rule(name, rules)}`? `ciguard rules` lists them all.",
         )
-    return Output(f"{name}\n\n{explain(rules[name])}")
-
-
-def _table_of(rules: Mapping[str, Rule]) -> str:
     width = max(map(len, rules))
     rows = []
     for rule in rules.values():
         row = f"{rule.name:<{width}}  {default_of(rule):<7}  {rule.summary}"
-        if rule.is_plugin:
-            row += f" ({rule.place})"
-        rows.append(row)
-    return "\n".join([*rows, "", "`ciguard rules RULE` explains one, and how to turn it on."])
+        rows.append(f"{row} ({rule.place})" if rule.is_plugin else row)
+    hint = "`ciguard rules RULE` explains one, and how to turn it on."
+    return Output("\n".join([*rows, "", hint]))
 
 
 def print_schema(options: Options) -> Output:
-    rules = rules_in_use(_settings(options))
-    schema = settings_schema(rule_schemas(rules))
+    schema = settings_schema(rule_schemas(_rules(options)))
     return Output(json.dumps(schema, indent=2), is_verbatim=True)
 
 
-def _settings(options: Options) -> Settings:
-    """Give the settings with their plugins, for a command that also works outside a project.
+def _rules(options: Options) -> Mapping[str, Rule]:
+    """Give the project's rules, or the built-in ones outside a project.
 
-    The rules' names are not checked, since such a command is how one learns the right ones.
+    The settings' names of rules are not checked, since this is how one learns the right ones.
     """
-    if options.project_dir is None and not _is_in_project(Path.cwd().resolve()):
-        return Settings()
+    if options.project_dir is None:
+        folder = Path.cwd().resolve()
+        try:
+            find_project(open_repository(folder), folder)
+        except CiguardError:
+            return rules_in_use(Settings())
     workspace = open_workspace(options)
-    return replace(workspace.settings, plugins=find_plugins(workspace))
-
-
-def _is_in_project(folder: Path) -> bool:
-    try:
-        find_project(open_repository(folder), folder)
-    except CiguardError:
-        return False
-    return True
+    return rules_in_use(replace(workspace.settings, plugins=find_plugins(workspace)))

@@ -25,21 +25,12 @@ def run(workspace: Workspace, progress: Progress, output: Path | None) -> Output
     manifest = assets.embedded(documentation.manifest)
     page = site_page.render(documentation.page, manifest, documentation.catalog)
     write_atomically(output, page.encode())
-    done = f"Wrote {output}, with the catalog of `{documentation.target}`."
-    return Output(for_log("\n".join([*notes, *_gaps(documentation), done])))
-
-
-def _gaps(documentation: Documentation) -> list[str]:
-    """Say which nodes the site shows without their column types, or without their SQL."""
-    gaps = {
-        f"Not built on `{documentation.target}`, so without column types": documentation.missing,
-        "Without compiled SQL (`ciguard compile` says why)": documentation.uncompiled,
-    }
-    lines = []
-    for gap, names in gaps.items():
-        if names:
-            lines.append(f"{gap}: {some(names, 5)}.")
-    return lines
+    target = documentation.target
+    if names := documentation.missing:
+        notes.append(f"Not built on `{target}`, so without column types: {some(names, 5)}.")
+    if names := documentation.uncompiled:
+        notes.append(f"Without compiled SQL (`ciguard compile` says why): {some(names, 5)}.")
+    return Output(for_log("\n".join([*notes, f"Wrote {output}, with the catalog of `{target}`."])))
 
 
 def _read(backend: Backend, defer: str | None) -> tuple[Documentation, list[str]]:

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from ciguard.backend.entry import find_profile, open_backend
 from ciguard.commands import Output
-from ciguard.model.errors import LockedError
+from ciguard.model.errors import CiguardError, LockedError
 from ciguard.model.progress import Progress
-from ciguard.model.sandbox import NamedSandbox, owner_id
+from ciguard.model.sandbox import owner_id
 from ciguard.receipts.store import COMMITTED_FOLDER, Store
 from ciguard.run import cleanup
 from ciguard.run.ledger import named_sandbox
@@ -15,10 +15,26 @@ from ciguard.workspace.workspace import Workspace
 
 def clean(workspace: Workspace, progress: Progress, name: str | None, receipts: bool) -> Output:
     """Drop the sandboxes that nobody needs, or the receipts that have merged."""
+    if receipts and name is not None:
+        raise CiguardError("--receipts drops no schema, so it takes no name.", "Give only one.")
     if receipts:
         return _remove_merged_receipts(workspace)
     named = None if name is None else named_sandbox(workspace, name)
-    return _drop_sandboxes(workspace, progress, named)
+    lines = []
+    with (
+        open_backend(workspace, progress) as backend,
+        backend.connect(with_project=False) as connection,
+    ):
+        owner = owner_id(workspace.repository.user())
+        try:
+            for schemas, why_kept in cleanup.clean(connection.warehouse, owner, named):
+                names = ", ".join(schemas)
+                lines.append(f"Kept {names}: {why_kept}" if why_kept else f"Dropped {names}")
+        except LockedError as error:
+            return Output("\n".join([*lines, error.fix]), status=2)
+    if named and not lines:
+        return Output(f"This repository's project keeps nothing under the name {named.token}.")
+    return Output("\n".join(lines) or "No temporary schemas to drop.")
 
 
 def _remove_merged_receipts(workspace: Workspace) -> Output:
@@ -31,29 +47,6 @@ def _remove_merged_receipts(workspace: Workspace) -> Output:
     if not merged:
         return Output("No recorded results to remove: none has been merged.")
     return Output("\n".join(f"Removed {path}" for path in merged))
-
-
-def _drop_sandboxes(workspace: Workspace, progress: Progress, named: NamedSandbox | None) -> Output:
-    lines = []
-    with (
-        open_backend(workspace, progress) as backend,
-        backend.connect(with_project=False) as connection,
-    ):
-        owner = owner_id(workspace.repository.user())
-        try:
-            for schemas, reason_to_keep in cleanup.clean(connection.warehouse, owner, named):
-                names = ", ".join(schemas)
-                if reason_to_keep:
-                    lines.append(f"Kept {names}: {reason_to_keep}")
-                else:
-                    lines.append(f"Dropped {names}")
-        except LockedError as error:
-            return Output("\n".join([*lines, error.fix]), status=2)
-    if named and not lines:
-        return Output(f"This repository's project keeps nothing under the name {named.token}.")
-    if not lines:
-        return Output("No temporary schemas to drop.")
-    return Output("\n".join(lines))
 
 
 def cache(workspace: Workspace, progress: Progress) -> Output:

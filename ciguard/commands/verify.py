@@ -3,7 +3,6 @@
 from ciguard.backend.entry import open_backend
 from ciguard.commands import Output
 from ciguard.model.progress import Progress
-from ciguard.model.report import Report
 from ciguard.shortcuts.idle import idle_report
 from ciguard.shortcuts.report_cache import ReportCache
 from ciguard.workspace.workspace import Workspace
@@ -13,13 +12,9 @@ def run(workspace: Workspace, progress: Progress) -> Output:
     if report := idle_report("verify", workspace):
         return Output(report=report)
     cache = ReportCache(workspace)
-    report = cache.recall()
-    if report is None:
-        report = _verify(workspace, progress, cache)
-    return Output(report=report)
+    if report := cache.recall():
+        return Output(report=report)
 
-
-def _verify(workspace: Workspace, progress: Progress, cache: ReportCache) -> Report:
     # The shortcuts answer in less time than these modules take to import.
     from ciguard.gate import Gate, find_change
     from ciguard.receipts.workspace_receipts import receipts_for
@@ -38,4 +33,4 @@ def _verify(workspace: Workspace, progress: Progress, cache: ReportCache) -> Rep
         variables = backend.variables(change.head, change.base)
     if variables is not None:
         cache.remember(report, variables)
-    return report
+    return Output(report=report)
