@@ -7,7 +7,8 @@ What the run adds is entered at its very end, so a run that stops leaves nothing
 import time
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from typing import Any
 
 from ciguard import __version__
 from ciguard.columns.sensitivity import column_marks, mark
@@ -25,7 +26,7 @@ from ciguard.receipts.receipt import Receipt
 from ciguard.receipts.record import Entry, Record, decode, encode
 from ciguard.receipts.recording import earned
 from ciguard.receipts.replay import replay
-from ciguard.receipts.reuse import BothSides, findings_hold, has_tables, still_holding
+from ciguard.receipts.reuse import BothSides, findings_hold, still_holding
 from ciguard.rules.built_in.data import data_changed
 from ciguard.rules.catalog import ALWAYS
 from ciguard.rules.judge import judge
@@ -43,6 +44,11 @@ _NEVER_CHECKED = frozenset(
     | {"statement", "production", "cost"}
 )
 _CHECKED_BY_EVERY_RUN = frozenset({"lint", "expressions"})
+# These options say where things are and how the work is done, but change no result.
+_WITHOUT_BEARING: dict[str, Any] = {
+    **dict.fromkeys(["base", "project_dir", "profiles_dir", "state", "threads", "keep"]),
+    "verbose": False,
+}
 # The clocks of two machines may differ by this many seconds.
 _CLOCK_SKEW = 300
 
@@ -54,16 +60,13 @@ class Keeper:
         self._schemas = state.kept
         self._sandbox = sandbox
         self._warehouse = state.connection.warehouse
-        self._table = Relation(
-            self._warehouse.database, sandbox.record_schema, sandbox.record_table
-        )
+        database = self._warehouse.database
+        self._table = Relation(database, sandbox.record_schema, sandbox.record_table)
         self._started = time.time()
         self._graph = BothSides(state.change)
         self._needs = Needs(state.change, frozenset(), state.settings, state.options)
         self._context = _context(state)
-        self._listing = cache(
-            lambda schema: self._warehouse.relations(self._table.database, schema)
-        )
+        self._listing = cache(partial(self._warehouse.relations, database))
         self._schemas.ensure(self._table.schema)
         # Once a build has begun, this is only the part that is reused.
         self._reused = decode(self._warehouse.read_text(self._table))
@@ -75,7 +78,7 @@ class Keeper:
     def build(self) -> set[str]:
         """Reuse what still holds, build the other nodes, and give those."""
         state = self._state
-        self._due = self._reuse(self._reused)
+        self._due = self._reuse()
         build(state, self._due)
         # What the base builds from here on are stand-ins, which have only its columns.
         self._base_tables = set(state.base.copies) if self._has_base else set()
@@ -87,7 +90,7 @@ class Keeper:
         self._failed = self._find_failed()
         entries = self._reused.entries
         involved = self._graph.above(self._failed) & entries.keys()
-        self._suspects = {node_id for node_id in involved if has_tables(entries[node_id])}
+        self._suspects = {node_id for node_id in involved if entries[node_id].has_tables}
         return bool(self._suspects)
 
     def keep(self) -> KeptSandbox:
@@ -101,15 +104,14 @@ class Keeper:
     def _has_base(self) -> bool:
         return bool(self._state.change.base and self._graph.built)
 
-    def _reuse(self, record: Record) -> set[str]:
+    def _reuse(self) -> set[str]:
         """Take in what still holds, drop all else, and give the nodes that are due."""
-        state, graph = self._state, self._graph
+        state, graph, record = self._state, self._graph, self._reused
         self._listing.cache_clear()
         coverage = Coverage(self._needs, record.receipts)
         stale = set(self._suspects)
         for node_id in record.entries.keys() & graph.ids:
-            entry = record.entries[node_id]
-            if not self._holds(node_id, entry, coverage.held.get(node_id)):
+            if not self._holds(node_id, record.entries[node_id], coverage.held.get(node_id)):
                 stale.add(node_id)
         holding = still_holding(graph, record.entries, stale, coverage)
         entries = {node_id: record.entries[node_id] for node_id in graph.ids if node_id in holding}
@@ -134,10 +136,10 @@ class Keeper:
         for node_id, stored in learned.deploy.items():
             learned.deploy[node_id] = replace(NodeDeploy.of(stored), old_tests=()).stored()
         state.facts.add(learned)
-        state.ledger = Ledger(None, state.change.head, self._warehouse, state.head.sandbox_place)
-        state.ledger.enter(
-            {each: state.plan.fingerprints[each] for each in entries if entries[each].has_table}
-        )
+        self._ledger = Ledger(None, state.change.head, self._warehouse, state.head.sandbox_place)
+        tables = [node_id for node_id in entries if entries[node_id].has_table]
+        self._ledger.enter({node_id: state.plan.fingerprints[node_id] for node_id in tables})
+        state.ledger = self._ledger
         for node_id, entry in entries.items():
             receipt = coverage.held.get(node_id)
             is_excused = receipt is not None and node_id in receipt.base_alone
@@ -150,9 +152,8 @@ class Keeper:
         age = self._started - entry.since
         if not (self._state.settings.reuse and -_CLOCK_SKEW < age < self._state.settings.reuse):
             return False
-        compared = (
-            receipt.head.columns if receipt and receipt.diff and receipt.node == node_id else None
-        )
+        own = receipt if receipt and receipt.node == node_id else None
+        compared = own.head.columns if own and own.diff else None
         if entry.stamp != self._stamp(node_id, compared):
             return False
         if entry.findings and not findings_hold(self._graph, self._needs, node_id, entry, receipt):
@@ -220,7 +221,6 @@ class Keeper:
     def _write_record(self) -> tuple[str, ...]:
         """Enter what later runs may reuse, and give the schemas that have the head's tables."""
         state, graph, facts = self._state, self._graph, self._state.facts
-        assert state.ledger is not None
         if self._has_base:
             stand_ins = state.base.copies.keys() - self._base_tables
             self._warehouse.drop_relations([state.base.copies[each] for each in stand_ins])
@@ -241,16 +241,13 @@ class Keeper:
             if node_id in refused or self._is_pinned(node_id, entry):
                 # No stamp matches this, so nothing below the node is reused either.
                 entries[node_id] = replace(entry, stamp="")
-            elif node_id in graph.built or has_tables(entry):
+            elif node_id in graph.built or entry.has_tables:
                 entries[node_id] = entry
-        if self._may_be_reused():
-            gaps = [gap for gap in facts.unchecked if gap.check in _NEVER_CHECKED]
-            record = Record(
-                entries, (*receipts, *self._reused.receipts), tuple(dict.fromkeys(gaps))
-            )
-        else:
-            record = Record()
-        self._warehouse.write_text(self._table, encode(record))
+        gaps = dict.fromkeys(gap for gap in facts.unchecked if gap.check in _NEVER_CHECKED)
+        record = Record(entries, (*receipts, *self._reused.receipts), tuple(gaps))
+        self._warehouse.write_text(
+            self._table, encode(record if self._may_be_reused() else Record())
+        )
         held = [node_id for node_id in entries if entries[node_id].has_table]
         return tuple(sorted({state.head.sandbox_place(node_id).schema for node_id in held}))
 
@@ -266,17 +263,15 @@ class Keeper:
 
     def _entry(self, node_id: str, above: Mapping[str, Entry]) -> Entry:
         state, facts, old = self._state, self._state.facts, self._graph.old(node_id)
-        assert state.ledger is not None
         earlier = [self._reused.entries.get(node_id), *map(above.get, self._graph.above([node_id]))]
         findings = [found for found in facts.failures if (found.test or found.node) == node_id]
         sql, base_sql = facts.compiled.get(node_id), facts.base_compiled.get(node_id)
         has_base_table = old is not None and old.has_rows and old.id in self._base_tables
+        compared = facts.columns.get(node_id) if node_id in facts.diffs else None
         return Entry(
-            stamp=self._stamp(
-                node_id, facts.columns.get(node_id) if node_id in facts.diffs else None
-            ),
+            stamp=self._stamp(node_id, compared),
             since=min([self._started, *(entry.since for entry in earlier if entry)]),
-            has_table=node_id in state.nodes and state.ledger.holds(node_id),
+            has_table=node_id in state.nodes and self._ledger.holds(node_id),
             has_base_table=has_base_table,
             is_base_stored=has_base_table and state.base.form == "stored",
             is_unsparable=node_id in state.unsparable,
@@ -290,8 +285,7 @@ class Keeper:
 
     def _is_pinned(self, node_id: str, entry: Entry) -> bool:
         state, old = self._state, self._graph.old(node_id)
-        assert state.ledger is not None
-        if entry.has_table and not state.ledger.has_current(node_id, state.plan.fingerprints):
+        if entry.has_table and not self._ledger.has_current(node_id, state.plan.fingerprints):
             return True
         return old is not None and old.id in state.base.pinned
 
@@ -371,16 +365,7 @@ def _context(state: RunState) -> str:
             change.head.target,
             state.connection.warehouse.session(),
             replace(settings, base=None, rules={}, plugins=(), reuse=0),
-            replace(
-                options,
-                base=None,
-                project_dir=None,
-                profiles_dir=None,
-                state=None,
-                threads=None,
-                verbose=False,
-                keep=None,
-            ),
+            replace(options, **_WITHOUT_BEARING),
             options.state is None,
             state.base.form if change.base and change.plan.to_build else None,
             sorted(marks, key=repr),

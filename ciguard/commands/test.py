@@ -52,7 +52,7 @@ def run(workspace: Workspace, progress: Progress) -> Output:
         # This comes first, since nothing earns a receipt while production does not parse.
         jobs = gate.look_at_jobs()
         gate.facts.add(jobs)
-        due = run_what_is_due(gate)
+        due = _run_what_is_due(gate)
         production = unused_production(workspace, backend.profile)
         gate.facts.notices += defer_would_save(gate.change, due, gate.facts, production)
         formatted.paths += format_nodes(gate, formatted.unrendered).paths
@@ -98,10 +98,7 @@ def _with_unrecorded(report: Report, verified: Report) -> Report:
     A run can pass although a node was skipped, and the refusal of the next commit would then be a
     surprise.
     """
-    ids = set()
-    for finding in verified.findings:
-        if finding.rule == "not-run":
-            ids.add(finding.test or finding.node)
+    ids = {found.test or found.node for found in verified.findings if found.rule == "not-run"}
     names = [node.name for node in report.nodes if node.id in ids]
     if report.status != "pass" or not names:
         return report
@@ -109,7 +106,7 @@ def _with_unrecorded(report: Report, verified: Report) -> Report:
     return replace(report, notices=(*report.notices, notice))
 
 
-def run_what_is_due(gate: Gate) -> set[str]:
+def _run_what_is_due(gate: Gate) -> set[str]:
     """Replay the receipts that still hold, run the other nodes, and give those that were built."""
     workspace = gate.workspace
     receipts = receipts_for(workspace, gate.change, workspace.repository.root)
@@ -193,10 +190,8 @@ def _earned(gate: Gate, receipts: WorkspaceReceipts, ran: Collection[str]) -> li
         if finding.rule == "incremental-break" and finding.node:
             # An earlier receipt may hold for the node itself, and know nothing of a new reader.
             refused |= reachable([finding.node], gate.change.head.children.__getitem__)
-        elif finding.test:
-            refused.add(finding.test)
-        elif finding.node:
-            refused.add(finding.node)
+        elif culprit := finding.test or finding.node:
+            refused.add(culprit)
         else:
             return []  # A hook of the project has failed, which bears on every node.
     branch = gate.workspace.repository.branch()

@@ -38,13 +38,8 @@ class Needs:
         self.settings = settings or Settings()
         self.options = options or Options()
         # No run can earn a receipt for a model with an empty file, so none is asked for.
-        self.empty: list[str] = []
-        to_build = []
-        for node_id in change.plan.to_build:
-            if head.nodes[node_id].is_empty:
-                self.empty.append(node_id)
-            else:
-                to_build.append(node_id)
+        self.empty = [each for each in change.plan.to_build if head.nodes[each].is_empty]
+        to_build = [each for each in change.plan.to_build if not head.nodes[each].is_empty]
         # These nodes must have been built and tested. The others in `ids` need only be looked at.
         self.built = frozenset(to_build)
         self.ids = [*to_build, *sorted(inspected)]
@@ -64,10 +59,8 @@ class Needs:
     @property
     def relevant_ids(self) -> set[str]:
         """The nodes whose receipts may have something to say, under their old names too."""
-        ids = set(self.keys)
-        for node_id in self.base_keys:
-            ids.add(self.change.plan.base_ids.get(node_id, node_id))
-        return ids
+        base_ids = self.change.plan.base_ids
+        return {*self.keys, *(base_ids.get(node_id, node_id) for node_id in self.base_keys)}
 
     def readers_of(self, node_id: str) -> Set[str]:
         """The nodes and the tests below this one that must have been run."""
@@ -91,9 +84,7 @@ def keys_of(
     project: Project, ids: Collection[str], ignoring_graph: frozenset[str] = frozenset()
 ) -> dict[str, str]:
     """The receipt keys of these nodes. With no nodes, the slow analysis is not even begun."""
-    if not ids:
-        return {}
-    return receipt_keys(project, ids, ignoring_graph)
+    return receipt_keys(project, ids, ignoring_graph) if ids else {}
 
 
 def _base_keys(change: Change, ids: Iterable[str]) -> dict[str, str]:
@@ -128,8 +119,10 @@ class Coverage:
         self.held: dict[str, Receipt] = {}
         self.missing: list[str] = []
         for node_id in needs.ids:
-            if best := self._best_receipt(needs.change.head.nodes[node_id]):
-                self.held[node_id] = best
+            node = needs.change.head.nodes[node_id]
+            enough = [each for each in self.at_present_key(node_id) if self._is_enough(each, node)]
+            if enough:
+                self.held[node_id] = max(enough, key=self._knowledge)
             else:
                 self.missing.append(node_id)
 
@@ -202,17 +195,8 @@ class Coverage:
                 return earlier.head
         return None
 
-    def _best_receipt(self, node: Node) -> Receipt | None:
-        """Of the receipts that are enough for the node, give the one that knows most."""
-        enough = []
-        for receipt in self.at_present_key(node.id):
-            if self._is_enough(receipt, node):
-                enough.append(receipt)
-        return max(enough, key=self._rank, default=None)
-
-    def _rank(self, receipt: Receipt) -> tuple[bool, bool]:
-        has_columns = receipt.head.columns is not None
-        return self.has_same_base(receipt), has_columns
+    def _knowledge(self, receipt: Receipt) -> tuple[bool, bool]:
+        return self.has_same_base(receipt), receipt.head.columns is not None
 
     def _is_enough(self, receipt: Receipt, node: Node) -> bool:
         if node.id in receipt.base_alone and not self._is_still_excused(receipt, node):
@@ -228,17 +212,16 @@ class Coverage:
         if not receipt.passed or self.untried_readers(receipt):
             return False
         # A rehearsal over the table of one base says nothing about another base.
-        if self._meets_the_bases_table(node):
-            return self.has_same_base(receipt)
-        return True
+        base_key = self.needs.base_keys.get(node.id)
+        meets_the_bases_table = node.keeps_rows and base_key not in (None, receipt.key)
+        return self.has_same_base(receipt) or not meets_the_bases_table
 
     def _is_still_excused(self, receipt: Receipt, node: Node) -> bool:
         """Whether a node that was spared, or a test that failed as on the base, would be now."""
         needs = self.needs
         if node.id not in needs.built:
             return receipt.head.columns is not None
-        has_same_base = receipt.base_alone[node.id] == needs.base_keys.get(node.id)
-        if not has_same_base:
+        if receipt.base_alone[node.id] != needs.base_keys.get(node.id):
             return False
         for remark in receipt.remarks:
             if remark.test == node.id and remark.old_rows is not None:
@@ -248,8 +231,3 @@ class Coverage:
         if receipt.head.columns is None and node.id in needs.inspected_if_spared:
             return False
         return may_spare(needs.settings, needs.options)
-
-    def _meets_the_bases_table(self, node: Node) -> bool:
-        """Whether the node will run over a table that another version of it has built."""
-        base_key = self.needs.base_keys.get(node.id)
-        return node.keeps_rows and base_key not in (None, self.needs.keys[node.id])

@@ -9,20 +9,23 @@ A file of format 1 holds one receipt, and is named after that receipt's node.
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, get_type_hints
 
-from ciguard.model.diff import Diff
-from ciguard.model.facts import BuiltColumn, Columns, Lineage, Origin
+from ciguard.model.facts import BuiltColumn, Origin
 from ciguard.model.gaps import Gap, Why
 from ciguard.model.restoring import restore
-from ciguard.receipts.receipt import Receipt, Remark, Shape
+from ciguard.receipts.receipt import Receipt, Shape
 
 FORMAT = 3
 NAME = re.compile(r".*[.-][0-9a-f]{16}\.json")
 _FORMAT_1_NAME = re.compile(r"(.*)-[0-9a-f]{16}\.json")
 _INDEX = re.compile(rb'"index"\s*:\s*"([^"]*)"')
+# A file's index has this many characters of each receipt's key.
+_INDEX_ENTRY = 8
 # git compares files in pieces of this many bytes, counted from the start of each line.
 _GIT_PIECE = 64
 # This stands for the base's columns or lineage where they equal the head's.
@@ -40,6 +43,8 @@ _WHAT_THE_RUN_DID = {
     "incremental": "could not try what production's next run does to it",
     _PROJECT_HOOKS: "skipped a hook of the project",
 }
+_FIELD_TYPES = get_type_hints(Receipt)
+_BLANK = Receipt(node="", key="")
 
 
 class DamagedReceiptError(Exception):
@@ -65,7 +70,7 @@ def encode(file: ReceiptFile) -> tuple[str, bytes]:
         "format": FORMAT,
         "branch": file.branch,
         "revision": file.revision,
-        "index": " ".join(sorted({index_entry(receipt.key) for receipt in file.receipts})),
+        "index": " ".join(sorted({receipt.key[:_INDEX_ENTRY] for receipt in file.receipts})),
     }
     margin = _margin(file.revision)
     receipts = f",\n{margin}".join(lines)
@@ -92,26 +97,28 @@ def decode(name: str, content: bytes) -> ReceiptFile:
         raise DamagedReceiptError("is damaged") from error
 
 
-def index_entry(key: str) -> str:
-    """What a file's index has for a receipt with this key."""
-    return key[:8]
+def about(node_ids: Iterable[str], keys: Iterable[str]) -> Callable[[Path], bool]:
+    """A test of whether a file may have a receipt for one of these nodes, at one of these keys.
+
+    It reads only names and first lines, since a main branch gathers many thousands of files.
+    """
+    stems = set(map(_stem, node_ids))
+    entries = {key[:_INDEX_ENTRY] for key in keys}
+
+    def may_have(file: Path) -> bool:
+        if format_1 := _FORMAT_1_NAME.fullmatch(file.name):
+            return format_1[1] in stems
+        with suppress(OSError), file.open("rb") as lines:
+            # The index is on the first line, unless a formatter has moved it.
+            for line in lines:
+                if index := _INDEX.search(line):
+                    return not entries.isdisjoint(index[1].decode(errors="replace").split())
+        return False
+
+    return may_have
 
 
-def read_index(lines: Iterable[bytes]) -> list[str]:
-    """The entries of a file's index. It is on the first line, unless a formatter has moved it."""
-    for line in lines:
-        if index := _INDEX.search(line):
-            return index[1].decode(errors="replace").split()
-    return []
-
-
-def format_1_stem(name: str) -> str | None:
-    """The `stem` of the node that a file of format 1 is about, or None for another file."""
-    match = _FORMAT_1_NAME.fullmatch(name)
-    return match[1] if match else None
-
-
-def stem(name: str) -> str:
+def _stem(name: str) -> str:
     """A node's id or a branch's name, made short and valid on every file system."""
     return re.sub(r"[^a-z0-9_.]", "_", name.lower())[:60]
 
@@ -129,9 +136,9 @@ def _file_name(document: Mapping[str, Any]) -> str:
     # The values are hashed, not the bytes: git and formatters change line endings and spacing.
     digest = hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()[:16]
     if document["format"] == 1:
-        return f"{stem(document['node'])}-{digest}.json"
+        return f"{_stem(document['node'])}-{digest}.json"
     # Windows reserves names such as `aux` even before a dot, so no name starts with the branch's.
-    return f"on_{stem(document['branch'] or 'no_branch')}.{digest}.json"
+    return f"on_{_stem(document['branch'] or 'no_branch')}.{digest}.json"
 
 
 def _compact(value: object) -> str:
@@ -139,49 +146,33 @@ def _compact(value: object) -> str:
 
 
 def encode_receipt(receipt: Receipt) -> dict[str, Any]:
-    """The receipt's fields, but for its branch, which its file names once."""
-    fields = asdict(receipt)
-    del fields["branch"]
-    fields["head"] = _encode_shape(receipt.head)
-    fields["base"] = _encode_shape(receipt.base)
-    for part in fields["base"]:
+    """The fields that are not blank, but for the branch, which the file names once."""
+    head, base = _encode_shape(receipt.head), _encode_shape(receipt.base)
+    for part in base:
         if getattr(receipt.base, part) == getattr(receipt.head, part):
-            fields["base"][part] = _SAME
-    fields["gaps"] = [encode_gap(gap, receipt.node) for gap in receipt.gaps]
-    for remark in fields["remarks"]:
-        for name in [name for name, value in remark.items() if value is None]:
-            del remark[name]
-
-    blank = Receipt(node="", key="")
-    encoded = {}
-    for name, value in fields.items():
-        if getattr(receipt, name) != getattr(blank, name):
-            encoded[name] = value
-    return encoded
+            base[part] = _SAME
+    remarks = []
+    for remark in receipt.remarks:
+        remarks.append({name: value for name, value in vars(remark).items() if value is not None})
+    fields = vars(receipt) | {
+        "head": head,
+        "base": base,
+        "remarks": remarks,
+        "gaps": [encode_gap(gap, receipt.node) for gap in receipt.gaps],
+        "diff": receipt.diff and asdict(receipt.diff),
+    }
+    del fields["branch"]
+    return {name: fields[name] for name in fields if vars(receipt)[name] != vars(_BLANK)[name]}
 
 
 def decode_receipt(encoded: Mapping[str, Any], branch: str | None) -> Receipt:
-    head = encoded.get("head", {})
-    base = dict(encoded.get("base", {}))
-    for part, value in base.items():
-        if value == _SAME:
-            base[part] = head[part]
-    fields = dict(encoded)
-    gaps = [decode_gap(gap, encoded["node"]) for gap in encoded.get("gaps", ())]
-    gaps += [_gap_of_check(check, encoded["node"]) for check in fields.pop("unchecked", ())]
-    fields.update(
-        branch=branch,
-        head=_decode_shape(head),
-        base=_decode_shape(base),
-        remarks=tuple(Remark(**remark) for remark in encoded.get("remarks", ())),
-        absent=tuple(encoded.get("absent", ())),
-        expressions=tuple(encoded.get("expressions", ())),
-        gaps=tuple(gaps),
-        diff=restore(Diff, encoded.get("diff")),
-    )
-    if "readers" in encoded:
-        fields["readers"] = tuple(encoded["readers"])
-    return Receipt(**fields)
+    fields = {**encoded, "branch": branch}
+    head, base = fields.pop("head", {}), fields.pop("base", {})
+    base = {part: head[part] if value == _SAME else value for part, value in base.items()}
+    gaps = [decode_gap(gap, fields["node"]) for gap in fields.pop("gaps", ())]
+    gaps += [_gap_of_check(check, fields["node"]) for check in fields.pop("unchecked", ())]
+    plain = {name: restore(_FIELD_TYPES[name], value) for name, value in fields.items()}
+    return Receipt(head=_decode_shape(head), base=_decode_shape(base), gaps=tuple(gaps), **plain)
 
 
 def encode_gap(gap: Gap, node_id: str) -> dict[str, str | None]:
@@ -202,80 +193,45 @@ def decode_gap(encoded: Mapping[str, Any], node_id: str) -> Gap:
 
 
 def _gap_of_check(check: str, node_id: str | None) -> Gap:
-    gap = Why.NO_REASON_RECORDED.gap(
-        cause=_WHAT_THE_RUN_DID.get(
-            check, "did not check this, for a reason that is not known here"
-        )
-    )
+    cause = _WHAT_THE_RUN_DID.get(check, "did not check this, for a reason that is not known here")
+    gap = Why.NO_REASON_RECORDED.gap(cause=cause)
     return gap.at(None, "hook") if check == _PROJECT_HOOKS else gap.at(node_id, check)
 
 
 def _encode_shape(shape: Shape) -> dict[str, Any]:
     encoded: dict[str, Any] = {}
     if shape.columns is not None:
-        encoded["columns"] = _encode_columns(shape.columns)
-    if shape.lineage is not None:
-        encoded["lineage"] = _encode_lineage(shape.lineage)
+        encoded["columns"] = {column.name: _encode_column(column) for column in shape.columns}
+    if (lineage := shape.lineage) is not None:
+        encoded["lineage"] = {name: _encode_origins(name, lineage[name]) for name in lineage}
     return encoded
 
 
 def _decode_shape(encoded: Mapping[str, Any]) -> Shape:
     columns = lineage = None
     if "columns" in encoded:
-        columns = _decode_columns(encoded["columns"])
+        columns = tuple(_decode_column(name, each) for name, each in encoded["columns"].items())
     if "lineage" in encoded:
-        lineage = _decode_lineage(encoded["lineage"])
+        lineage = {name: _decode_origins(name, each) for name, each in encoded["lineage"].items()}
     return Shape(columns, lineage)
 
 
-def _encode_columns(columns: Columns) -> dict[str, Any]:
-    encoded: dict[str, Any] = {}
-    for column in columns:
-        if column.parent:
-            encoded[column.name] = {"type": column.type, "in": column.parent}
-        else:
-            encoded[column.name] = column.type
-    return encoded
+def _encode_column(column: BuiltColumn) -> Any:
+    return {"type": column.type, "in": column.parent} if column.parent else column.type
 
 
-def _decode_columns(encoded: Mapping[str, Any]) -> Columns:
-    columns = []
-    for name, value in encoded.items():
-        if isinstance(value, str):
-            columns.append(BuiltColumn(name, value))
-        else:
-            columns.append(BuiltColumn(name, value["type"], value["in"]))
-    return tuple(columns)
+def _decode_column(name: str, encoded: Any) -> BuiltColumn:
+    if isinstance(encoded, str):
+        return BuiltColumn(name, encoded)
+    return BuiltColumn(name, encoded["type"], encoded["in"])
 
 
-def _encode_lineage(lineage: Lineage) -> dict[str, Any]:
-    encoded: dict[str, Any] = {}
-    for column, origins in lineage.items():
-        if origins and origins == _passed_through(origins[0].node, column):
-            encoded[column] = origins[0].node
-        else:
-            encoded[column] = _encode_origins(origins)
-    return encoded
-
-
-def _decode_lineage(encoded: Mapping[str, Any]) -> Lineage:
-    lineage: dict[str, tuple[Origin, ...] | None] = {}
-    for column, origins in encoded.items():
-        if isinstance(origins, str):
-            lineage[column] = _passed_through(origins, column)
-        else:
-            lineage[column] = _decode_origins(origins)
-    return lineage
-
-
-def _passed_through(parent_id: str, column: str) -> tuple[Origin, ...]:
-    """The origins of most columns, for which the parent's id alone is written."""
-    return (Origin(parent_id, column, unchanged=True),)
-
-
-def _encode_origins(origins: tuple[Origin, ...] | None) -> dict[str, dict[str, str]] | None:
+def _encode_origins(column: str, origins: tuple[Origin, ...] | None) -> Any:
     if origins is None:
         return None
+    # Most columns are passed through from one parent, and for those its id alone is written.
+    if origins and origins == (Origin(origins[0].node, column, unchanged=True),):
+        return origins[0].node
     encoded: dict[str, dict[str, str]] = {}
     for origin in origins:
         columns = encoded.setdefault(origin.node, {})
@@ -283,11 +239,13 @@ def _encode_origins(origins: tuple[Origin, ...] | None) -> dict[str, dict[str, s
     return encoded
 
 
-def _decode_origins(encoded: Mapping[str, Mapping[str, str]] | None) -> tuple[Origin, ...] | None:
+def _decode_origins(column: str, encoded: Any) -> tuple[Origin, ...] | None:
     if encoded is None:
         return None
+    if isinstance(encoded, str):
+        return (Origin(encoded, column, unchanged=True),)
     origins = []
     for node_id, columns in encoded.items():
-        for column, derivation in columns.items():
-            origins.append(Origin(node_id, column, unchanged=derivation == "copy"))
+        for name, derivation in columns.items():
+            origins.append(Origin(node_id, name, unchanged=derivation == "copy"))
     return tuple(origins)

@@ -5,7 +5,6 @@ import json
 import zlib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any
 
 from ciguard.model.gaps import Gap
 from ciguard.model.report import Finding
@@ -40,6 +39,10 @@ class Entry:
     sql: str | None = None
     base_sql: str | None = None
 
+    @property
+    def has_tables(self) -> bool:
+        return self.has_table or self.has_base_table
+
 
 @dataclass(frozen=True)
 class Record:
@@ -67,15 +70,13 @@ def decode(text: str) -> Record:
         document = json.loads(stream.decompress(base64.b64decode(text), _MAX_BYTES))
         if not stream.eof or document["format"] != [FORMAT, receipt_format.FORMAT]:
             return Record()
+        entries = {}
+        for node_id, entry in document["entries"].items():
+            entries[node_id] = restore(Entry, {**entry, "since": float(entry["since"])})
         return Record(
-            {node_id: _entry(entry) for node_id, entry in document["entries"].items()},
+            entries,
             tuple(receipt_format.decode_receipt(each, None) for each in document["receipts"]),
             tuple(receipt_format.decode_gap(gap, "") for gap in document["gaps"]),
         )
     except (zlib.error, ValueError, KeyError, TypeError, AttributeError, RecursionError):
         return Record()
-
-
-def _entry(encoded: Mapping[str, Any]) -> Entry:
-    entry: Entry = restore(Entry, {**encoded, "since": float(encoded["since"])})
-    return entry

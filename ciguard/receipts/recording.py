@@ -14,6 +14,8 @@ from ciguard.receipts.receipt import Receipt, Remark, Shape
 
 # A node has passed if it did so in this run, if a receipt says that it did, or if it was spared.
 _PASSED = frozenset({"pass", "recorded", "spared"})
+# No run can do better for a test that needs older batches, or for a package's own tables.
+_AS_GOOD_AS_PASSED = frozenset({*UNBUILDABLE, Why.BATCHES_MAY_EXPLAIN, Why.PACKAGE_TEST})
 
 
 def earned(
@@ -60,11 +62,6 @@ def _shape(columns: Columns | None, lineage: Lineage | None) -> Shape:
     return Shape(columns, kept)
 
 
-def _without_private_details(gap: Gap) -> Gap:
-    kept = tuple((name, text) for name, text in gap.details if name in KEPT_DETAILS)
-    return replace(gap, details=kept)
-
-
 class _Issuer:
     """Makes the receipts of single nodes from the facts of one run."""
 
@@ -78,14 +75,12 @@ class _Issuer:
         for finding in facts.failures:
             old_rows = facts.old_failures.get(finding.test or "")
             remark = Remark(finding.rule, finding.severity, finding.column, finding.test, old_rows)
-            if finding.test:
-                self._remarks[finding.test].append(remark)
-            else:
-                self._remarks[finding.node].append(remark)
+            self._remarks[finding.test or finding.node].append(remark)
         self._gaps: dict[str | None, list[Gap]] = defaultdict(list)
         for gap in facts.unchecked:
             if gap.node or gap.check == "hook":
-                self._gaps[gap.node].append(_without_private_details(gap))
+                public = tuple((name, text) for name, text in gap.details if name in KEPT_DETAILS)
+                self._gaps[gap.node].append(replace(gap, details=public))
 
     def has_earned(self, node: Node) -> bool:
         if node.id not in self._needs.built:
@@ -96,27 +91,16 @@ class _Issuer:
         return all(map(self._has_passed, [node.id, *self._planned_tests(node)]))
 
     def _has_passed(self, node_id: str) -> bool:
-        """No run can do better for a test that needs older batches, or a package's own tables."""
-        result = self._facts.results.get(node_id)
-        if any(gap.why in UNBUILDABLE for gap in self._gaps[node_id]):
-            return True
-        return result in _PASSED or any(
-            gap.why in (Why.BATCHES_MAY_EXPLAIN, Why.PACKAGE_TEST) for gap in self._gaps[node_id]
-        )
+        is_excused = any(gap.why in _AS_GOOD_AS_PASSED for gap in self._gaps[node_id])
+        return is_excused or self._facts.results.get(node_id) in _PASSED
 
     def receipt(self, node: Node) -> Receipt:
         needs, facts = self._needs, self._facts
         was_built = node.id in needs.built
-        test_ids, base_key = [], None
-        if was_built:
-            test_ids = sorted(self._planned_tests(node))
-            base_key = needs.base_keys.get(node.id)
-        remarks = list(self._remarks[node.id])
-        for test_id in test_ids:
-            remarks += self._remarks[test_id]
-        gaps = list(self._gaps[None])
-        base_alone = {}
+        test_ids = sorted(self._planned_tests(node)) if was_built else []
+        remarks, gaps, base_alone = [], list(self._gaps[None]), {}
         for node_id in (node.id, *test_ids):
+            remarks += self._remarks[node_id]
             gaps += self._gaps[node_id]
             if node_id in facts.spared or node_id in facts.old_failures:
                 base_alone[node_id] = needs.base_keys[node_id]
@@ -129,7 +113,7 @@ class _Issuer:
             tests={test_id: needs.keys[test_id] for test_id in test_ids},
             parents={parent_id: needs.keys[parent_id] for parent_id in sorted(node.parents)},
             head=_shape(facts.columns.get(node.id), facts.lineage.get(node.id)),
-            base_key=base_key,
+            base_key=needs.base_keys.get(node.id) if was_built else None,
             base=_shape(facts.base_columns.get(node.id), facts.base_lineage.get(node.id)),
             expressions=tuple(sorted(facts.sound_expressions.get(node.id, ()))),
             remarks=tuple(remarks),

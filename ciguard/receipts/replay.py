@@ -5,16 +5,14 @@ from collections.abc import Iterator, Set
 from ciguard.deploy.in_place import defines_more
 from ciguard.deploy.needs import Break, Harm, NodeDeploy, break_finding
 from ciguard.deploy.relations import STORED_QUERIES, is_protected
-from ciguard.model.facts import Facts
+from ciguard.model.facts import Columns, Facts, Lineage
 from ciguard.model.gaps import UNBUILDABLE, Gap, Why
 from ciguard.model.project import Node, Project
 from ciguard.model.report import Cure, Finding
 from ciguard.model.settings import compares_data
 from ciguard.model.wording import count
 from ciguard.receipts.coverage import Coverage
-from ciguard.receipts.receipt import Receipt
-
-_DETAILS = "`ciguard check {}` runs it again and shows the details."
+from ciguard.receipts.receipt import Receipt, Shape
 
 
 def replay(coverage: Coverage, due: Set[str] = frozenset()) -> Facts:
@@ -31,7 +29,9 @@ def replay(coverage: Coverage, due: Set[str] = frozenset()) -> Facts:
             continue
         node = head.nodes[node_id]
         if not node.is_test:
-            _replay_output(node_id, receipt, facts)
+            _replay_shape(node_id, receipt.head, facts.columns, facts.lineage)
+            if receipt.expressions:
+                facts.sound_expressions[node_id] = set(receipt.expressions)
         if node_id not in needs.built:
             continue
         is_unbuilt = any(gap.node == node_id and gap.why in UNBUILDABLE for gap in receipt.gaps)
@@ -40,7 +40,10 @@ def replay(coverage: Coverage, due: Set[str] = frozenset()) -> Facts:
             facts.failures += _test_warnings(head, node, receipt)
             facts.unchecked += [gap for gap in receipt.gaps if gap.node == node_id]
             continue
-        _replay_base(node_id, coverage, facts)
+        if base := coverage.base_of(node_id):
+            _replay_shape(node_id, base, facts.base_columns, facts.base_lineage)
+        else:
+            facts.unchecked.append(Why.COLUMNS_OF_OTHER_BASE.gap(node_id))
         facts.unchecked += _gaps_of_build(receipt)
         if needs.change.base and compares_data(needs.settings, needs.options):
             _replay_diff(node, coverage, facts)
@@ -53,24 +56,13 @@ def replay(coverage: Coverage, due: Set[str] = frozenset()) -> Facts:
     return facts
 
 
-def _replay_output(node_id: str, receipt: Receipt, facts: Facts) -> None:
-    if receipt.head.columns is not None:
-        facts.columns[node_id] = receipt.head.columns
-    if receipt.head.lineage is not None:
-        facts.lineage[node_id] = receipt.head.lineage
-    if receipt.expressions:
-        facts.sound_expressions[node_id] = set(receipt.expressions)
-
-
-def _replay_base(node_id: str, coverage: Coverage, facts: Facts) -> None:
-    base = coverage.base_of(node_id)
-    if base is None:
-        facts.unchecked.append(Why.COLUMNS_OF_OTHER_BASE.gap(node_id))
-        return
-    if base.columns is not None:
-        facts.base_columns[node_id] = base.columns
-    if base.lineage is not None:
-        facts.base_lineage[node_id] = base.lineage
+def _replay_shape(
+    node_id: str, shape: Shape, columns: dict[str, Columns], lineage: dict[str, Lineage]
+) -> None:
+    if shape.columns is not None:
+        columns[node_id] = shape.columns
+    if shape.lineage is not None:
+        lineage[node_id] = shape.lineage
 
 
 def _replay_diff(node: Node, coverage: Coverage, facts: Facts) -> None:
@@ -107,7 +99,7 @@ def _test_warnings(head: Project, test: Node, receipt: Receipt) -> Iterator[Find
             remark.rule,
             remark.severity,
             message,
-            _DETAILS.format(selection),
+            f"`ciguard check {selection}` runs it again and shows the details.",
             node=subject_id,
             column=remark.column,
             test=test.id,
@@ -123,21 +115,14 @@ def replay_deploy(node: Node, receipt: Receipt, has_same_base: bool) -> Facts:
         for broken in NodeDeploy.of(receipt.deploy).breaks:
             facts.failures.append(break_finding(node, broken))
         return facts
-    if has_same_base:
-        facts.failures += [break_finding(node, broken) for broken in _remarked(node, receipt)]
+    # An older receipt has the rehearsal's findings as the only remarks that no test made.
+    for remark in receipt.remarks if has_same_base else ():
+        if remark.test is None:
+            cure: Cure = "migration" if is_protected(node) else "full refresh"
+            harm: Harm = "column lost" if remark.column else "run fails"
+            facts.failures.append(break_finding(node, Break(harm, cure, remark.column)))
     is_kept = node.materialized in ("seed", "function", "streaming_table", *STORED_QUERIES)
     if node.keeps_rows or is_kept or defines_more(node):
         why = Why.DEPLOY_NOT_RECORDED if has_same_base else Why.DEPLOY_OF_OTHER_BASE
         facts.unchecked.append(why.gap(node.id))
     return facts
-
-
-def _remarked(node: Node, receipt: Receipt) -> list[Break]:
-    """An older receipt has the rehearsal's findings as the only remarks that no test made."""
-    cure: Cure = "migration" if is_protected(node) else "full refresh"
-    breaks = []
-    for remark in receipt.remarks:
-        if remark.test is None:
-            harm: Harm = "column lost" if remark.column else "run fails"
-            breaks.append(Break(harm, cure, remark.column))
-    return breaks

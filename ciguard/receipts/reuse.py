@@ -111,18 +111,17 @@ def still_holding(
     while True:
         stale = graph.below(stale)
         holding = entries.keys() & set(graph.ids) - stale
-        tables = {node_id for node_id in holding if has_tables(entries[node_id])}
+        tables = {node_id for node_id in holding if entries[node_id].has_tables}
         doubtful = set()
         for node_id in stale & graph.built:
             if _would_mix_ages(graph, entries, tables, node_id):
                 doubtful |= graph.above([node_id]) & tables
             # A test also runs on the rehearsal of what it reads, and a rehearsal is not kept.
             node = head.nodes[node_id]
-            for parent in holding & graph.built & set(node.parents if node.is_test else ()):
-                if is_updated_in_place(head, head.nodes[parent]) or defines_more(
-                    head.nodes[parent]
-                ):
-                    doubtful.add(parent)
+            for parent_id in holding & graph.built & set(node.parents if node.is_test else ()):
+                parent = head.nodes[parent_id]
+                if is_updated_in_place(head, parent) or defines_more(parent):
+                    doubtful.add(parent_id)
         if not doubtful:
             return holding
         stale |= doubtful
@@ -140,10 +139,6 @@ def findings_hold(
         return False
     tried = receipt.readers if receipt and receipt.node == node_id else None
     return {needs.keys[each] for each in needs.readers_of(node_id)}.issuperset(tried or ())
-
-
-def has_tables(entry: Entry) -> bool:
-    return entry.has_table or entry.has_base_table
 
 
 def _would_mix_ages(

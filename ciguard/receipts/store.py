@@ -4,20 +4,11 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 from ciguard.model.errors import CiguardError
-from ciguard.receipts.format import (
-    NAME,
-    DamagedReceiptError,
-    ReceiptFile,
-    decode,
-    encode,
-    format_1_stem,
-    index_entry,
-    read_index,
-    stem,
-)
+from ciguard.receipts.format import NAME, DamagedReceiptError, ReceiptFile, about, decode, encode
 from ciguard.receipts.receipt import Receipt
 from ciguard.workspace.files import write_atomically
 
@@ -36,10 +27,6 @@ class LoadedFiles:
     unreadable: dict[str, DamagedReceiptError] = field(default_factory=dict)
 
     @property
-    def receipts(self) -> list[Receipt]:
-        return receipts_in(self.files.values())
-
-    @property
     def notices(self) -> list[str]:
         notices = []
         for path, problem in self.unreadable.items():
@@ -48,10 +35,7 @@ class LoadedFiles:
 
 
 def receipts_in(files: Iterable[ReceiptFile]) -> list[Receipt]:
-    receipts: list[Receipt] = []
-    for file in files:
-        receipts += file.receipts
-    return receipts
+    return list(chain.from_iterable(file.receipts for file in files))
 
 
 class Store:
@@ -68,23 +52,8 @@ class Store:
         return sorted(paths)
 
     def paths_about(self, node_ids: Iterable[str], keys: Iterable[str]) -> list[str]:
-        """The files that may have a receipt for one of these nodes, at one of these keys.
-
-        They are told by their names and first lines, since a main branch gathers many thousands.
-        """
-        stems = set(map(stem, node_ids))
-        entries = set(map(index_entry, keys))
-        paths = []
-        for path in self.paths():
-            named = format_1_stem(path.rpartition("/")[2])
-            if named in stems or (named is None and not entries.isdisjoint(self._index(path))):
-                paths.append(path)
-        return paths
-
-    def _index(self, path: str) -> list[str]:
-        with suppress(OSError), (self._root / path).open("rb") as lines:
-            return read_index(lines)
-        return []
+        may_have = about(node_ids, keys)
+        return [path for path in self.paths() if may_have(self._root / path)]
 
     def read(self, paths: Iterable[str]) -> LoadedFiles:
         loaded = LoadedFiles()

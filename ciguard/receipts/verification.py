@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Literal
 
@@ -26,7 +26,8 @@ def missing_receipts(workspace: Workspace, receipts: WorkspaceReceipts) -> list[
     coverage = receipts.coverage
     if not coverage.missing:
         return []
-    if receipts.is_local and _is_in_ci() and not workspace.options.staged and not coverage.held:
+    is_in_ci = "true" in (os.environ.get("GITHUB_ACTIONS"), os.environ.get("GITLAB_CI"))
+    if receipts.is_local and is_in_ci and not workspace.options.staged and not coverage.held:
         return [_needs_a_maintainer(coverage)]
     base_name = "the base" if workspace.options.all else workspace.base.ref
     findings = not_run(coverage, receipts.recent(), base_name)
@@ -38,20 +39,16 @@ def missing_receipts(workspace: Workspace, receipts: WorkspaceReceipts) -> list[
     # A receipt that the index lacks may be in the working tree, and then needs no new run.
     on_disk = WorkspaceReceipts(workspace, coverage.needs, workspace.repository.root)
     fix = f"Run `git add {receipts.folder}`."
-    for index, node in enumerate(untested(coverage)):
+    for index, node in enumerate(_untested(coverage)):
         if node.id in on_disk.coverage.held:
             problem = "has passed, but its recorded result is not staged"
-            findings[index] = not_run_finding(node, problem, fix)
+            findings[index] = _finding(node, problem, fix)
     return findings
-
-
-def _is_in_ci() -> bool:
-    return any(os.environ.get(name) == "true" for name in ("GITHUB_ACTIONS", "GITLAB_CI"))
 
 
 def _needs_a_maintainer(coverage: Coverage) -> Finding:
     """The one finding of a job without credentials, as a fork's, that no receipt can reach."""
-    nodes = list(untested(coverage))
+    nodes = _untested(coverage)
     names = listing([node.name for node in nodes])
     return Finding(
         "not-run",
@@ -67,25 +64,20 @@ def _needs_a_maintainer(coverage: Coverage) -> Finding:
 def not_run(coverage: Coverage, recent: Iterable[Receipt], base_name: str) -> list[Finding]:
     """One finding for each untested node. `recent` are the receipts that the base lacks."""
     history = _OutdatedReceipts(coverage, recent, base_name)
-    findings = []
-    for node in untested(coverage):
-        findings.append(not_run_finding(node, history.explain(node), _FIX))
-    return findings
+    return [_finding(node, history.explain(node), _FIX) for node in _untested(coverage)]
 
 
-def untested(coverage: Coverage) -> Iterator[Node]:
+def _untested(coverage: Coverage) -> list[Node]:
     """The nodes without a receipt, parents first.
 
     A test that waits for an untested node goes without saying, and is left out.
     """
     missing = set(coverage.missing)
-    for node_id in coverage.missing:
-        node = coverage.needs.change.head.nodes[node_id]
-        if not node.is_test or missing.isdisjoint(node.parents):
-            yield node
+    nodes = [coverage.needs.change.head.nodes[node_id] for node_id in coverage.missing]
+    return [node for node in nodes if not node.is_test or missing.isdisjoint(node.parents)]
 
 
-def not_run_finding(node: Node, problem: str, fix: str) -> Finding:
+def _finding(node: Node, problem: str, fix: str) -> Finding:
     """A finding whose message is the node's name, followed by `problem`."""
     if node.is_test:
         message = f"The test {node.name} {problem}."
@@ -145,18 +137,18 @@ class _OutdatedReceipts:
             return "was tested only with other --vars"
 
         closest = min(earlier, key=lambda receipt: len(self._changed_parents(receipt)))
-        causes = self._find_causes(node, closest)
-        self._causes[node.id] = causes
-        return f"must be tested again: since it passed, {self._describe(node, causes)}"
+        self._causes[node.id] = self._find_causes(node, closest)
+        where = {"branch": " on this branch", "base": f" on {self._base_name}", None: ""}
+        clauses = []
+        for changed_on, changed in self._causes[node.id].items():
+            what = "it" if changed == {node.name} else listing(changed)
+            clauses.append(f"{what} changed{where[changed_on]}")
+        return f"must be tested again: since it passed, {', and '.join(clauses)}"
 
     def _changed_parents(self, receipt: Receipt) -> list[str]:
         """The parents whose keys are no longer those in the receipt."""
         keys = self._needs.keys
-        changed = []
-        for parent_id, old_key in receipt.parents.items():
-            if parent_id in keys and keys[parent_id] != old_key:
-                changed.append(parent_id)
-        return changed
+        return [each for each, old in receipt.parents.items() if keys.get(each, old) != old]
 
     def _find_causes(self, node: Node, receipt: Receipt) -> Causes:
         """Find what has changed since the node earned this receipt."""
@@ -181,11 +173,3 @@ class _OutdatedReceipts:
             else:
                 causes["branch"].add(name)
         return causes
-
-    def _describe(self, node: Node, causes: Causes) -> str:
-        where = {"branch": " on this branch", "base": f" on {self._base_name}", None: ""}
-        clauses = []
-        for changed_on, names in causes.items():
-            what = "it" if names == {node.name} else listing(names)
-            clauses.append(f"{what} changed{where[changed_on]}")
-        return ", and ".join(clauses)

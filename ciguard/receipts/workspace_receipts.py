@@ -30,7 +30,7 @@ class WorkspaceReceipts:
         keys = [*needs.keys.values(), *needs.base_keys.values()]
         paths = {*self._store.paths_about(needs.relevant_ids, keys), *self._recent_paths()}
         self._loaded = self._store.read(sorted(paths))
-        self.coverage = Coverage(needs, self._loaded.receipts)
+        self.coverage = Coverage(needs, receipts_in(self._loaded.files.values()))
 
     def notices(self) -> list[str]:
         notices = self._loaded.notices
@@ -61,7 +61,7 @@ class WorkspaceReceipts:
 
         own = {path: file for path, file in recent.files.items() if self._is_own(path, file)}
         older = receipts_in(own.values())
-        coverage = Coverage(self._needs, [*self._loaded.receipts, *receipts])
+        coverage = Coverage(self._needs, [*receipts_in(self._loaded.files.values()), *receipts])
         kept = [*still_needed(coverage, older, receipts), *receipts]
         if len(own) > 1 or kept != older:
             if kept:
@@ -76,18 +76,13 @@ class WorkspaceReceipts:
 
         The file of a branch that this one is stacked on is that branch's to replace.
         """
-        if file.branch == self._branch or not self._exists(file.branch):
+        # A branch that the clone does not know has been renamed or deleted.
+        if file.branch == self._branch or file.branch not in self._branches:
             return True
         if self.is_local or path in self._committed_paths:
             return False
         # The change was tested first, and its branch made afterwards.
         return any(receipt.node in self._needs.built for receipt in file.receipts)
-
-    def _exists(self, branch: str | None) -> bool:
-        """Whether the clone knows of the branch, which may have been renamed or deleted."""
-        return branch is not None and any(
-            name == branch or name.partition("/")[2] == branch for name in self._branches
-        )
 
     def _recent_paths(self) -> list[str]:
         return [path for path in self._store.paths() if path not in self._merged_paths]
@@ -97,8 +92,10 @@ class WorkspaceReceipts:
         return self._workspace.repository.branch()
 
     @cached_property
-    def _branches(self) -> list[str]:
-        return self._workspace.repository.branches()
+    def _branches(self) -> set[str]:
+        """The clone's branches, with and without the name of their remote."""
+        names = self._workspace.repository.branches()
+        return {*names, *(name.partition("/")[2] for name in names)}
 
     @cached_property
     def _merged_paths(self) -> Set[str]:
@@ -111,9 +108,7 @@ class WorkspaceReceipts:
     @cached_property
     def _committed_paths(self) -> Set[str]:
         repository = self._workspace.repository
-        if not repository.resolve("HEAD"):
-            return set()
-        return set(repository.files_in("HEAD", self.folder))
+        return set(repository.files_in("HEAD", self.folder) if repository.resolve("HEAD") else ())
 
 
 def receipts_for(workspace: Workspace, change: Change, root: Path) -> WorkspaceReceipts:
@@ -154,11 +149,6 @@ def _says_more(older: Receipt, newer: Receipt, keys: Mapping[str, str]) -> bool:
     """Whether a node's older receipt still vouches for something that its newer one does not."""
     if older.key != newer.key:
         return False
-    if older.passed and not newer.passed:
+    if (older.passed and not newer.passed) or (older.finished and not newer.finished):
         return True
-    if older.finished and not newer.finished:
-        return True
-    for test_id, key in older.tests.items():
-        if keys.get(test_id) == key and test_id not in newer.tests:
-            return True
-    return False
+    return any(keys.get(test) == older.tests[test] for test in older.tests.keys() - newer.tests)
