@@ -8,7 +8,6 @@ import time
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
 
 from ciguard import __version__
 from ciguard.columns.sensitivity import column_marks, mark
@@ -44,16 +43,14 @@ _NEVER_CHECKED = frozenset(
     | {"statement", "production", "cost"}
 )
 _CHECKED_BY_EVERY_RUN = frozenset({"lint", "expressions"})
-# These options say where things are and how the work is done, but change no result.
-_WITHOUT_BEARING: dict[str, Any] = {
-    **dict.fromkeys(["base", "project_dir", "profiles_dir", "state", "threads", "keep"]),
-    "verbose": False,
-}
 # The clocks of two machines may differ by this many seconds.
 _CLOCK_SKEW = 300
 
 
 class Keeper:
+    # Each `build` starts a new one.
+    _ledger: Ledger
+
     def __init__(self, state: RunState, sandbox: NamedSandbox) -> None:
         assert state.kept is not None
         self._state = state
@@ -245,9 +242,9 @@ class Keeper:
                 entries[node_id] = entry
         gaps = dict.fromkeys(gap for gap in facts.unchecked if gap.check in _NEVER_CHECKED)
         record = Record(entries, (*receipts, *self._reused.receipts), tuple(gaps))
-        self._warehouse.write_text(
-            self._table, encode(record if self._may_be_reused() else Record())
-        )
+        if not self._may_be_reused():
+            record = Record()
+        self._warehouse.write_text(self._table, encode(record))
         held = [node_id for node_id in entries if entries[node_id].has_table]
         return tuple(sorted({state.head.sandbox_place(node_id).schema for node_id in held}))
 
@@ -365,7 +362,16 @@ def _context(state: RunState) -> str:
             change.head.target,
             state.connection.warehouse.session(),
             replace(settings, base=None, rules={}, plugins=(), reuse=0),
-            replace(options, **_WITHOUT_BEARING),
+            replace(
+                options,
+                base=None,
+                project_dir=None,
+                profiles_dir=None,
+                state=None,
+                threads=None,
+                verbose=False,
+                keep=None,
+            ),
             options.state is None,
             state.base.form if change.base and change.plan.to_build else None,
             sorted(marks, key=repr),

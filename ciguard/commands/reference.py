@@ -20,7 +20,7 @@ from ciguard.workspace.workspace import find_project, open_workspace
 
 def list_rules(name: str | None, options: Options) -> Output:
     rules = _rules(options)
-    if name in rules:
+    if name and name in rules:
         return Output(f"{name}\n\n{explain(rules[name])}")
     if name is not None:
         raise CiguardError(

@@ -14,7 +14,7 @@ from ciguard.model.plan import Change
 from ciguard.model.progress import Progress
 from ciguard.model.project import Node
 from ciguard.redaction.messages import without_quoted_data
-from ciguard.redaction.source_text import SourceText, SourceTexts
+from ciguard.redaction.source_text import SourceTexts
 from ciguard.selection.analysis import Analyzer
 from ciguard.workspace.workspace import Workspace
 
@@ -92,47 +92,42 @@ class ChangeLinter:
         return ids
 
     def lint(self, nodes: Sequence[Node], render_for: RenderFor) -> Facts:
+        from ciguard.lint.config import Styles
         from ciguard.lint.violations import lint_nodes
 
         self.progress.phase("Linting")
-        files, adapter = self.backend.head_files(), self.change.head.adapter
-        violations, unchecked = lint_nodes(
-            nodes, render_for, files.root, files.project_dir, adapter, self._base_text
-        )
-        learned = Facts(lint=self._without_data(violations), unchecked=unchecked)
+        files = self.backend.head_files()
+        styles = Styles(files.root, files.project_dir, self.change.head.adapter)
+        learned = lint_nodes(nodes, render_for, styles, self._base_text)
+        learned.lint = self._without_data(learned.lint)
         if self.backend.caveats().placeholders:
             self._excuse_placeholders(learned)
         return learned
 
     def format(self, nodes: Sequence[Node], render_for: RenderFor) -> Formatted:
         """Tidy the touched lines of the nodes' files, and again where that changed them."""
+        from ciguard.lint.config import Styles
         from ciguard.lint.formatting import format_file
         from ciguard.lint.templating import render_nodes
 
-        head = self.change.head
-        root, project_dir = self.workspace.repository.root, self.workspace.project_dir
+        head, root = self.change.head, self.workspace.repository.root
+        styles = Styles(root, self.workspace.project_dir, head.adapter)
         # A file of several snapshots is formatted with the care that any one of them needs.
-        prints: dict[str, Prints] = {}
-        for node in nodes:
-            if self._analyzer.analysis(node).prints == "open":
-                prints[node.path] = "open"
-        base_texts = {}
-        for node in nodes:
-            if node.id not in self.change.plan.named:
-                base_texts[node.path] = self._base_text(node)
+        printing = {node.path for node in nodes if self._analyzer.analysis(node).prints == "open"}
+        unnamed = [node for node in nodes if node.id not in self.change.plan.named]
+        base_texts = {node.path: self._base_text(node) for node in unnamed}
         formatted = Formatted()
         for _ in range(_FORMAT_PASSES):
-            sql_files, unchecked = render_nodes(nodes, render_for, root, project_dir, head.adapter)
+            sql_files, unchecked = render_nodes(nodes, render_for, styles)
             formatted.unrendered += [head.nodes[entry.node] for entry in unchecked if entry.node]
-            changed = []
+            nodes = []
             for sql_file in sql_files:
                 path = sql_file.node.path
-                care = prints.get(path, "closed")
-                if format_file(sql_file, root, head.adapter, care, base_texts.get(path)):
-                    changed.append(sql_file.node)
+                prints: Prints = "open" if path in printing else "closed"
+                if format_file(sql_file, root, head.adapter, prints, base_texts.get(path)):
+                    nodes.append(sql_file.node)
                     if path not in formatted.paths:
                         formatted.paths.append(path)
-            nodes = changed
         return formatted
 
     @cached_property
@@ -150,19 +145,13 @@ class ChangeLinter:
         else:
             path = workspace.changes.renames.get(node.path, node.path)
         content = workspace.repository.read(workspace.base.commit, path)
-        if not content:
-            return None
-        return content.decode("utf-8-sig", "replace")
+        return content.decode("utf-8-sig", "replace") if content else None
 
     def _without_data(self, violations: list[LintViolation]) -> list[LintViolation]:
         """Cut sqlfluff's quotations of SQL into which a template may have put rows or a secret."""
         head = self.change.head
         sources = SourceTexts(head, self.workspace.secrets)
-
-        @cache
-        def source_of(node_id: str) -> SourceText:
-            return sources.of_node(head.nodes[node_id])
-
+        source_of = cache(lambda node_id: sources.of_node(head.nodes[node_id]))
         safe = []
         for violation in violations:
             source, description = source_of(violation.node), violation.description

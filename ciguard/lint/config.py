@@ -8,6 +8,7 @@ import configparser
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -59,11 +60,11 @@ class Styles:
     """Reads each folder's settings once. Paths are relative to the repository's root."""
 
     def __init__(self, root: Path, project_dir: Path, adapter: str) -> None:
-        self._root = root
+        self.root = root
         self._project = project_dir.resolve().relative_to(root.resolve())
         self._dialect = sqlfluff_dialect(adapter)
-        self._has_sqlfmt = uses_sqlfmt(root.resolve(), project_dir.resolve())
-        self._files_by_folder: dict[Path, _SettingsFiles] = {}
+        self.has_sqlfmt = uses_sqlfmt(root.resolve(), project_dir.resolve())
+        self._read = cache(self._read_file)
         self._combined: dict[tuple[Path, ...], LintSettings] = {}
 
     def ignores(self, path: str) -> bool:
@@ -76,10 +77,8 @@ class Styles:
 
     def for_file(self, path: str, text: str) -> LintSettings:
         """The settings for a file with this text, which may have directives of its own."""
-        files = self._files_above(Path(path).parent)
-        if not files:
-            # A `local:` package beside the project follows the project, unless it has its own.
-            files = self._files_above(self._project)
+        # A `local:` package beside the project follows the project, unless it has its own.
+        files = self._files_above(Path(path).parent) or self._files_above(self._project)
         paths = tuple(files)
         if paths not in self._combined:
             self._combined[paths] = self._combine(files)
@@ -89,18 +88,16 @@ class Styles:
 
     def _combine(self, files: _SettingsFiles) -> LintSettings:
         with _blaming(" or ".join(file.as_posix() for file in files)):
-            defaults = _DEFAULTS_BESIDE_SQLFMT if self._has_sqlfmt else _DEFAULTS
+            defaults = _DEFAULTS_BESIDE_SQLFMT if self.has_sqlfmt else _DEFAULTS
             settings = nested_combine(*files.values()) if files else defaults
-            dialect = settings.get("core", {}).get("dialect")
-            if not dialect:
-                dialect = self._dialect
+            dialect = settings.get("core", {}).get("dialect") or self._dialect
             # The templater named here never runs, but rules ask whether it is one for Jinja.
             overrides = {"templater": "jinja", "dialect": dialect}
             try:
                 config = FluffConfig(settings, overrides=overrides)
             except KeyError as error:
                 raise ValueError(f"{error.args[0]} {dialect!r}") from error
-            return LintSettings(config, _validated_rules(config), bool(files), self._has_sqlfmt)
+            return LintSettings(config, _validated_rules(config), bool(files), self.has_sqlfmt)
 
     def _files_above(self, folder: Path) -> _SettingsFiles:
         """The settings files in every folder from the repository's root down to this one."""
@@ -110,16 +107,11 @@ class Styles:
         return files
 
     def _files_in(self, folder: Path) -> _SettingsFiles:
-        if folder not in self._files_by_folder:
-            files = {}
-            for name in _FILE_NAMES:
-                if settings := self._read(folder / name):
-                    files[folder / name] = settings
-            self._files_by_folder[folder] = files
-        return self._files_by_folder[folder]
+        files = [folder / name for name in _FILE_NAMES]
+        return {file: self._read(file) for file in files if self._read(file)}
 
-    def _read(self, file: Path) -> dict[str, Any]:
-        path = self._root / file
+    def _read_file(self, file: Path) -> dict[str, Any]:
+        path = self.root / file
         if not path.is_file():
             return {}
         with _blaming(file.as_posix()):
@@ -142,8 +134,8 @@ class Styles:
                 patterns += str(listed).split(",")
         file = folder / ".sqlfluffignore"
         with _blaming(file.as_posix()):
-            if (self._root / file).is_file():
-                patterns += (self._root / file).read_text("utf-8-sig").splitlines()
+            if (self.root / file).is_file():
+                patterns += (self.root / file).read_text("utf-8-sig").splitlines()
             return GitIgnoreSpec.from_lines(patterns)
 
 

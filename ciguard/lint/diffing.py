@@ -4,23 +4,13 @@ import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from difflib import Match, SequenceMatcher
 
-_WORD = re.compile(r"\w+|\S")
-# A span is the start and the end of a piece of text.
-_Span = tuple[int, int]
+_WORD = re.compile(r"(\w+|\S)")
 # difflib is quick enough while the product of the two lengths is at most this.
 _SMALL = 10_000
 # A pair is an item's position in the old sequence and in the new one.
 _Pair = tuple[int, int]
-
-
-@dataclass(frozen=True)
-class Replacement:
-    start: int
-    end: int
-    text: str
 
 
 def folded_words(text: str) -> list[str]:
@@ -55,46 +45,24 @@ def lines_with_same_words(before: str, after: str) -> set[int]:
     return numbers
 
 
-def cosmetic_edits(before: str, after: str) -> list[Replacement]:
-    """The changes of spacing and of letter case from one text to the other, in order.
+def words_and_gaps(text: str) -> list[str]:
+    """Words and gaps by turns. An empty word at either end makes the outer gaps count."""
+    return ["", *_WORD.split(text), ""]
+
+
+def cosmetic_edits(before: list[str], after: list[str]) -> list[tuple[int, str]]:
+    """Each of the `words_and_gaps` that was only respaced or recased: its position and new text.
 
     Words that were added, removed or moved are left out, so no subset of these loses a word.
     """
-    old_spans, new_spans = _word_spans(before), _word_spans(after)
-    runs = common_runs(["", *folded_words(before), ""], ["", *folded_words(after), ""])
+    old_words, new_words = list(map(str.lower, before[::2])), list(map(str.lower, after[::2]))
     edits = []
-    for old_first, new_first, size in runs:
-        old_pieces = _words_and_gaps(old_spans[old_first : old_first + size])
-        new_pieces = _words_and_gaps(new_spans[new_first : new_first + size])
-        for (start, end), (new_start, new_end) in zip(old_pieces, new_pieces, strict=True):
-            new_text = after[new_start:new_end]
-            if before[start:end] != new_text:
-                edits.append(Replacement(start, end, new_text))
+    for old_first, new_first, size in common_runs(old_words, new_words):
+        for offset in range(2 * size - 1):
+            position, new_text = 2 * old_first + offset, after[2 * new_first + offset]
+            if before[position] != new_text:
+                edits.append((position, new_text))
     return edits
-
-
-def apply_replacements(text: str, edits: Sequence[Replacement]) -> str:
-    parts, position = [], 0
-    for edit in edits:
-        parts += [text[position : edit.start], edit.text]
-        position = edit.end
-    return "".join(parts) + text[position:]
-
-
-def _word_spans(text: str) -> list[_Span]:
-    """Where each word is. An empty word at either end makes the outer gaps count too."""
-    spans = [word.span() for word in _WORD.finditer(text)]
-    return [(0, 0), *spans, (len(text), len(text))]
-
-
-def _words_and_gaps(spans: Sequence[_Span]) -> Iterator[_Span]:
-    """Yield the spans of these words in order, with those of the gaps between them."""
-    previous_end = None
-    for start, end in spans:
-        if previous_end is not None:
-            yield previous_end, start
-        yield start, end
-        previous_end = end
 
 
 def common_runs(before: Sequence[str], after: Sequence[str]) -> list[Match]:

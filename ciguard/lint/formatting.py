@@ -15,13 +15,7 @@ from sqlfluff.core import Linter
 from sqlfluff.core.rules import RulePack
 
 from ciguard.canonical.code import Prints, canonical_code
-from ciguard.lint.diffing import (
-    Replacement,
-    apply_replacements,
-    cosmetic_edits,
-    folded_words,
-    unchanged_lines,
-)
+from ciguard.lint.diffing import cosmetic_edits, folded_words, unchanged_lines, words_and_gaps
 from ciguard.lint.templating import SqlFile, plain_text
 from ciguard.workspace.files import write_atomically
 
@@ -56,11 +50,9 @@ def format_file(
 ) -> bool:
     """Tidy the file in place, but for the lines that `base_text` has. Tell whether it changed."""
     content = _formatted(sql_file, adapter, prints, base_text)
-    if content == sql_file.content:
-        return False
     path = root / sql_file.node.path
-    if path.read_bytes() != sql_file.content:
-        # The user has saved an edit in the meantime, which must not be lost.
+    # The user may have saved an edit in the meantime, which must not be lost.
+    if content == sql_file.content or path.read_bytes() != sql_file.content:
         return False
     write_atomically(path, content)
     return True
@@ -77,7 +69,7 @@ def _formatted(sql_file: SqlFile, adapter: str, prints: Prints, base_text: str |
         fixed = fixed.replace("\n", "\r\n")
     if base_text:
         untouched = unchanged_lines(plain_text(base_text), sql_file.rendered.source_str)
-        fixed = confine(text, fixed, untouched).text
+        fixed, _ = confine(text, fixed, untouched)
 
     def meaning(code: str) -> str:
         return canonical_code(code, "sql", adapter, prints)
@@ -92,26 +84,20 @@ def _formatted(sql_file: SqlFile, adapter: str, prints: Prints, base_text: str |
 
 def _harmless_part(text: str, fixed: str, is_harmless: Callable[[str], bool]) -> str:
     """Try the edits in ever smaller groups, and keep each group that proves harmless."""
-    kept: list[Replacement] = []
-    groups = deque([cosmetic_edits(text, fixed)])
+    kept = words_and_gaps(text)
+    groups = deque([cosmetic_edits(kept, words_and_gaps(fixed))])
     for _ in range(_MAX_PROOFS):
         if not groups:
             break
-        group = groups.popleft()
-        trial = sorted(kept + group, key=lambda edit: (edit.start, edit.end))
-        if is_harmless(apply_replacements(text, trial)):
+        group, trial = groups.popleft(), kept.copy()
+        for position, new_text in group:
+            trial[position] = new_text
+        if is_harmless("".join(trial)):
             kept = trial
         elif len(group) > 1:
             middle = len(group) // 2
             groups += [group[:middle], group[middle:]]
-    return apply_replacements(text, kept)
-
-
-@dataclass(frozen=True)
-class Confined:
-    text: str
-    # The formatter would change these lines, but only together with untouched ones.
-    held_back: set[int]
+    return "".join(kept)
 
 
 @dataclass(frozen=True)
@@ -132,8 +118,11 @@ class _Block:
         return _indent(self.before[0]) != _indent(self.after[0])
 
 
-def confine(text: str, formatted: str, untouched: Set[int]) -> Confined:
-    """Take from the formatted text what leaves the lines with these numbers as they are."""
+def confine(text: str, formatted: str, untouched: Set[int]) -> tuple[str, set[int]]:
+    """Take from the formatted text what leaves the lines with these numbers as they are.
+
+    Also give the lines that the formatter would change, but only together with untouched ones.
+    """
     blocks = list(_blocks(_LINE.findall(text), _LINE.findall(formatted)))
     lines: list[str] = []
     held_back: set[int] = set()
@@ -147,7 +136,7 @@ def confine(text: str, formatted: str, untouched: Set[int]) -> Confined:
         if taken == block.before != block.after:
             held_back.update(block.numbers)
         lines += taken
-    return Confined("".join(lines), held_back)
+    return "".join(lines), held_back
 
 
 def _may_change(block: _Block, untouched: Set[int]) -> bool:

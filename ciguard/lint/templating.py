@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 from jinja2 import TemplateError
@@ -36,33 +35,25 @@ class SqlFile:
 
 
 def render_nodes(
-    nodes: Iterable[Node], render_for: RenderFor, root: Path, project_dir: Path, adapter: str
+    nodes: Iterable[Node], render_for: RenderFor, styles: Styles
 ) -> tuple[list[SqlFile], list[Gap]]:
     """Render the user's own SQL files of these nodes, and list those that do not render."""
-    styles = Styles(root, project_dir, adapter)
+    # Several snapshots can share a file. Generic tests and snapshots written in YAML have none.
+    by_path = {}
+    for node in nodes:
+        if node.kind in ("model", "snapshot", "test") and node.has_own_sql_file:
+            by_path[node.path] = node
     sql_files, unchecked = [], []
-    for node in _one_node_per_file(nodes):
+    for node in by_path.values():
         if styles.ignores(node.path):
             continue
         try:
-            sql_files.append(_render(node, (root / node.path).read_bytes(), styles, render_for))
+            sql_files.append(_render(node, styles, render_for))
         except (RenderError, SQLFluffSkipFile) as error:
             unchecked.append(Why.UNRENDERED.gap(node.id, error=error))
         except (TemplateError, SQLTemplaterError, UnicodeDecodeError) as error:
             unchecked.append(Why.UNREADABLE_TEMPLATE.gap(node.id, error=error))
     return sql_files, unchecked + _unknown_rules(sql_files)
-
-
-def _one_node_per_file(nodes: Iterable[Node]) -> Iterable[Node]:
-    """One node for each SQL file of the user's own.
-
-    Several snapshots can share a file. Generic tests and snapshots written in YAML have none.
-    """
-    by_path = {}
-    for node in nodes:
-        if node.kind in ("model", "snapshot", "test") and node.has_own_sql_file:
-            by_path[node.path] = node
-    return by_path.values()
 
 
 def _without_snapshot_tags(template: str) -> str:
@@ -84,19 +75,24 @@ def plain_text(text: str) -> str:
     return re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
 
 
-def _render(node: Node, content: bytes, styles: Styles, render_for: RenderFor) -> SqlFile:
+def _render(node: Node, styles: Styles, render_for: RenderFor) -> SqlFile:
+    content = (styles.root / node.path).read_bytes()
     text = plain_text(content.decode())
     settings = styles.for_file(node.path, text)
-    limit = settings.config.get("large_file_skip_byte_limit")
+    config = settings.config
+    limit = config.get("large_file_skip_byte_limit")
     if limit and len(text.encode()) > limit:
         raise SQLFluffSkipFile(
             f"it is larger than sqlfluff's large_file_skip_byte_limit of {limit} bytes"
         )
     if not text or _JINJA_TAG.search(text):
-        variants = _DbtTemplater(render_for(node.id)).variants(text, node.path, settings.config)
+        # This is the file as dbt renders it, then with such other branches as sqlfluff can reach.
+        templater = _DbtTemplater(render_for(node.id))
+        found = templater.process_with_variants(in_str=text, fname=node.path, config=config)
+        variants = [file for file, _ in islice(found, max(config.get("render_variant_limit"), 1))]
     else:
         variants = [TemplatedFile(text, node.path)]
-    rendered = RenderedFile(variants, [], settings.config, {}, node.path, "utf-8", text)
+    rendered = RenderedFile(variants, [], config, {}, node.path, "utf-8", text)
     return SqlFile(node, content, rendered, settings)
 
 
@@ -109,12 +105,6 @@ class _DbtTemplater(JinjaTemplater):
     def __init__(self, render: Callable[[str], str]) -> None:
         super().__init__()
         self._render = render
-
-    def variants(self, text: str, path: str, config: FluffConfig) -> list[TemplatedFile]:
-        """The file as dbt renders it, then with such other branches as sqlfluff can reach."""
-        found = self.process_with_variants(in_str=text, fname=path, config=config)
-        limit = max(config.get("render_variant_limit"), 1)
-        return [file for file, _ in islice(found, limit)]
 
     def process(
         self, *, in_str: str, fname: str, config: FluffConfig | None = None, **_: Any

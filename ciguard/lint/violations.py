@@ -7,23 +7,20 @@ result, so many files are spread over the cores.
 import logging
 import os
 import signal
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from multiprocessing import get_context
-from pathlib import Path
-from typing import Any
 
 from sqlfluff.core import Linter
 
 from ciguard.lint import RenderFor
+from ciguard.lint.config import Styles
 from ciguard.lint.diffing import lines_with_same_words, unchanged_lines
 from ciguard.lint.formatting import confine, fixed_by_sqlfluff, is_formatting_rule
 from ciguard.lint.templating import SqlFile, plain_text, render_nodes
-from ciguard.model.facts import LintViolation
-from ciguard.model.gaps import Gap, Why
+from ciguard.model.facts import Facts, LintViolation
+from ciguard.model.gaps import Why
 from ciguard.model.project import Node
 
 _FILES_WORTH_A_PROCESS = 20
@@ -35,53 +32,44 @@ logging.getLogger("sqlfluff").addHandler(logging.NullHandler())
 def lint_nodes(
     nodes: Sequence[Node],
     render_for: RenderFor,
-    root: Path,
-    project_dir: Path,
-    adapter: str,
+    styles: Styles,
     base_text: Callable[[Node], str | None],
-) -> tuple[list[LintViolation], list[Gap]]:
+) -> Facts:
     """Lint the SQL files of these nodes. Nodes without one of the user's own are passed over."""
-    sql_files, unchecked = render_nodes(nodes, render_for, root, project_dir, adapter)
-    violations: list[LintViolation] = []
-    base_texts = [base_text(sql_file.node) for sql_file in sql_files]
-    with _workers(len(sql_files)) as map_files:
-        for found, skipped in map_files(_find_violations, sql_files, base_texts):
-            violations += found
-            unchecked += skipped
-    return violations, unchecked
+    sql_files, unchecked = render_nodes(nodes, render_for, styles)
+    learned = Facts(unchecked=unchecked)
+    for found in _spread(sql_files, [base_text(sql_file.node) for sql_file in sql_files]):
+        learned.add(found)
+    return learned
 
 
-@contextmanager
-def _workers(files: int) -> Iterator[Callable[..., Iterator[Any]]]:
-    """Give a `map` that uses several processes if there are files enough to repay their start."""
-    count = min(os.cpu_count() or 1, files // _FILES_WORTH_A_PROCESS)
+def _spread(sql_files: list[SqlFile], base_texts: list[str | None]) -> list[Facts]:
+    """Lint in several processes, if there are files enough to repay their start."""
+    count = min(os.cpu_count() or 1, len(sql_files) // _FILES_WORTH_A_PROCESS)
     if count < 2:
-        yield map
-        return
+        return list(map(_find_violations, sql_files, base_texts))
     # The workers are not forked, since the warehouse's driver has threads. They ignore Ctrl-C,
     # which is this process's to handle.
     ignore_interrupts = (signal.SIGINT, signal.SIG_IGN)
     pool = ProcessPoolExecutor(count, get_context("spawn"), signal.signal, ignore_interrupts)
     try:
-        yield partial(pool.map, chunksize=4)
+        return list(pool.map(_find_violations, sql_files, base_texts, chunksize=4))
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _find_violations(
-    sql_file: SqlFile, base_text: str | None
-) -> tuple[list[LintViolation], list[Gap]]:
+def _find_violations(sql_file: SqlFile, base_text: str | None) -> Facts:
     """Lint one file. A violation is old if the base's text of the file has its line too."""
     settings = sql_file.settings
     try:
         linted = Linter.lint_rendered(sql_file.rendered, settings.rules)
     except RecursionError:
-        return [], [Why.TOO_NESTED.gap(sql_file.node.id)]
+        return Facts(unchecked=[Why.TOO_NESTED.gap(sql_file.node.id)])
     errors = linted.get_violations(
         filter_warning=False, warn_unused_ignores=settings.config.get("warn_unused_ignores")
     )
     if not errors:
-        return [], []
+        return Facts()
 
     before, after = plain_text(base_text or ""), sql_file.rendered.source_str
     unchanged = unchanged_lines(before, after)
@@ -90,7 +78,9 @@ def _find_violations(
     violations: list[LintViolation] = []
     for error in errors:
         code = error.rule_code()
-        old_lines = unchanged if _is_cosmetic(code) else at_most_reformatted
+        # A reformat can break a rule about spacing or letter case anew.
+        is_cosmetic = is_formatting_rule(code) or code.startswith("CP")
+        old_lines = unchanged if is_cosmetic else at_most_reformatted
         violation = LintViolation(
             node=sql_file.node.id,
             path=sql_file.node.path,
@@ -106,9 +96,9 @@ def _find_violations(
         if violation not in violations:
             violations.append(violation)
     if unchanged and any(found.formattable and not found.old for found in violations):
-        held_back = confine(after, fixed_by_sqlfluff(sql_file), unchanged).held_back
+        _, held_back = confine(after, fixed_by_sqlfluff(sql_file), unchanged)
         violations = _with_held_back(violations, held_back)
-    return violations, []
+    return Facts(lint=violations)
 
 
 def _with_held_back(violations: list[LintViolation], lines: Set[int]) -> list[LintViolation]:
@@ -124,8 +114,3 @@ def _with_held_back(violations: list[LintViolation], lines: Set[int]) -> list[Li
             violation = replace(violation, old=is_habit, formattable=is_habit)
         accounted.append(violation)
     return accounted
-
-
-def _is_cosmetic(code: str) -> bool:
-    """Whether a rule is about spacing or letter case, so that a reformat can break it anew."""
-    return is_formatting_rule(code) or code.startswith("CP")

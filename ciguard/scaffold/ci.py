@@ -89,7 +89,7 @@ def _likely_provider(repository: Repository) -> Provider:
 
 def _base_branch(workspace: Workspace) -> str | None:
     """The branch that the settings name, or else the remote's default one."""
-    remote = workspace.repository.remote() or "origin"
+    remote = workspace.repository.remote()
     ref = workspace.settings.base or workspace.repository.default_branch(remote)
     return ref.removeprefix(f"{remote}/") if ref else None
 

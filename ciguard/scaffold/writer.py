@@ -66,7 +66,5 @@ class Writer:
 
     def summary(self) -> str:
         """Say what became of each file, and what is left to do."""
-        numbered = ["Next:"]
-        for number, step in enumerate(self.next_steps, 1):
-            numbered.append(f"{number}. {step}")
-        return "\n\n".join(["\n".join(self.done), *self.remarks, "\n".join(numbered)])
+        steps = [f"{number}. {step}" for number, step in enumerate(self.next_steps, 1)]
+        return "\n\n".join(["\n".join(self.done), *self.remarks, "\n".join(["Next:", *steps])])

@@ -85,7 +85,7 @@ class _Surroundings:
         file = self._repository.root / path
         if self._paths_depend_on_vars or _within(file, plugin_locations(self._workspace)):
             return False
-        if _within(file, self._resources) or file.is_symlink() or self._is_submodule(path):
+        if _within(file, [*self._resources, *self._submodules]) or file.is_symlink():
             return False
         if file.suffix.lower() != ".md" and not self._is_unrelated(file):
             return False
@@ -101,23 +101,17 @@ class _Surroundings:
             return False
         return not self._has_duckdb_plugin and not DATA_SUFFIX.search(file.name)
 
-    def _is_submodule(self, path: str) -> bool:
-        return any(f"{path}/".startswith(f"{submodule}/") for submodule in self._submodules)
-
     @cached_property
     def _paths_depend_on_vars(self) -> bool:
         """Tell whether a path in the settings uses `var` or `target`, so that only dbt knows it."""
         paths = [entry.get("local") for entry in package_files.declared(self._project_dir)]
         for project_dir in self._projects:
-            settings = package_files.read_mapping(project_dir / package_files.PROJECT_FILE)
-            for key, value in settings.items():
-                if str(key).endswith("-paths"):
-                    paths.append(value)
+            paths += package_files.set_paths(project_dir)
         return re.search(r"\b(var\s*\(|target\.)", str(paths)) is not None
 
     @cached_property
-    def _submodules(self) -> list[str]:
-        return self._repository.submodules()
+    def _submodules(self) -> list[Path]:
+        return [self._repository.root / path for path in self._repository.submodules()]
 
     @cached_property
     def _resources(self) -> list[Path]:
@@ -126,44 +120,28 @@ class _Surroundings:
         return [install_dir, *package_files.resource_dirs(self._projects)]
 
     @cached_property
-    def _project_folders(self) -> list[str]:
-        """List the projects that are in the repository, relative to its root."""
-        root = self._repository.root
-        folders = []
-        for project in self._projects:
-            if project.is_relative_to(root):
-                folders.append(project.relative_to(root).as_posix())
-        return folders
-
-    @cached_property
     def _has_duckdb_plugin(self) -> bool:
         """Tell whether either side has a dbt-duckdb plugin, which may import or open any file."""
         repository, workspace = self._repository, self._workspace
         if repository.search(r"dbt\.adapters\.duckdb", ["."], ("py",)):
             return True
-        for path in workspace.changes.paths:
-            if not path.endswith(".py"):
-                continue
-            on_base = repository.read(workspace.base.commit, path)
-            if on_base and b"dbt.adapters.duckdb" in on_base:
-                return True
-        return False
+        modules = [path for path in workspace.changes.paths if path.endswith(".py")]
+        on_base = (repository.read(workspace.base.commit, path) or b"" for path in modules)
+        return any(b"dbt.adapters.duckdb" in code for code in on_base)
 
     @cached_property
     def _has_python_models(self) -> bool:
-        root = self._repository.root
-        for path in self._repository.working_tree().paths:
-            if path.endswith(".py") and _within(root / path, self._resources):
-                return True
-        return False
+        tree = self._repository.working_tree()
+        modules = [tree.root / path for path in tree.paths if path.endswith(".py")]
+        return any(_within(module, self._resources) for module in modules)
 
     @cached_property
     def _reached_from_inside(self) -> tuple[str, ...]:
         """Return the lower-case starts of the paths that the project's links and texts name."""
-        repository, folders = self._repository, self._project_folders
-        reached = set()
-        for link in repository.links(folders):
-            reached.add(str((repository.root / link).resolve()))
+        repository, root = self._repository, self._repository.root
+        inside = [project for project in self._projects if project.is_relative_to(root)]
+        folders = [project.relative_to(root).as_posix() for project in inside]
+        reached = {str((root / link).resolve()) for link in repository.links(folders)}
         for text in repository.search(_PATH_OUTWARDS, folders, _READABLE):
             reached.add(os.path.normpath(self._project_dir / text))
         # A path such as that of `local: ../` leads to a project, which is judged as one.
@@ -173,9 +151,5 @@ class _Surroundings:
 
 def _within(file: Path, folders: list[Path]) -> bool:
     """Tell whether a file is in one of the folders, ignoring case as macOS and Windows do."""
-    name = f"{file.as_posix().lower()}/"
-    for folder in folders:
-        prefix = folder.as_posix().lower().rstrip("/")
-        if name.startswith(f"{prefix}/"):
-            return True
-    return False
+    starts = tuple(folder.as_posix().lower().rstrip("/") + "/" for folder in folders)
+    return f"{file.as_posix().lower()}/".startswith(starts)

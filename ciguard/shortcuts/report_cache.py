@@ -38,12 +38,8 @@ class ReportCache:
         self._sources = self._read_sources()
 
     def recall(self) -> Report | None:
-        if not self._sources:
-            return None
-        content = self._entry().read()
-        if not content:
-            return None
-        return json_report.parse(content.decode())
+        content = self._entry().read() if self._sources else None
+        return json_report.parse(content.decode()) if content else None
 
     def remember(self, report: Report, variables: Iterable[str]) -> None:
         """Store the report if it is a pass. A failure's advice depends on what is staged."""
@@ -96,10 +92,8 @@ def _read_by_tools(workspace: Workspace) -> list[Path]:
     inputs = [*package_files.resource_dirs(projects), *sqlfmt.tool_files(root, project_dir)]
     inputs += plugin_locations(workspace)
     for folder in projects:
-        for name in _PROJECT_SETTINGS:
-            inputs.append(folder / name)
+        inputs += [folder / name for name in _PROJECT_SETTINGS]
     above = [folder for folder in project_dir.parents if folder.is_relative_to(root)]
     for folder in (project_dir, *above):
-        for name in SETTINGS_FILES:
-            inputs.append(folder / name)
+        inputs += [folder / name for name in SETTINGS_FILES]
     return inputs

@@ -15,6 +15,7 @@ from ciguard.workspace.git import GitError, Repository
 DEEPENING = (1, 50, 1000, 2**30)
 # This stands in for a ref where nothing came before, as on a repository's first push.
 NOTHING = "an empty repository"
+_COMMIT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 
 @dataclass(frozen=True)
@@ -32,12 +33,12 @@ def find_base(repository: Repository, option: str | None, setting: str | None) -
             "This branch has no commit yet, so there is nothing to compare with.",
             "Commit the project first, or check all of it with --all.",
         )
-    remote = repository.remote() or "origin"
-    usual = _spellings(setting, remote) if setting else _default_branches(repository, remote)
+    remote = repository.remote()
     if option:
         refs = _spellings(option, remote)
     else:
-        refs = _named_by_ci(repository, head, remote, usual) or usual
+        usual = _spellings(setting, remote) if setting else _default_branches(repository, remote)
+        refs = _github(repository, head, remote, usual) or _gitlab(remote, usual) or usual
     for ref in refs:
         if base := _base_from(repository, ref, remote, head):
             return base
@@ -46,28 +47,24 @@ def find_base(repository: Repository, option: str | None, setting: str | None) -
 
 def _spellings(ref: str, remote: str) -> list[str]:
     """Give the ref and its remote twin. A clone made by CI has `origin/main`, but no `main`."""
-    if ref.startswith(f"{remote}/"):
-        return [ref]
-    return [ref, f"{remote}/{ref}"]
+    return [ref] if ref.startswith(f"{remote}/") else [ref, f"{remote}/{ref}"]
 
 
 def _default_branches(repository: Repository, remote: str) -> list[str]:
     recorded = repository.default_branch(remote)
     guesses = [f"{remote}/main", "main", f"{remote}/master", "master"]
-    if recorded:
-        return [recorded, *guesses]
-    return guesses
+    return [recorded, *guesses] if recorded else guesses
 
 
 def _base_from(repository: Repository, ref: str, remote: str, head: str) -> Base | None:
     """Give the base that this ref leads to, or None if there is no such ref."""
     if ref == NOTHING:
         return Base(ref, repository.empty_tree())
-    merge_base = _merge_base(repository, ref)
+    merge_base = repository.merge_base(ref)
     if merge_base is None and repository.is_shallow():
         if os.environ.get("CIGUARD_DEEPEN") == "1":
             merge_base = _deepen(repository, ref, remote, head)
-        elif _is_commit_id(ref) or repository.resolve(ref):
+        elif _COMMIT_ID.fullmatch(ref) or repository.resolve(ref):
             raise _too_shallow(ref)
     if merge_base:
         return Base(ref, merge_base)
@@ -79,21 +76,10 @@ def _base_from(repository: Repository, ref: str, remote: str, head: str) -> Base
     return None
 
 
-def _merge_base(repository: Repository, ref: str) -> str | None:
-    commit = repository.resolve(ref)
-    if commit is None:
-        return None
-    return repository.merge_base(commit)
-
-
-def _is_commit_id(ref: str) -> bool:
-    return re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", ref) is not None
-
-
 def _deepen(repository: Repository, ref: str, remote: str, head: str) -> str | None:
     """Fetch more and more of a shallow clone, and give the merge base once it is there."""
     refspecs = [head]
-    if _is_commit_id(ref):
+    if _COMMIT_ID.fullmatch(ref):
         refspecs.append(ref)
     elif ref.startswith(f"{remote}/"):
         branch = ref.removeprefix(f"{remote}/")
@@ -109,7 +95,7 @@ def _deepen(repository: Repository, ref: str, remote: str, head: str) -> str | N
                     raise _too_shallow(ref, f" Fetching more failed: {error.said}") from None
                 if refspec != head:
                     return None
-            if merge_base := _merge_base(repository, ref):
+            if merge_base := repository.merge_base(ref):
                 return merge_base
     return None
 
@@ -139,17 +125,11 @@ def _no_such_base(repository: Repository, refs: list[str], named: str | None) ->
     )
 
 
-def _named_by_ci(repository: Repository, head: str, remote: str, usual: list[str]) -> list[str]:
-    """Give the refs for the event that started this job. Outside CI there are none.
-
-    They come in the order in which to try them. `usual` are those that would be tried outside CI.
-    """
-    if refs := _github(repository, head, remote, usual):
-        return refs
-    return _gitlab(remote, usual)
-
-
 def _github(repository: Repository, head: str, remote: str, usual: list[str]) -> list[str]:
+    """Give the refs for the event that started this job, in the order in which to try them.
+
+    Outside GitHub there are none. `usual` are those that would be tried outside CI.
+    """
     name = os.environ.get("GITHUB_EVENT_NAME")
     if not name:
         return []
@@ -190,13 +170,9 @@ def _pull_request(
     if len(parents) == 2 and (parents[1] == tip or is_trial_merge):
         return parents[:1]
     base = request.get("base", {})
-    refs = []
     branch = os.environ.get("GITHUB_BASE_REF") or base.get("ref")
-    if branch:
-        refs.append(f"{remote}/{branch}")
-    if base.get("sha"):
-        refs.append(base["sha"])
-    return refs
+    refs = [f"{remote}/{branch}"] if branch else []
+    return [*refs, base["sha"]] if base.get("sha") else refs
 
 
 def _gitlab(remote: str, usual: list[str]) -> list[str]:
@@ -223,6 +199,4 @@ def _push(
     if branch in trunks:
         return [*previous, NOTHING]
     fallbacks = [f"{remote}/{trunk}" for trunk in trunks] + usual
-    if forced:
-        return fallbacks
-    return previous + fallbacks
+    return fallbacks if forced else previous + fallbacks

@@ -65,9 +65,7 @@ def _fill_large_files(repository: Repository, index: Path, destination: Path) ->
         return
     for path in repository.listing("ls-files", "-z", ":(attr:filter=lfs)", index=index):
         file = destination / path
-        if not file.is_file():
-            continue
-        pointer = re.search(rb"\noid sha256:(\w+)", file.read_bytes())
+        pointer = file.is_file() and re.search(rb"\noid sha256:(\w+)", file.read_bytes())
         if not pointer:
             continue
         oid = pointer[1].decode()

@@ -13,18 +13,10 @@ from pathlib import Path
 from filelock import FileLock
 
 from ciguard.model.errors import ParseError
-from ciguard.workspace import package_files
+from ciguard.workspace import package_files, packages
 from ciguard.workspace.git import open_repository
 from ciguard.workspace.package_files import DECLARATION_FILES, LOCK_FILE, PROJECT_FILE
-from ciguard.workspace.packages import (
-    NOT_RESOURCES,
-    file_hashes,
-    pins,
-    stale_error,
-    third_party,
-    third_party_key,
-    without_local,
-)
+from ciguard.workspace.packages import file_hashes, pins, third_party
 
 _DEPS_VARIABLES = {
     "DO_NOT_TRACK": "1",
@@ -53,15 +45,13 @@ def provide_packages(
             link.unlink()
     local = _local_sources(exported, head)
     if _same_third_party(exported, head):
-        packages = third_party(head)
-    elif not without_local(package_files.declared(exported)):
-        packages = {}
+        others = third_party(head)
+    elif not pins(package_files.declared(exported)):
+        others = {}
     else:
-        packages = third_party(exported)
-        if not packages:
-            packages = _download(exported, cache_dir, cli_vars)
-        _refuse_old_head(head, packages)
-    for name, source in (packages | local).items():
+        others = third_party(exported) or _download(exported, cache_dir, cli_vars)
+        _refuse_old_head(head, others)
+    for name, source in (others | local).items():
         link = install_dir / name
         if not os.path.lexists(link):
             install_dir.mkdir(parents=True, exist_ok=True)
@@ -87,21 +77,12 @@ def _refuse_old_head(head: Path, base_packages: dict[str, Path]) -> None:
     installed = third_party(head)
     if not installed or installed.keys() != base_packages.keys():
         return
-    if not _declared_since_install(head):
+    installed_at = package_files.install_dir(head).stat().st_mtime
+    files = [head / name for name in (*DECLARATION_FILES, LOCK_FILE)]
+    if not any(file.exists() and file.stat().st_mtime > installed_at for file in files):
         return
-    for name, path in installed.items():
-        if file_hashes(path) != file_hashes(base_packages[name]):
-            return
-    raise stale_error(head)
-
-
-def _declared_since_install(project_dir: Path) -> bool:
-    installed_at = package_files.install_dir(project_dir).stat().st_mtime
-    for name in (*DECLARATION_FILES, LOCK_FILE):
-        file = project_dir / name
-        if file.exists() and file.stat().st_mtime > installed_at:
-            return True
-    return False
+    if all(file_hashes(installed[name]) == file_hashes(base_packages[name]) for name in installed):
+        raise packages.stale_error(head)
 
 
 def _private_install_dir(exported: Path) -> Path:
@@ -163,12 +144,10 @@ def _download(exported: Path, cache_dir: Path, cli_vars: str | None) -> dict[str
 
 def _download_key(exported: Path, cli_vars: str | None) -> str:
     entries = package_files.declared(exported)
-    versions = []
-    for entry in entries:
-        version = entry.get("revision", entry.get("version"))
-        versions.append(package_files.rendered_value(version))
+    written = [entry.get("revision", entry.get("version")) for entry in entries]
+    versions = list(map(package_files.rendered_value, written))
     vars_read = cli_vars if re.search(r"\bvar\(", repr(entries)) else None
-    inputs = (third_party_key(exported), versions, vars_read)
+    inputs = (packages.third_party_key(exported), versions, vars_read)
     return hashlib.sha256(repr(inputs).encode()).hexdigest()[:32]
 
 
@@ -208,4 +187,4 @@ def _link(link: Path, source: Path) -> None:
     try:
         link.symlink_to(source.absolute(), target_is_directory=True)
     except OSError:  # Windows allows links only to some users.
-        shutil.copytree(source, link, ignore=shutil.ignore_patterns(*NOT_RESOURCES))
+        shutil.copytree(source, link, ignore=shutil.ignore_patterns(*packages.NOT_RESOURCES))

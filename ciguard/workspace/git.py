@@ -65,22 +65,18 @@ def open_repository(folder: Path) -> "Repository":
     try:
         root = Path(Repository(folder).text("rev-parse", "--show-toplevel"))
     except GitError as error:
-        raise _unusable(folder, error) from None
+        if advice := re.search(r"git config --global --add safe\.directory .*", error.said):
+            raise CiguardError(
+                f"git does not trust the repository at {folder}, which belongs to another user.",
+                f"If you trust it, run: {advice[0]}",
+            ) from None
+        if "not a git repository" in error.said or "must be run in a work tree" in error.said:
+            raise CiguardError(
+                f"{folder} is not in a git repository's working tree.",
+                "Run ciguard in a clone of your dbt project, or run `git init` and commit it.",
+            ) from None
+        raise
     return Repository(root, hook_index)
-
-
-def _unusable(folder: Path, error: GitError) -> CiguardError:
-    if advice := re.search(r"git config --global --add safe\.directory .*", error.said):
-        return CiguardError(
-            f"git does not trust the repository at {folder}, which belongs to another user.",
-            f"If you trust it, run: {advice[0]}",
-        )
-    if "not a git repository" in error.said or "must be run in a work tree" in error.said:
-        return CiguardError(
-            f"{folder} is not in a git repository's working tree.",
-            "Run ciguard in a clone of your dbt project, or run `git init` and commit it.",
-        )
-    return error
 
 
 class Repository:
@@ -153,17 +149,13 @@ class Repository:
         """Give the user's email address, or "" where git has not been told it, as in CI."""
         return self._answer("config", "user.email") or ""
 
-    def remote(self) -> str | None:
+    def remote(self) -> str:
+        """Give `origin`, unless the clone has only remotes of other names."""
         names = self.text("remote").splitlines()
-        if "origin" in names:
-            return "origin"
-        return names[0] if names else None
+        return names[0] if names and "origin" not in names else "origin"
 
     def remote_url(self) -> str | None:
-        remote = self.remote()
-        if not remote:
-            return None
-        return self._answer("remote", "get-url", remote)
+        return self._answer("remote", "get-url", self.remote())
 
     def default_branch(self, remote: str) -> str | None:
         """Give the remote's default branch, such as `origin/main`, if the clone has recorded it."""
@@ -184,11 +176,11 @@ class Repository:
         header = self.text("cat-file", "commit", commit).partition("\n\n")[0]
         return re.findall(r"^parent (\w+)$", header, re.MULTILINE)
 
-    def merge_base(self, commit: str) -> str | None:
-        """Find where the head left this commit's history. A merge in progress counts as made."""
+    def merge_base(self, ref: str) -> str | None:
+        """Find where the head left this ref's history. A merge in progress counts as made."""
         merging = self.git_dir / "MERGE_HEAD"
         incoming = merging.read_text(encoding="utf-8").split() if merging.exists() else []
-        return self._answer("merge-base", commit, "HEAD", *incoming)
+        return self._answer("merge-base", "--", f"{ref}^{{commit}}", "HEAD", *incoming)
 
     def empty_tree(self) -> str:
         """Give the id of the empty tree, which stands for a commit before the first."""
@@ -248,27 +240,19 @@ class Repository:
 
     def links(self, folders: Sequence[str]) -> list[str]:
         """List the symbolic links that the index has in these folders."""
-        specs = []
-        if "." not in folders:
-            specs = [f":(literal){folder}" for folder in folders]
-        links = []
-        for entry in self.listing("ls-files", "-z", "--stage", "--", *specs):
-            if entry.startswith(LINK_MODE):
-                links.append(entry.partition("\t")[2])
-        return links
+        specs = [] if "." in folders else [f":(literal){folder}" for folder in folders]
+        entries = self.listing("ls-files", "-z", "--stage", "--", *specs)
+        return [entry.partition("\t")[2] for entry in entries if entry.startswith(LINK_MODE)]
 
     def search(self, pattern: str, folders: Sequence[str], suffixes: Sequence[str]) -> set[str]:
         """Give what a regular expression matches in the tracked files of these kinds."""
         specs = []
         for folder in folders:
             start = "" if folder == "." else f"{glob.escape(folder)}/"
-            for suffix in suffixes:
-                specs.append(f"{start}*.{suffix}")
+            specs += [f"{start}*.{suffix}" for suffix in suffixes]
         plain = ("--no-line-number", "--no-column", "--no-color")
         matches = self._answer("grep", "-IhoE", *plain, pattern, "--", *specs)
-        if matches is None:
-            return set()
-        return set(matches.splitlines())
+        return set((matches or "").splitlines())
 
     def submodules(self) -> list[str]:
         if not (self.root / ".gitmodules").exists():
@@ -280,9 +264,7 @@ class Repository:
         return list(filter(self.submodule, self.submodules()))
 
     def submodule(self, path: str) -> "Repository | None":
-        if not (self.root / path / ".git").exists():
-            return None
-        return Repository(self.root / path)
+        return Repository(self.root / path) if (self.root / path / ".git").exists() else None
 
     def entries(self, index: Path | None = None) -> tuple[list[str], dict[str, str]]:
         """Give an index's files, and the commit of each of its submodules."""
@@ -316,10 +298,12 @@ class Repository:
         with self.scratch_index(copy=True) as index:
             changes = self._diff(commit, staged, index)
             if untracked and any(not (self.root / path).exists() for path in changes.paths):
-                self._add_untracked(index)  # A file moved without `git mv` is a rename too.
+                # A file moved without `git mv` is a rename too. Some paths cannot be added, such
+                # as an empty repository, and only their renames are lost.
+                with suppress(GitError):
+                    self.listing("add", "--intent-to-add", "--ignore-errors", ".", index=index)
                 changes = self._diff(commit, staged, index)
-        for path in untracked:
-            changes.paths.add(path.rstrip("/"))
+        changes.paths.update(path.rstrip("/") for path in untracked)
         for path in list(changes.paths):
             self._add_submodule_changes(changes, commit, path)
         return changes
@@ -333,15 +317,9 @@ class Repository:
         if not pinned or not submodule.resolve(pinned):
             return
         inner = submodule.changes(pinned)
-        for file in inner.paths:
-            changes.paths.add(f"{path}/{file}")
+        changes.paths.update(f"{path}/{file}" for file in inner.paths)
         for new, old in inner.renames.items():
             changes.renames[f"{path}/{new}"] = f"{path}/{old}"
-
-    def _add_untracked(self, index: Path) -> None:
-        # Some paths cannot be added, such as an empty repository. Only their renames are lost.
-        with suppress(GitError):
-            self.listing("add", "--intent-to-add", "--ignore-errors", ".", index=index)
 
     def _diff(self, commit: str, staged: bool, index: Path) -> Changes:
         options = ["--name-status", "--find-renames", "-l0", "--ignore-submodules=none"]

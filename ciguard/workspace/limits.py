@@ -1,6 +1,7 @@
 """Refuses files that would take dbt minutes or its whole stack, before dbt sees them."""
 
 from collections.abc import Iterable
+from itertools import product
 from pathlib import Path
 
 from ciguard.jinja.parsing import MAX_CODE_CHARACTERS, check_code
@@ -16,23 +17,20 @@ def check_files(root: Path, project_dir: Path, paths: Iterable[str]) -> None:
     """Raise CiguardError if dbt would read one of these files, and it is beyond a limit."""
     projects = package_files.with_local_packages(project_dir)
     folders = tuple(f"{folder.as_posix()}/" for folder in package_files.resource_dirs(projects))
-    settings_files = set()
-    for project in projects:
-        for name in _PROJECT_FILES:
-            settings_files.add(project / name)
+    settings_files = {project / name for project, name in product(projects, _PROJECT_FILES)}
     for path in paths:
         file = root / path
         is_read = file.as_posix().startswith(folders) or file in settings_files
-        if not is_read:
+        if not is_read or not file.is_file():
             continue
         suffix = file.suffix.lower()
-        if suffix in (".yml", ".yaml") and file.is_file():
+        if suffix in (".yml", ".yaml"):
             _check_size(file, path, MAX_CHARACTERS)
             try:
                 check_yaml(file.read_bytes())
             except TooMuchYaml as error:
                 raise CiguardError(f"{path} {error.problem}.", error.fix) from None
-        elif suffix in (".sql", ".py", ".md") and file.is_file():
+        elif suffix in (".sql", ".py", ".md"):
             _check_size(file, path, MAX_CODE_CHARACTERS)
             check_code(file.read_text(encoding="utf-8", errors="replace"), path)
 

@@ -4,7 +4,8 @@ A file that is malformed reads as empty here: dbt reports it, with its line, whe
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,13 @@ DECLARATION_FILES = ("packages.yml", "dependencies.yml")
 _USUAL_FOLDERS = ("models", "macros", "seeds", "snapshots", "tests", "analyses", "functions")
 
 Declaration = dict[str, Any]
+# A run asks about the same few files dozens of times.
+_load = lru_cache(load_yaml)
 
 
-def read_mapping(path: Path) -> dict[str, Any]:
+def read_mapping(path: Path) -> Mapping[str, Any]:
     try:
-        content = load_yaml(path.read_bytes())
+        content = _load(path.read_bytes())
     except (OSError, UnreadableYaml):
         return {}
     return content if isinstance(content, dict) else {}
@@ -51,33 +54,28 @@ def install_dir(project_dir: Path) -> Path:
 
 
 def resource_dirs(projects: Iterable[Path]) -> list[Path]:
-    """Give the folders where dbt may look for the files of these projects."""
+    """Give the folders where dbt may look for these projects' files. If Jinja decides, any may."""
     folders = []
     for project_dir in projects:
-        for path in _resource_paths(project_dir):
-            folders.append(_join(project_dir, path))
+        paths = [*_USUAL_FOLDERS, *set_paths(project_dir)]
+        if not read_mapping(project_dir / PROJECT_FILE) or any("{" in path for path in paths):
+            paths.append(".")
+        folders += [_join(project_dir, path) for path in dict.fromkeys(paths)]
     return folders
 
 
-def _resource_paths(project_dir: Path) -> list[str]:
-    """Give the usual paths and those that the project sets. If Jinja decides, any may be used."""
-    settings = read_mapping(project_dir / PROJECT_FILE)
-    paths = list(_USUAL_FOLDERS)
-    for key, value in settings.items():
-        if not str(key).endswith("-paths"):
-            continue
-        if isinstance(value, list):
-            paths += map(str, value)
-        else:
-            paths.append(str(value))
-    if not settings or any("{" in path for path in paths):
-        paths.append(".")
-    return list(dict.fromkeys(paths))
+def set_paths(project_dir: Path) -> list[str]:
+    """Give the values of `model-paths` and its like, as they are written."""
+    paths: list[str] = []
+    for key, value in read_mapping(project_dir / PROJECT_FILE).items():
+        if str(key).endswith("-paths"):
+            paths += map(str, value if isinstance(value, list) else [value])
+    return paths
 
 
 def locked(project_dir: Path) -> list[Declaration]:
     """Give the packages that the project's lock file lists."""
-    return _entries(project_dir / LOCK_FILE)
+    return _entries(project_dir, [LOCK_FILE])
 
 
 def declared(project_dir: Path) -> list[Declaration]:
@@ -85,19 +83,12 @@ def declared(project_dir: Path) -> list[Declaration]:
     entries: list[Declaration] = []
     pending = [project_dir]
     while pending:
-        for entry in _declared_in(pending.pop(0)):
+        for entry in _entries(pending.pop(0), DECLARATION_FILES):
             if entry in entries:
                 continue
             entries.append(entry)
             if "local" in entry:
                 pending.append(local_path(project_dir, entry))
-    return entries
-
-
-def _declared_in(folder: Path) -> list[Declaration]:
-    entries = []
-    for name in DECLARATION_FILES:
-        entries += _entries(folder / name)
     return entries
 
 
@@ -118,11 +109,13 @@ def with_local_packages(project_dir: Path) -> list[Path]:
     return [project_dir, *local_packages(project_dir)]
 
 
-def _entries(path: Path) -> list[Declaration]:
-    entries = read_mapping(path).get("packages")
-    if not isinstance(entries, list):
-        return []
-    return [entry for entry in entries if isinstance(entry, dict)]
+def _entries(folder: Path, file_names: Iterable[str]) -> list[Declaration]:
+    entries = []
+    for name in file_names:
+        listed = read_mapping(folder / name).get("packages")
+        if isinstance(listed, list):
+            entries += [entry for entry in listed if isinstance(entry, dict)]
+    return entries
 
 
 def _join(project_dir: Path, path: object) -> Path:

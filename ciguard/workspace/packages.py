@@ -17,15 +17,13 @@ NOT_RESOURCES = (".git", ".ciguard", ".venv", "dbt_packages", "logs", "target")
 
 def require_installed(project_dir: Path) -> None:
     """Refuse packages that are missing, or other than the project's files ask for."""
-    declared = package_files.declared(project_dir)
-    if not declared:
-        return
-    _check_local(project_dir)
-    wanted = without_local(declared)
+    for source in package_files.local_packages(project_dir):
+        _check_local(project_dir, source)
+    wanted = _without_local(package_files.declared(project_dir))
     if not wanted:
         return
     others = third_party(project_dir)
-    locked = without_local(package_files.locked(project_dir))
+    locked = _without_local(package_files.locked(project_dir))
     for entry in locked:
         name = entry.get("name", "")
         if name not in ("", *others):
@@ -36,7 +34,7 @@ def require_installed(project_dir: Path) -> None:
         raise stale_error(project_dir)
 
 
-def without_local(entries: list[Declaration]) -> list[Declaration]:
+def _without_local(entries: list[Declaration]) -> list[Declaration]:
     return [entry for entry in entries if "local" not in entry]
 
 
@@ -73,7 +71,7 @@ def pins(entries: list[Declaration]) -> list[str]:
     left out, since only some versions of dbt record them.
     """
     texts = []
-    for entry in without_local(entries):
+    for entry in _without_local(entries):
         fields = [(str(key), str(value)) for key, value in entry.items() if key != "name"]
         texts.append(repr(sorted(fields)))
     return sorted(texts)
@@ -86,26 +84,24 @@ def third_party_key(project_dir: Path) -> str:
     return hashlib.sha256(repr((declared, locked)).encode()).hexdigest()[:32]
 
 
-def _check_local(project_dir: Path) -> None:
-    """Refuse any `local:` package that is not this checkout's."""
-    installed = _installed(project_dir)
-    for source in package_files.local_packages(project_dir):
-        if not (source / PROJECT_FILE).is_file():
-            raise CiguardError(
-                f"The local package at {source} is missing: there is no {PROJECT_FILE}.",
-                "Correct its `local:` path. For a submodule, run `git submodule update --init`.",
-            )
-        name = package_files.project_name(source)
-        if name is None:
-            continue  # Its dbt_project.yml is malformed, which dbt will report.
-        copy = installed.get(name)
-        if copy is None:
-            raise _needs_deps(project_dir, f"The local package {name} is not installed.")
-        if copy.is_symlink() and copy.resolve() != source.resolve():
-            message = f"The local package {name} is installed from {copy.resolve()}, not {source}."
-            raise _needs_deps(project_dir, message)
-        if not copy.is_symlink() and file_hashes(copy) != file_hashes(source):
-            raise _needs_deps(project_dir, f"The installed copy of the package {name} is stale.")
+def _check_local(project_dir: Path, source: Path) -> None:
+    """Refuse a `local:` package that is not this checkout's."""
+    if not (source / PROJECT_FILE).is_file():
+        raise CiguardError(
+            f"The local package at {source} is missing: there is no {PROJECT_FILE}.",
+            "Correct its `local:` path. For a submodule, run `git submodule update --init`.",
+        )
+    name = package_files.project_name(source)
+    if name is None:
+        return  # Its dbt_project.yml is malformed, which dbt will report.
+    copy = _installed(project_dir).get(name)
+    if copy is None:
+        raise _needs_deps(project_dir, f"The local package {name} is not installed.")
+    if copy.is_symlink() and copy.resolve() != source.resolve():
+        message = f"The local package {name} is installed from {copy.resolve()}, not {source}."
+        raise _needs_deps(project_dir, message)
+    if not copy.is_symlink() and file_hashes(copy) != file_hashes(source):
+        raise _needs_deps(project_dir, f"The installed copy of the package {name} is stale.")
 
 
 def _at_other_revisions(locked: list[Declaration], installed: dict[str, Path]) -> bool:
@@ -121,13 +117,9 @@ def _at_other_revisions(locked: list[Declaration], installed: dict[str, Path]) -
             pinned.add(revision)
     if not pinned:
         return False
-    commits = set()
-    for path in installed.values():
-        if (path / ".git").exists():
-            commits.add(Repository(path).resolve("HEAD"))
-    if not commits or None in commits:
-        return False
-    return not pinned <= commits
+    clones = [path for path in installed.values() if (path / ".git").exists()]
+    commits = {Repository(path).resolve("HEAD") for path in clones}
+    return bool(commits) and None not in commits and not pinned <= commits
 
 
 def _asked_for_others_before(project_dir: Path) -> bool:

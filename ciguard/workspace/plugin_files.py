@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from ciguard.model.errors import CiguardError
@@ -18,10 +19,7 @@ def find_plugins(workspace: Workspace) -> tuple[Plugin, ...]:
 
 def plugin_locations(workspace: Workspace) -> list[Path]:
     """List the files and folders that hold the team's own rules."""
-    locations: list[Path] = []
-    for plugin in workspace.settings.plugins:
-        locations += plugin.locations
-    return locations
+    return list(chain.from_iterable(plugin.locations for plugin in workspace.settings.plugins))
 
 
 def edited_plugin_files(workspace: Workspace) -> list[str]:
@@ -69,12 +67,10 @@ def _find(workspace: Workspace, plugin: Plugin) -> Plugin:
 def _comes_from_git(workspace: Workspace, location: Path) -> bool:
     """Tell whether the index holds a path, or ought to. Installed packages are read from disk."""
     repository = workspace.repository
-    if not location.is_relative_to(repository.root):
+    submodules = [repository.root / path for path in repository.submodules()]
+    if any(map(location.is_relative_to, submodules)):
         return False
-    for submodule in repository.submodules():
-        if location.is_relative_to(repository.root / submodule):
-            return False
-    return not repository.ignores(str(location))
+    return location.is_relative_to(repository.root) and not repository.ignores(str(location))
 
 
 def _staged(workspace: Workspace, location: Path) -> Iterator[tuple[Path, bytes]]:

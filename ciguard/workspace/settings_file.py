@@ -3,7 +3,7 @@
 import difflib
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
 from operator import getitem
 from pathlib import Path
@@ -27,6 +27,7 @@ MAX_BYTES = 1_000_000
 TEXT_KEYS = ("base", "target", "adapter", "defer", "deployed", "sensitive_key", "timeout", "reuse")
 # YAML's own numbers differ: 010 is 8, 1:30 is 90, .nan is within any range, and 1e-9 is text.
 _DECIMAL = re.compile(r"[-+]?(\d+(_\d+)*\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_NUMBER_OR_BOOLEAN = re.compile(r"-?[\d.]+|true|false")
 SECONDS_PER_UNIT = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 24 * 3600}
 
 # This has the JSON Schema of each rule's setting, by name. With None, any name and option passes.
@@ -45,16 +46,11 @@ def read_settings(
     repository: Repository, project_dir: Path, staged: bool, rule_schemas: RuleSchemas = None
 ) -> Settings:
     """Read a project's settings from its folder, or as they are staged."""
-    path = (project_dir / SETTINGS_FILE).resolve()
+    root, path = repository.root, project_dir / SETTINGS_FILE
     # A link may lead out of the repository.
-    if not staged or not path.is_relative_to(repository.root):
-        return load_settings(project_dir, repository.root, rule_schemas)
-    name = path.relative_to(repository.root).as_posix()
-    return parse_settings(repository.read("", name) or b"", name, rule_schemas)
-
-
-def load_settings(project_dir: Path, root: Path, rule_schemas: RuleSchemas = None) -> Settings:
-    path = project_dir / SETTINGS_FILE
+    if staged and path.resolve().is_relative_to(root):
+        name = path.resolve().relative_to(root).as_posix()
+        return parse_settings(repository.read("", name) or b"", name, rule_schemas)
     name = path.relative_to(root).as_posix()
     if not path.exists():
         _refuse_misplaced(project_dir, root, name)
@@ -69,31 +65,39 @@ def load_settings(project_dir: Path, root: Path, rule_schemas: RuleSchemas = Non
 def parse_settings(
     content: bytes, name: str = SETTINGS_FILE, rule_schemas: RuleSchemas = None
 ) -> Settings:
-    document, values = _read(content, name)
+    if len(content) > MAX_BYTES:
+        raise CiguardError(f"{name} is larger than 1 MB.", "Keep only settings in it.")
+    try:
+        values = load_yaml(content)
+    except UnreadableYaml as error:
+        place = f"{name}:{error.line}: this" if error.line else name
+        raise CiguardError(f"{place} {error.with_cause}.", error.fix) from None
+    # The syntax tree knows the lines, and how each value was written.
+    document = yaml.compose(content, Loader)
     if document is None or values is None:
         return Settings()
     _refuse_duplicates(document, name, set())
-    schema = settings_schema(rule_schemas)
     if isinstance(values, dict):
         values = _as_meant(document, sections=["diff"])
-        _fold_case(values, schema)
-    _validate(values, schema, document, name)
-    if "budget" in values:
-        values["budget"] = _budget(values["budget"])
-    if "timeout" in values:
-        values["timeout"] = _seconds(values["timeout"])
-    if "reuse" in values:
-        values["reuse"] = _seconds(values["reuse"]) or 0
-    if "readers" in values:
-        values["readers"] = _readers(values["readers"])
-    if "diff" in values:
-        values["diff"] = _diff(values["diff"])
-    if "exclude" in values:
-        values["exclude"] = _texts(values["exclude"])
-    if "plugins" in values:
-        place = f"{name}:{_line(document, ['plugins'])}"
-        values["plugins"] = tuple(Plugin(path, place) for path in _paths(values["plugins"]))
-    values["rules"] = {rule: _rule(value) for rule, value in values.get("rules", {}).items()}
+    if mistake := _first_mistake(values, settings_schema(rule_schemas)):
+        path, message, fix = _explain(mistake)
+        raise CiguardError(f"{name}:{_line(document, path)}: {message}", fix)
+
+    plugins_at = f"{name}:{_line(document, ['plugins'])}"
+    readers: dict[str, Callable[[Any], Any]] = {
+        "adapter": str.lower,
+        "budget": _budget,
+        "timeout": _seconds,
+        "reuse": lambda value: _seconds(value) or 0,
+        # As in the other settings, `none` is no name.
+        "readers": lambda roles: tuple(role for role in _texts(roles) if role.lower() != "none"),
+        "diff": _diff,
+        "exclude": _texts,
+        "plugins": lambda paths: tuple(Plugin(path, plugins_at) for path in _paths(paths)),
+        "rules": lambda rules: {rule: _rule(value) for rule, value in rules.items()},
+    }
+    for key in readers.keys() & values.keys():
+        values[key] = readers[key](values[key])
     return Settings(**values)
 
 
@@ -125,18 +129,19 @@ def _scalar(node: yaml.ScalarNode, is_text: bool) -> str | float:
     return int(number) if number.is_integer() else number
 
 
-def _fold_case(values: dict[Any, Any], schema: Mapping[str, Any]) -> None:
-    """Spell each value that is one of a setting's choices as the schema does.
+def _first_mistake(values: Any, schema: Mapping[str, Any]) -> "ValidationError | None":
+    """Validate the values, once those that are one of a setting's choices have its spelling.
 
     The user's names and patterns are no choices, and so keep their case.
     """
-    from jsonschema import Draft7Validator
+    from jsonschema import Draft7Validator, FormatChecker
 
-    if isinstance(values.get("adapter"), str):
-        values["adapter"] = values["adapter"].lower()
-    errors = list(Draft7Validator(schema).iter_errors(values))
-    while errors:
-        error = errors.pop()
+    validator = Draft7Validator(schema, format_checker=FormatChecker(["regex"]))
+    errors = list(validator.iter_errors(values))
+    if not errors:
+        return None
+    # The list grows while it is walked, by the errors within each.
+    for error in errors:
         errors += error.context or ()
         if error.validator != "enum" or not isinstance(error.instance, str):
             continue
@@ -145,6 +150,9 @@ def _fold_case(values: dict[Any, Any], schema: Mapping[str, Any]) -> None:
         for choice in choices:
             if isinstance(choice, str) and choice.lower() == error.instance.lower():
                 reduce(getitem, path, values)[key] = choice
+    # A misspelt key comes first, since it also makes the right one missing.
+    left = validator.iter_errors(values)
+    return min(left, key=lambda error: error.validator == "required", default=None)
 
 
 def _refuse_misplaced(project_dir: Path, root: Path, name: str) -> None:
@@ -163,18 +171,6 @@ def _refuse_misplaced(project_dir: Path, root: Path, name: str) -> None:
                 )
 
 
-def _read(content: bytes, name: str) -> tuple[yaml.Node | None, Any]:
-    """Give the file's syntax tree, which knows the lines, and its values."""
-    if len(content) > MAX_BYTES:
-        raise CiguardError(f"{name} is larger than 1 MB.", "Keep only settings in it.")
-    try:
-        values = load_yaml(content)
-    except UnreadableYaml as error:
-        place = f"{name}:{error.line}: this" if error.line else name
-        raise CiguardError(f"{place} {error.with_cause}.", error.fix) from None
-    return yaml.compose(content, Loader), values
-
-
 def _refuse_duplicates(node: yaml.Node, name: str, seen: set[yaml.Node]) -> None:
     if not isinstance(node, yaml.MappingNode) or node in seen:
         return
@@ -191,17 +187,6 @@ def _refuse_duplicates(node: yaml.Node, name: str, seen: set[yaml.Node]) -> None
         _refuse_duplicates(value, name, seen)
 
 
-def _validate(values: Any, schema: Mapping[str, Any], document: yaml.Node, name: str) -> None:
-    from jsonschema import Draft7Validator, FormatChecker
-
-    validator = Draft7Validator(schema, format_checker=FormatChecker(["regex"]))
-    # A misspelt key comes first, since it also makes the right one missing.
-    errors = sorted(validator.iter_errors(values), key=lambda error: error.validator == "required")
-    if errors:
-        path, message, fix = _explain(errors[0])
-        raise CiguardError(f"{name}:{_line(document, path)}: {message}", fix)
-
-
 def _explain(error: "ValidationError") -> tuple[list[Any], str, str]:
     """Give the path to the mistake, what it is, and its fix."""
     path = list(error.absolute_path)
@@ -210,8 +195,7 @@ def _explain(error: "ValidationError") -> tuple[list[Any], str, str]:
     subject = f"`{keys[-1]}`" if keys else "the file"
     if error.validator == "additionalProperties":
         mapping: Any = error.instance
-        unknown = [key for key in mapping if key not in schema["properties"]]
-        key = unknown[0]
+        key = next(key for key in mapping if key not in schema["properties"])
         kinds: dict[tuple[Any, ...], str] = {(): "a setting", ("rules",): "a rule"}
         kind = kinds.get(tuple(path), f"an option of {subject}")
         return [*path, key], f"`{key}` is not {kind}.", _nearest(key, schema["properties"])
@@ -221,16 +205,12 @@ def _explain(error: "ValidationError") -> tuple[list[Any], str, str]:
     if error.validator == "enum":
         choices = [choice for choice in schema["enum"] if isinstance(choice, str)]
         return path, f"{found}.", _nearest(error.instance, choices)
-    if error.validator == "type" and _is_quoted_scalar(error.instance):
+    is_quoted = isinstance(error.instance, str) and _NUMBER_OR_BOOLEAN.fullmatch(error.instance)
+    if error.validator == "type" and is_quoted:
         found += " in quotes"
     if error.cause:
         found += f": {error.cause}"
     return path, f"{found}.", f"Write {schema['title']}."
-
-
-def _is_quoted_scalar(value: object) -> bool:
-    """Tell whether a text would be a number or a boolean without its quotes."""
-    return isinstance(value, str) and re.fullmatch(r"-?[\d.]+|true|false", value) is not None
 
 
 def _show(value: object) -> str:
@@ -290,15 +270,9 @@ def _seconds(value: str) -> float | None:
 def _diff(value: bool | dict[str, Any]) -> DiffSettings:
     if isinstance(value, bool):
         return DiffSettings(enabled=value)
-    options = dict(value)
-    if "timeout" in options:
-        options["timeout"] = _seconds(options["timeout"])
-    return DiffSettings(**options)
-
-
-def _readers(value: str | list[str]) -> tuple[str, ...]:
-    """Give the roles. As in the other settings, `none` is no name."""
-    return tuple(role for role in _texts(value) if role.lower() != "none")
+    if "timeout" in value:
+        value["timeout"] = _seconds(value["timeout"])
+    return DiffSettings(**value)
 
 
 def _rule(value: Any) -> RuleSettings:
@@ -318,6 +292,4 @@ def _paths(value: str | list[str]) -> tuple[str, ...]:
 
 
 def _texts(value: str | list[str]) -> tuple[str, ...]:
-    if isinstance(value, str):
-        return (value,)
-    return tuple(value)
+    return (value,) if isinstance(value, str) else tuple(value)

@@ -70,13 +70,14 @@ class Workspace:
 
 def open_workspace(options: Options, secrets: Secrets | None = None) -> Workspace:
     """Find the repository and the project, and read the project's settings."""
-    if options.project_dir:
-        project_dir = _named_project(options.project_dir)
-        repository = open_repository(project_dir)
-    else:
-        start = Path.cwd().resolve()
-        repository = open_repository(start)
-        project_dir = find_project(repository, start)
+    start = (options.project_dir or Path.cwd()).expanduser().resolve()
+    if options.project_dir and not (start / PROJECT_FILE).is_file():
+        raise CiguardError(
+            f"There is no dbt project in {options.project_dir}: it has no {PROJECT_FILE}.",
+            f"Set --project-dir or DBT_PROJECT_DIR to the folder that holds {PROJECT_FILE}.",
+        )
+    repository = open_repository(start)
+    project_dir = start if options.project_dir else find_project(repository, start)
     settings = read_settings(repository, project_dir, options.staged)
     return Workspace(options, settings, repository, project_dir, Path.cwd(), secrets or Secrets())
 
@@ -119,16 +120,6 @@ def find_project(repository: Repository, start: Path) -> Path:
     )
 
 
-def _named_project(path: Path) -> Path:
-    folder = path.expanduser().resolve()
-    if not (folder / PROJECT_FILE).is_file():
-        raise CiguardError(
-            f"There is no dbt project in {path}: it has no {PROJECT_FILE}.",
-            f"Set --project-dir or DBT_PROJECT_DIR to the folder that holds {PROJECT_FILE}.",
-        )
-    return folder
-
-
 def _projects_below(repository: Repository, start: Path) -> list[Path]:
     """Give the projects under a folder, without those that are packages of the others."""
     folders = []
@@ -142,13 +133,9 @@ def _projects_below(repository: Repository, start: Path) -> list[Path]:
             folders.append(folder)
     if len(folders) < 2:
         return folders
-    local_packages = set()
-    install_dirs = set()
+    packages = set()
     for folder in folders:
-        local_packages.update(package_files.local_packages(folder))
-        install_dirs.add(package_files.install_dir(folder))
-    projects = []
-    for folder in folders:
-        if folder not in local_packages and install_dirs.isdisjoint(folder.parents):
-            projects.append(folder)
-    return projects
+        packages.update(package_files.local_packages(folder))
+        install_dir = package_files.install_dir(folder)
+        packages.update(other for other in folders if install_dir in other.parents)
+    return [folder for folder in folders if folder not in packages]

@@ -5,6 +5,7 @@ import stat
 import jinja2
 import pytest
 
+from ciguard.lint.config import Styles
 from ciguard.lint.formatting import format_file
 from ciguard.lint.templating import render_nodes
 from ciguard.lint.violations import lint_nodes
@@ -39,7 +40,8 @@ def write(root, files):
 
 def lint(root, sql, settings=None, base=None, adapter="duckdb"):
     write(root, {PATH: sql, **(settings or {})})
-    return lint_nodes([NODE], render_for, root, root / "dbt", adapter, lambda _: base)
+    learned = lint_nodes([NODE], render_for, Styles(root, root / "dbt", adapter), lambda _: base)
+    return learned.lint, learned.unchecked
 
 
 def found(*args, **kwargs):
@@ -50,7 +52,7 @@ def found(*args, **kwargs):
 
 def tidy(root, sql, settings=None, base=None):
     write(root, {PATH: sql, **(settings or {})})
-    (source,), _ = render_nodes([NODE], render_for, root, root / "dbt", "duckdb")
+    (source,), _ = render_nodes([NODE], render_for, Styles(root, root / "dbt", "duckdb"))
     changed = format_file(source, root, "duckdb", "closed", base)
     result = (root / PATH).read_bytes().decode()
     assert changed == (result != sql)
@@ -204,7 +206,9 @@ def test_many_files_are_linted_in_other_processes_with_the_same_findings(tmp_pat
     write(tmp_path, {node.path: SLOPPY for node in nodes})
 
     def lint_all(some):
-        return lint_nodes(some, render_for, tmp_path, tmp_path, "duckdb", lambda _: None)[0]
+        return lint_nodes(
+            some, render_for, Styles(tmp_path, tmp_path, "duckdb"), lambda _: None
+        ).lint
 
     assert lint_all(nodes) == lint_all(nodes[:20]) + lint_all(nodes[20:]) != []
 
@@ -314,7 +318,7 @@ def test_format_keeps_the_files_mode_and_leaves_nothing_behind(tmp_path):
 
 def test_format_spares_an_edit_saved_in_the_meantime(tmp_path):
     write(tmp_path, {PATH: SLOPPY})
-    (source,), _ = render_nodes([NODE], render_for, tmp_path, tmp_path / "dbt", "duckdb")
+    (source,), _ = render_nodes([NODE], render_for, Styles(tmp_path, tmp_path / "dbt", "duckdb"))
     write(tmp_path, {PATH: "select 2\n"})
     assert not format_file(source, tmp_path, "duckdb", "closed")
     assert (tmp_path / PATH).read_text() == "select 2\n"
