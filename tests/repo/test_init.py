@@ -1,14 +1,19 @@
+import json
 import os
 import shlex
 import shutil
 import sys
 from pathlib import Path
 
+import pytest
 import yaml
 
+from ciguard.scaffold.ci import write_job
+from ciguard.scaffold.writer import Writer
 from ciguard.workspace.settings_file import parse_settings
 from tests.repo.conftest import MODELS
 from tests.support import ROOT, tiny_project
+from tests.support.dbt_2 import record_distribution
 
 
 def init(repo, *arguments):
@@ -76,6 +81,30 @@ def test_on_gitlab_without_other_jobs_the_gate_starts_the_pipeline(repo):
     root = yaml.safe_load(repo.read(".gitlab-ci.yml"))
     assert (repo / root["include"][0]["local"]).is_file()
     assert root[".ciguard"] == {"stage": "test"} and root["workflow"]["rules"]
+
+
+@pytest.mark.parametrize(
+    ("url", "source"),
+    [
+        ("https://github.com/acme/gate.git", "acme/gate@abc123"),
+        ("ssh://git@github.com/acme/gate", "acme/gate@abc123"),
+        ("https://git.example/acme/gate.git", "OWNER/ciguard@main"),
+    ],
+)
+def test_after_an_install_from_github_there_is_no_placeholder_to_replace(
+    repo, workspace, tmp_path, monkeypatch, url, source
+):
+    record_distribution(tmp_path / "site", "dbt-ciguard", "1.0")
+    (record,) = (tmp_path / "site").iterdir()
+    origin = {"url": url, "vcs_info": {"vcs": "git", "commit_id": "abc123"}}
+    (record / "direct_url.json").write_text(json.dumps(origin))
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    writer = Writer(repo.root)
+
+    write_job(writer, workspace(repo), "duckdb", "verify", "github")
+
+    assert f"uses: {source}" in repo.read(".github/workflows/ciguard.yml")
+    assert ("replace OWNER/ciguard" in writer.summary()) == source.startswith("OWNER")
 
 
 def test_before_the_packages_are_installed(repo):

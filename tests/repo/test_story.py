@@ -14,11 +14,16 @@ CHANGED = {
 }
 
 
-def make_test(repo):
+def make_test(repo, forked=False):
     """What `make test` built because the change affects it."""
     report = repo.root.parent / "report.json"
     # MODEL goes to the command line as it is, so it can carry an option too.
-    run = repo.run("make", "test", f"MODEL=--report json={report}")
+    command = ("make", "test", f"MODEL=--report json={report}")
+    if forked:
+        # make gives the arguments, so that ciguard can be forked, which spares importing dbt.
+        run = repo.ciguard(*repo.run(*command, "CIGUARD=echo").stdout.split())
+    else:
+        run = repo.run(*command)
     assert run.status == 0, run
     nodes = json.loads(report.read_bytes())["nodes"]
     built = (node for node in nodes if (node["action"], node["result"]) == ("build", "pass"))
@@ -49,7 +54,7 @@ def test_edit_be_refused_test_commit_and_verify_elsewhere(make_repo, tmp_path):
     assert commit(repo).status == 0
 
     repo.edit("models/staging/stg_customers.sql", "lower(country)", "reverse(country)")
-    assert make_test(repo) == {"stg_customers", "customers", "customer_history"}
+    assert make_test(repo, forked=True) == {"stg_customers", "customers", "customer_history"}
     assert commit(repo).status == 0
 
     repo.switch("main")
