@@ -16,7 +16,6 @@ from ciguard.lint.changed_files import (
 )
 from ciguard.lint.sqlfmt import uses_sqlfmt
 from ciguard.model.errors import CiguardError
-from ciguard.model.plan import Change
 from ciguard.model.progress import Progress
 from ciguard.model.project import Node
 from ciguard.model.report import Report
@@ -76,7 +75,9 @@ def _open_gate(workspace: Workspace, progress: Progress) -> Iterator[Gate]:
             backend = exits.enter_context(open_backend(workspace, progress, offline=True))
             change = find_change(backend, workspace)
         if has_names:
-            change = _without_tests(change)
+            planned, nodes = change.plan.nodes, change.head.nodes
+            without_tests = {each: planned[each] for each in planned if not nodes[each].is_test}
+            change = replace(change, plan=replace(change.plan, nodes=without_tests))
         yield Gate(workspace, progress, backend, change)
 
 
@@ -93,11 +94,3 @@ def _report(command: str, gate: Gate) -> Report:
     workspace, change = gate.workspace, gate.change
     linted = nodes_to_lint(workspace, change)
     return lint_report(command, workspace, change, gate.facts, gate.backend.caveats(), linted)
-
-
-def _without_tests(change: Change) -> Change:
-    nodes = {}
-    for node_id, planned in change.plan.nodes.items():
-        if not change.head.nodes[node_id].is_test:
-            nodes[node_id] = planned
-    return replace(change, plan=replace(change.plan, nodes=nodes))

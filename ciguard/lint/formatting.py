@@ -49,20 +49,10 @@ def format_file(
     sql_file: SqlFile, root: Path, adapter: str, prints: Prints, base_text: str | None = None
 ) -> bool:
     """Tidy the file in place, but for the lines that `base_text` has. Tell whether it changed."""
-    content = _formatted(sql_file, adapter, prints, base_text)
-    path = root / sql_file.node.path
-    # The user may have saved an edit in the meantime, which must not be lost.
-    if content == sql_file.content or path.read_bytes() != sql_file.content:
-        return False
-    write_atomically(path, content)
-    return True
-
-
-def _formatted(sql_file: SqlFile, adapter: str, prints: Prints, base_text: str | None) -> bytes:
-    """The file's tidied content, with the byte order mark and the line endings that it had."""
     fixed = fixed_by_sqlfluff(sql_file)
     if fixed == sql_file.rendered.source_str:
-        return sql_file.content
+        return False
+    # The file keeps its line endings and its byte order mark.
     text = sql_file.content.decode("utf-8-sig")
     is_mostly_crlf = 2 * text.count("\r\n") > text.count("\n")
     if is_mostly_crlf:
@@ -78,8 +68,13 @@ def _formatted(sql_file: SqlFile, adapter: str, prints: Prints, base_text: str |
     # The canonical code leaves out comments, which must not be lost either.
     if meaning(fixed) != original or Counter(folded_words(fixed)) != Counter(folded_words(text)):
         fixed = _harmless_part(text, fixed, lambda code: meaning(code) == original)
+    path = root / sql_file.node.path
+    # The user may have saved an edit in the meantime, which must not be lost.
+    if fixed == text or path.read_bytes() != sql_file.content:
+        return False
     byte_order_mark = sql_file.content.removesuffix(text.encode())
-    return byte_order_mark + fixed.encode()
+    write_atomically(path, byte_order_mark + fixed.encode())
+    return True
 
 
 def _harmless_part(text: str, fixed: str, is_harmless: Callable[[str], bool]) -> str:

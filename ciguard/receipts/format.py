@@ -162,7 +162,8 @@ def encode_receipt(receipt: Receipt) -> dict[str, Any]:
         "diff": receipt.diff and asdict(receipt.diff),
     }
     del fields["branch"]
-    return {name: fields[name] for name in fields if vars(receipt)[name] != vars(_BLANK)[name]}
+    filled = [name for name in fields if getattr(receipt, name) != getattr(_BLANK, name)]
+    return {name: fields[name] for name in filled}
 
 
 def decode_receipt(encoded: Mapping[str, Any], branch: str | None) -> Receipt:

@@ -148,7 +148,7 @@ class _OutdatedReceipts:
     def _changed_parents(self, receipt: Receipt) -> list[str]:
         """The parents whose keys are no longer those in the receipt."""
         keys = self._needs.keys
-        return [each for each, old in receipt.parents.items() if keys.get(each, old) != old]
+        return [each for each, old in receipt.parents.items() if each in keys and keys[each] != old]
 
     def _find_causes(self, node: Node, receipt: Receipt) -> Causes:
         """Find what has changed since the node earned this receipt."""

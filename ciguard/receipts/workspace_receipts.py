@@ -151,4 +151,5 @@ def _says_more(older: Receipt, newer: Receipt, keys: Mapping[str, str]) -> bool:
         return False
     if (older.passed and not newer.passed) or (older.finished and not newer.finished):
         return True
-    return any(keys.get(test) == older.tests[test] for test in older.tests.keys() - newer.tests)
+    only_in_older = older.tests.keys() - newer.tests.keys()
+    return any(keys.get(test_id) == older.tests[test_id] for test_id in only_in_older)
