@@ -1,3 +1,4 @@
+import re
 import sys
 import sysconfig
 import zipfile
@@ -28,12 +29,35 @@ def without_dbt(tmp_path_factory):
     return {"PYTHONPATH": f"{ROOT}:{site}"}
 
 
-@pytest.mark.parametrize(
-    "command",
-    ["check", "plan", "test", "verify", "docs", "lint", "compile a", "site", "clean", "doctor"],
+COMMANDS = (
+    "check",
+    "plan",
+    "test",
+    "verify",
+    "docs",
+    "lint",
+    "compile a",
+    "site",
+    "clean",
+    "doctor",
 )
-def test_a_command_says_when_dbt_is_missing(repo, without_dbt, command):
+# One interpreter runs them all, since starting it takes longer than the commands do.
+RUN_EACH = """
+import sys
+from ciguard.cli import main
+for command in sys.argv[1:]:
+    sys.argv[1:] = command.split()
+    try:
+        main()
+    except SystemExit as end:
+        print("exit status", end.code, flush=True)
+"""
+
+
+def test_a_command_says_when_dbt_is_missing(repo, without_dbt):
     repo.write("models/a.sql", "select 2 as a_id")
-    run = repo.run(sys.executable, "-S", "-m", "ciguard", *command.split(), env=without_dbt)
-    assert run.status == 2, run
-    assert "dbt is not installed" in run.output
+    merged = ("sh", "-c", 'exec "$@" 2>&1', "sh")
+    run = repo.run(*merged, sys.executable, "-S", "-c", RUN_EACH, *COMMANDS, env=without_dbt)
+    ends = re.findall(r"(.*?)exit status (\d+)", run.output)
+    for command, (output, status) in zip(COMMANDS, ends, strict=True):
+        assert status == "2" and "dbt is not installed" in output, (command, output)
