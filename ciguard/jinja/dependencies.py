@@ -6,12 +6,14 @@ materializations. It looks at everything, so less of what it reads is believed.
 
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
-from ciguard.jinja.namespaces import PackageContext
-from ciguard.jinja.parsing import check_code
+from ciguard.jinja.definitions import CALL
+from ciguard.jinja.namespaces import PackageContext, matching
+from ciguard.jinja.parsing import check_code, without_comments
 from ciguard.jinja.reads import ANY, Reads, reads_of, reads_of_value
 from ciguard.model.project import Macro
 
@@ -21,6 +23,8 @@ _TELLING_NAMES = frozenset(
     | {"render", "modules", "run_started_at", "invocation_id"}
 )
 _TELLING_WORDS = frozenset({"description", "raw_code", "raw_sql", "checksum"})
+_VAR_CALL = re.compile(r"""\bvar\(\s*["'](\w+)""")
+_DISPATCH_CALL = re.compile(r"""dispatch\(\s*["'](\w+)["'](?:\s*,\s*(?:\w+\s*=\s*)?["'](\w+))?""")
 
 
 class Item(NamedTuple):
@@ -69,18 +73,8 @@ class Dependencies:
         return [item.name for item in self.routes if item.kind == kind]
 
 
-# A visit is an item, and whether machinery led to it.
-_Visit = tuple[Item, bool]
 # Links are the items that some code names itself, each with whether its name is computed.
 _Links = dict[Item, bool]
-
-
-class _Expansion(NamedTuple):
-    """What one macro or var reads and names itself."""
-
-    reads: Reads
-    links: _Links
-    is_machinery: bool
 
 
 class Walker:
@@ -88,129 +82,105 @@ class Walker:
 
     def __init__(self, context: PackageContext) -> None:
         self.context = context
-        self._table = context.table
-        self._macros = context.table.project.macros
-        self._expansions: dict[_Visit, _Expansion] = {}
-        self._closures: dict[_Visit, Dependencies] = {}
+        self._project = context.project
+        self._closure = cache(self._walk_from)
+        self._expansion = cache(self._expand)
 
     def follow(
         self, reads: Reads, macros: Iterable[Macro] = (), machinery: bool = False
     ) -> Dependencies:
         """Find the dependencies of code that has these reads, and for which dbt calls `macros`."""
         links = {Item("macro", macro.id): False for macro in macros}
-        links |= self._links(reads, machinery=None)
-        found = Dependencies(reads=self._telling_reads(reads, is_machinery=False))
+        links |= self._links(reads)
+        found = Dependencies(reads=self._telling_reads(reads))
         for item, computed in links.items():
             if self._is_listed(item):
                 found.routes[item] = Route(None, computed)
         # The sure links come first, so that an item gets a guessed route only if it has no other.
         for item in sorted(links, key=links.__getitem__):
-            closure = self._closure((item, machinery))
+            closure = self._closure(item, machinery)
             if links[item]:
                 guessed = dict.fromkeys(closure.routes, Route(None, computed=True))
                 closure = Dependencies(guessed, closure.reads)
             found.add(closure)
         return found
 
-    def _closure(self, start: _Visit) -> Dependencies:
+    def _walk_from(self, start: Item, through_machinery: bool) -> Dependencies:
         """Find all that a macro or var leads to, breadth first so that routes are the shortest."""
-        if start in self._closures:
-            return self._closures[start]
-        found = self._closures[start] = Dependencies()
-        pending = deque([start])
-        seen = {start}
+        found = Dependencies()
+        pending = deque([(start, through_machinery)])
+        seen = set(pending)
         while pending:
             reader, through_machinery = pending.popleft()
-            expansion = self._expansion(reader, through_machinery)
-            found.reads.add(expansion.reads)
-            for item, computed in expansion.links.items():
-                visit = item, expansion.is_machinery
-                if visit in seen:
+            reads, links, is_machinery = self._expansion(reader, through_machinery)
+            found.reads.add(reads)
+            for item, computed in links.items():
+                if (item, is_machinery) in seen:
                     continue
-                seen.add(visit)
-                pending.append(visit)
+                seen.add((item, is_machinery))
+                pending.append((item, is_machinery))
                 if self._is_listed(item):
                     found.routes.setdefault(item, Route(reader, computed))
         return found
 
-    def _expansion(self, item: Item, through_machinery: bool) -> _Expansion:
-        visit = item, through_machinery
-        if visit not in self._expansions:
-            if item.kind == "macro":
-                macro = self._macros[item.name]
-                self._expansions[visit] = self._expand_macro(macro, through_machinery)
-            else:
-                self._expansions[visit] = self._expand_var(item.name)
-        return self._expansions[visit]
-
-    def _expand_var(self, name: str) -> _Expansion:
-        reads = reads_of_value(self.context.vars[name])
-        telling = self._telling_reads(reads, is_machinery=False)
-        return _Expansion(telling, self._links(reads, machinery=None), is_machinery=False)
-
-    def _expand_macro(self, macro: Macro, through_machinery: bool) -> _Expansion:
-        origin = self._table.origin(macro)
+    def _expand(self, item: Item, through_machinery: bool) -> tuple[Reads, _Links, bool]:
+        """Give what one macro or var reads and names itself, and whether it is machinery."""
+        if item.kind == "var":
+            reads = reads_of_value(self.context.vars[item.name])
+            return self._telling_reads(reads), self._links(reads), False
+        macro = self._project.macros[item.name]
+        origin = self._project.packages[macro.package].origin
         if origin == "dbt":
-            links = self._links(self._table.builtin_reads(macro), machinery=macro)
-            return _Expansion(Reads(), links, is_machinery=True)
+            return Reads(), self._links(_skim_builtin(macro.name, macro.code), macro), True
         check_code(macro.code, f"The macro {macro.name}")
         reads = reads_of(macro.code)
         is_materialization = macro.name.startswith("materialization_")
         is_machinery = origin == "third-party" and (through_machinery or is_materialization)
-        links = dict.fromkeys(self._siblings(reads, macro), False)
-        links |= self._links(reads, machinery=macro if is_machinery else None)
+        # In a generic test, a macro can call those of its own package by their bare names.
+        siblings = self.context.packages[macro.package]
+        called = sorted(siblings[name].id for name, _ in reads.uses if name in siblings)
+        links = {Item("macro", macro_id): False for macro_id in called}
+        links |= self._links(reads, macro if is_machinery else None)
         telling = self._telling_reads(reads, is_machinery)
         # dbt may hand the node as an argument to a macro that overrides one of its own.
-        if macro.dispatched_name in self._table.builtin:
-            for word in reads.words & {"meta", "tags"}:
-                telling.uses.add(("model", word))
-        return _Expansion(telling, links, is_machinery)
-
-    def _siblings(self, reads: Reads, macro: Macro) -> list[Item]:
-        """List the macros of its own package that a macro names. In a generic test, that works."""
-        siblings = self._table.packages[macro.package]
-        items = []
-        for name, _ in reads.uses:
-            if name in siblings:
-                items.append(Item("macro", siblings[name].id))
-        return sorted(items)
+        if macro.dispatched_name in self.context.builtin:
+            telling.uses.update(("model", word) for word in reads.words & {"meta", "tags"})
+        return telling, links, is_machinery
 
     def _is_listed(self, item: Item) -> bool:
         """Say whether the item can differ between sides, which dbt's own macros cannot."""
         if item.kind == "var":
             return True
-        return self._table.origin(self._macros[item.name]) != "dbt"
+        return self._project.macros[item.name].package in self.context.packages
 
-    def _links(self, reads: Reads, machinery: Macro | None) -> _Links:
+    def _links(self, reads: Reads, machinery: Macro | None = None) -> _Links:
         """Give the items that these reads name. `machinery` is the reader, if it is machinery."""
-        links: _Links = {}
-        for item, computed in sorted(self._all_links(reads, machinery)):
-            links.setdefault(item, computed)
-        return links
-
-    def _all_links(self, reads: Reads, machinery: Macro | None) -> Iterator[tuple[Item, bool]]:
+        found = []
         for name, key in reads.uses:
             if machinery and (name, key) == ("context", ANY):
                 continue
             for macro in self.context.macros_for(name, key):
-                yield Item("macro", macro.id), ANY in key and macro.name != name
+                found.append((Item("macro", macro.id), ANY in key and macro.name != name))
             if name != "var":
                 continue
-            for var in self.context.vars_named(key):
+            for var in matching(self.context.vars, key):
                 # A package that wraps every build computes the names of its own settings only.
-                if machinery and key == ANY and not self._mentions(machinery.package, var):
-                    continue
-                yield Item("var", var), ANY in key
+                if not machinery or key != ANY or self._mentions(machinery.package, var):
+                    found.append((Item("var", var), ANY in key))
         for name, namespace in reads.dispatches:
             for macro in self.context.dispatched(name, namespace):
-                yield Item("macro", macro.id), ANY in name
+                found.append((Item("macro", macro.id), ANY in name))
+        links: _Links = {}
+        for item, computed in sorted(found):
+            links.setdefault(item, computed)
+        return links
 
     def _mentions(self, package: str, var: str) -> bool:
         """Say whether any macro of the package has the var's name in its text."""
         word = re.compile(rf"\b{re.escape(var)}\b")
-        return any(word.search(macro.code) for macro in self._table.packages[package].values())
+        return any(word.search(macro.code) for macro in self.context.packages[package].values())
 
-    def _telling_reads(self, reads: Reads, is_machinery: bool) -> Reads:
+    def _telling_reads(self, reads: Reads, is_machinery: bool = False) -> Reads:
         """Give what matters of these reads once their macros and vars have been followed."""
         uses = {use for use in reads.uses if use[0] in _TELLING_NAMES}
         for macro_name, handed_name in reads.handed:
@@ -220,9 +190,16 @@ class Walker:
             # Machinery looks at everything. To believe it would let any change select all nodes.
             uses = {(name, key) for name, key in uses if name != "graph" and key != ANY}
             return Reads(uses, refs=set(reads.refs))
-        return Reads(
-            uses,
-            refs=set(reads.refs),
-            words=reads.words & _TELLING_WORDS,
-            branches_on_target=reads.branches_on_target,
-        )
+        words = reads.words & _TELLING_WORDS
+        branches = reads.branches_on_target
+        return Reads(uses, refs=set(reads.refs), words=words, branches_on_target=branches)
+
+
+@cache
+def _skim_builtin(own_name: str, code: str) -> Reads:
+    """Skim one of dbt's own macros for calls. They are too many to parse, and never differ."""
+    code = without_comments(code)
+    uses = {("adapter", name) for name in CALL.findall(code) if name != own_name}
+    uses.update(("var", name) for name in _VAR_CALL.findall(code))
+    dispatches = {(name, namespace or None) for name, namespace in _DISPATCH_CALL.findall(code)}
+    return Reads(uses, dispatches)

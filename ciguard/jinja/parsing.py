@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 from jinja2 import Environment, TemplateSyntaxError, nodes
@@ -17,6 +18,7 @@ _COMMENT = re.compile(r"\{#.*?#\}", re.DOTALL)
 _TAG = re.compile(r"\{#.*?(?:#\}|\Z)|\{\{.*?(?:\}\}|\Z)|\{%.*?(?:%\}|\Z)", re.DOTALL)
 _BLOCK = re.compile(r"\{%[-+]?\s*(end)?(?:if|for|macro|call|filter|with)\b")
 _BRACKET_OR_STRING = re.compile(r"""[()\[\]]|'[^']*'|"[^"]*\"""")
+_BRACKETS = {"(": 1, "[": 1, ")": -1, "]": -1}
 
 # These are the largest and the deepest code that ciguard reads. Data files have no limit.
 MAX_CODE_CHARACTERS = 5_000_000
@@ -66,21 +68,12 @@ def parse(text: str) -> tuple[nodes.Node, ...] | None:
         template = ENVIRONMENT.parse(text)
     except (TemplateSyntaxError, RecursionError):
         return None
-    if _is_too_deep(template):
-        return None
-    return tuple(template.body)
-
-
-def _is_too_deep(template: nodes.Template) -> bool:
     level: list[nodes.Node] = [template]
     for _ in range(_MAX_TREE_DEPTH):
-        children: list[nodes.Node] = []
-        for node in level:
-            children.extend(node.iter_child_nodes())
-        if not children:
-            return False
-        level = children
-    return True
+        level = list(chain.from_iterable(node.iter_child_nodes() for node in level))
+        if not level:
+            return tuple(template.body)
+    return None
 
 
 def check_code(code: str, name: str) -> None:
@@ -106,18 +99,11 @@ def _depth(code: str) -> int:
         if block := _BLOCK.match(tag):
             is_end = block[1] is not None
             open_blocks += -1 if is_end else 1
-        deepest = max(deepest, open_blocks, _bracket_depth(tag))
-    return deepest
-
-
-def _bracket_depth(tag: str) -> int:
-    deepest = depth = 0
-    for mark in _BRACKET_OR_STRING.findall(tag):
-        if mark in ("(", "["):
-            depth += 1
-            deepest = max(deepest, depth)
-        elif mark in (")", "]"):
-            depth -= 1
+        deepest = max(deepest, open_blocks)
+        open_brackets = 0
+        for mark in _BRACKET_OR_STRING.findall(tag):
+            open_brackets += _BRACKETS.get(mark, 0)
+            deepest = max(deepest, open_brackets)
     return deepest
 
 
@@ -130,14 +116,15 @@ def descendants(statements: Iterable[nodes.Node]) -> Iterator[nodes.Node]:
 
 def strings_in(value: Any, with_keys: bool = True) -> Iterator[str]:
     """Yield every string in some nested data."""
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, Mapping):
-        keys = list(value) if with_keys else []
-        yield from strings_in([*keys, *value.values()], with_keys)
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from strings_in(item, with_keys)
+    pending = [value]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, str):
+            yield value
+        elif isinstance(value, list | tuple):
+            pending.extend(reversed(value))
+        elif value and isinstance(value, Mapping):
+            pending.append([*value, *value.values()] if with_keys else list(value.values()))
 
 
 def called_name(node: nodes.Node) -> str | None:

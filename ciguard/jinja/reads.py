@@ -8,7 +8,14 @@ from typing import Any
 
 from jinja2 import nodes
 
-from ciguard.jinja.parsing import called_name, callee_name, has_jinja, parse, strings_in
+from ciguard.jinja.parsing import (
+    called_name,
+    callee_name,
+    descendants,
+    has_jinja,
+    parse,
+    strings_in,
+)
 from ciguard.model.project import Ref
 
 # Within a name, this mark stands for a computed part. Alone, it stands for the whole object.
@@ -77,10 +84,8 @@ def skim(text: str) -> Reads:
     reads = Reads(refs=set(refs_in(text)))
     for word, attribute in set(_WORD_AND_ATTRIBUTE.findall(re.sub(r"\\[nrt]", " ", text))):
         reads.words.add(word)
-        if not attribute or attribute in _WHOLE:
-            reads.uses.add((word, ANY))
-        else:
-            reads.uses.add((word, attribute))
+        is_whole = not attribute or attribute in _WHOLE
+        reads.uses.add((word, ANY if is_whole else attribute))
     if "dispatch" in reads.words:
         reads.dispatches.add((ANY, ANY))
     return reads
@@ -109,15 +114,11 @@ def _argument(call: nodes.Call, position: int, *names: str) -> nodes.Node | None
     for keyword in call.kwargs:
         if keyword.key in names:
             return keyword.value
-    if call.dyn_args:
-        return call.dyn_args
-    return call.dyn_kwargs
+    return call.dyn_args or call.dyn_kwargs
 
 
 def _optional_pattern(node: nodes.Node | None) -> str | None:
-    if node is None:
-        return None
-    return _name_pattern(node)
+    return None if node is None else _name_pattern(node)
 
 
 def _lookup(node: nodes.Node) -> tuple[nodes.Node, str] | None:
@@ -136,9 +137,7 @@ def _lookup(node: nodes.Node) -> tuple[nodes.Node, str] | None:
 
 def _bound_by(node: nodes.Node) -> frozenset[str]:
     """Give the names that an assignment or a loop binds, from the part before `=` or `in`."""
-    if isinstance(node, nodes.Name):
-        return frozenset([node.name])
-    return frozenset(name.name for name in node.find_all(nodes.Name))
+    return frozenset(part.name for part in descendants([node]) if isinstance(part, nodes.Name))
 
 
 class _TreeReader:
@@ -227,18 +226,12 @@ class _TreeReader:
 
     def _hands_over(self, call: nodes.Call, macro_name: str, local: frozenset[str]) -> bool:
         """Record a call that is given the whole of `model` or `config`, and say if it is one."""
-        handed = set()
-        for argument in call.args:
-            if isinstance(argument, nodes.Name) and argument.name in ("model", "config"):
-                handed.add(argument.name)
-        handed -= local
-        if not handed:
-            return False
-        for name in handed:
-            self.reads.handed.add((macro_name, name))
-        arguments = [argument for argument in call.args if getattr(argument, "name", "") in handed]
-        self.block([part for part in call.iter_child_nodes() if part not in arguments], local)
-        return True
+        names = {"model", "config"} - local
+        handed = [part for part in call.args if isinstance(part, nodes.Name) and part.name in names]
+        if handed:
+            self.reads.handed.update((macro_name, argument.name) for argument in handed)
+            self.block([part for part in call.iter_child_nodes() if part not in handed], local)
+        return bool(handed)
 
     def _ref(self, call: nodes.Call, function: str) -> None:
         """Record a `ref`, `source` or `function` call, unless a name in it is computed."""
@@ -259,15 +252,11 @@ def _context_name(node: nodes.Node, local: frozenset[str]) -> str | None:
     """Give the name of dbt's context that an expression is. `model.config` counts as `config`."""
     if isinstance(node, nodes.Name) and node.name not in local:
         return node.name
-    lookup = _lookup(node)
-    if lookup and lookup[1] == "config" and _is_name(lookup[0], "model") and "model" not in local:
-        return "config"
+    match _lookup(node):
+        case nodes.Name(name="model"), "config" if "model" not in local:
+            return "config"
     return None
 
 
-def _is_name(node: nodes.Node, name: str) -> bool:
-    return isinstance(node, nodes.Name) and node.name == name
-
-
 def _is_target_attribute(node: nodes.Node) -> bool:
-    return isinstance(node, nodes.Getattr) and _is_name(node.node, "target")
+    return isinstance(node, nodes.Getattr) and node.node == nodes.Name("target", "load")

@@ -6,16 +6,15 @@ receipt key.
 """
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from functools import cache, cached_property, lru_cache
+from typing import Any
 
 from ciguard.canonical.code import Prints, canonical_body, split_config
 from ciguard.canonical.open_quotes import may_leave_open
 from ciguard.canonical.sql_tokens import engine_of
 from ciguard.jinja.dependencies import Dependencies, Walker
-from ciguard.jinja.namespaces import MacroTable, PackageContext
+from ciguard.jinja.namespaces import PackageContext
 from ciguard.jinja.parsing import check_code, strings_in
 from ciguard.jinja.reads import ANY, Reads, reads_of_tree, reads_of_value, refs_in, skim
 from ciguard.model.project import Macro, Node, Project
@@ -39,6 +38,7 @@ _CALLED_FOR_KIND = {
 _DEFAULT_MATERIALIZATIONS = {"unit_test": "unit", "source": ""}
 # dbt renders a test's argument of this shape as if it stood in braces.
 _BARE_CALL = re.compile(r"\s*(env_var|ref|var|source|doc)\s*\(.+\)\s*")
+_PYTHON_CONFIG = re.compile(r"""config\.(?:meta_)?get\(\s*["'](\w+)""")
 # A materialization that searches the query's text can see its comments and its layout.
 _EDITS_QUERY = re.compile(r"\b(?:sql|compiled_code)\s*[|.]\s*(?:replace|find|split)|\bin\s+sql\b")
 
@@ -57,32 +57,15 @@ class Analysis:
     prints: Prints
 
 
-class _BuildMethod(NamedTuple):
-    """The config that decides which macros dbt calls to build a node. Each may be `ANY`."""
-
-    materialized: str
-    incremental_strategy: str
-    snapshot_strategy: str
-
-
 class Analyzer:
     """Analyses each node once, as dbt resolved it on this target and with these `--vars`."""
 
     def __init__(self, project: Project) -> None:
         self.project = project
-        self._walkers: dict[str, Walker] = {}
         self._analyses: dict[tuple[str, str], Analysis] = {}
-        self._machinery: dict[tuple[str, str, str, _BuildMethod], Dependencies] = {}
-
-    @cached_property
-    def _table(self) -> MacroTable:
-        return MacroTable(self.project)
-
-    def walker(self, package: str) -> Walker:
-        """Give the walker that resolves names as this package's nodes see them."""
-        if package not in self._walkers:
-            self._walkers[package] = Walker(PackageContext(self._table, package))
-        return self._walkers[package]
+        # A walker resolves names as the nodes of one package see them.
+        self.walker = cache(lambda package: Walker(PackageContext(project, package)))
+        self._machinery = cache(self._follow_machinery)
 
     def analysis(self, node: Node) -> Analysis:
         key = node.id, node.path
@@ -98,7 +81,7 @@ class Analyzer:
             values.append(dict(node.test.arguments))
         text = " ".join(string for string in strings_in(values) if "{" in string or "(" in string)
         found = self.walker(node.package).follow(skim(text), self._seen_by_dbt(node))
-        found.add(self._machinery_of(node, _configured_method(node)))
+        found.add(self._machinery(node.package, *_called_by_dbt(node)))
         return found
 
     def code_of(self, node: Node, prints: Prints) -> str:
@@ -126,8 +109,7 @@ class Analyzer:
         for name, package in self.project.packages.items():
             reads = reads_of_value(package.settings.get("on-run-start"))
             if name == self.project.name:
-                for macro_name in _CALLED_FOR_EVERY_RUN:
-                    reads.uses.add(("adapter", macro_name))
+                reads.uses.update(("adapter", macro) for macro in _CALLED_FOR_EVERY_RUN)
             if reads.uses:
                 found[name] = self.walker(name).follow(reads, machinery=package.origin != "own")
         return found
@@ -147,21 +129,19 @@ class Analyzer:
         around_query.add(Dependencies(elsewhere))
         if whole.taken_from("render"):
             whole.add(walker.follow(reads_of_value(dict(node.meta))))
-        machinery = self._machinery_of(node, self._build_method(node, config, whole))
+        called = _called_by_dbt(node, self._method_may_vary(node, config, whole))
+        machinery = self._machinery(node.package, *called)
         whole.add(machinery)
         around_query.add(machinery)
         return Analysis(config, body, around_query, whole, self._prints(node, body, whole))
 
-    def _machinery_of(self, node: Node, method: _BuildMethod) -> Dependencies:
-        """Find the dependencies of the macros that dbt itself calls to build the node."""
-        key = node.package, node.kind, node.language, method
-        if key not in self._machinery:
-            walker = self.walker(node.package)
-            macros = list(walker.context.materializations(method.materialized))
-            for pattern in _called_by_dbt(node, method):
-                macros.extend(walker.context.anywhere(pattern))
-            self._machinery[key] = walker.follow(Reads(), macros)
-        return self._machinery[key]
+    def _follow_machinery(self, package: str, materialized: str, *others: str) -> Dependencies:
+        """Find the dependencies of the macros that dbt itself calls to build a node."""
+        walker = self.walker(package)
+        macros = list(walker.context.materializations(materialized))
+        for pattern in others:
+            macros.extend(walker.context.anywhere(pattern))
+        return walker.follow(Reads(), macros)
 
     def _prints(self, node: Node, body: Dependencies, whole: Dependencies) -> Prints:
         """Say whether a macro or a var could turn the query's comments or layout into data."""
@@ -174,10 +154,7 @@ class Analyzer:
         for name in body.named("var"):
             texts.extend(strings_in(values[name]))
         engine = engine_of(self.project.adapter)
-        for text in texts:
-            if may_leave_open(text, engine):
-                return "open"
-        return "closed"
+        return "open" if any(may_leave_open(text, engine) for text in texts) else "closed"
 
     def _config_dependencies(self, node: Node, config: WrittenConfig) -> Dependencies:
         """Find what the node's config, hooks and YAML depend on."""
@@ -188,13 +165,12 @@ class Analyzer:
                     # Where a node is built has no bearing on which of its code runs.
                     branches = written.reads.branches_on_target and key not in NAMING_CONFIG
                     reads.add(replace(written.reads, branches_on_target=branches))
-        for key in HOOKS:
-            reads.add(reads_of_value(node.config.get(key)))
+        reads.add(reads_of_value([node.config.get(key) for key in HOOKS]))
         return self.walker(node.package).follow(reads)
 
-    def _build_method(self, node: Node, config: WrittenConfig, found: Dependencies) -> _BuildMethod:
-        """Say how dbt may build the node, given what its code and config were `found` to use."""
-        return _configured_method(node)
+    def _method_may_vary(self, node: Node, config: WrittenConfig, found: Dependencies) -> bool:
+        """Say whether the node may get another materialization or strategy than it has here."""
+        return False
 
     def _seen_by_dbt(self, node: Node) -> list[Macro]:
         """List the macros that dbt saw the node call while it parsed for this target."""
@@ -220,10 +196,13 @@ class WrittenAnalyzer(Analyzer):
         reads.add(reads_of_value(without_prose(node.entry)))
         return self.walker(node.package).follow(reads)
 
-    def _build_method(self, node: Node, config: WrittenConfig, found: Dependencies) -> _BuildMethod:
-        if node.kind in ("model", "snapshot") and _method_may_vary(config, found):
-            return _BuildMethod(ANY, ANY, ANY)
-        return _configured_method(node)
+    def _method_may_vary(self, node: Node, config: WrittenConfig, found: Dependencies) -> bool:
+        if node.kind not in ("model", "snapshot"):
+            return False
+        for key in ("materialized", "incremental_strategy", "strategy", ANY):
+            if any(written.computed for written in config.get(key, ())):
+                return True
+        return bool(found.taken_from("config") & {"()", "set"})
 
     def _seen_by_dbt(self, node: Node) -> list[Macro]:
         return []
@@ -247,16 +226,11 @@ def _body_reads(node: Node) -> Reads:
 @lru_cache(maxsize=16384)
 def _code_reads(code: str, language: str) -> Reads:
     if language == "python":
-        reads = Reads(refs=set(refs_in(code)))
-        for key in re.findall(r"""config\.(?:meta_)?get\(\s*["'](\w+)""", code):
-            reads.uses.add(("config", key))
-        for ref in reads.refs:
-            reads.uses.add((ref.function, ANY))
-        return reads
+        refs = set(refs_in(code))
+        uses = {("config", key) for key in _PYTHON_CONFIG.findall(code)}
+        return Reads(uses | {(ref.function, ANY) for ref in refs}, refs=refs)
     split = split_config(code)
-    if split is None:
-        return skim(code)
-    return reads_of_tree(split.body)
+    return reads_of_tree(split.body) if split else skim(code)
 
 
 def _rendered_yaml(node: Node) -> list[Any]:
@@ -266,36 +240,22 @@ def _rendered_yaml(node: Node) -> list[Any]:
     values = []
     if node.kind == "source":
         for level in (node.entry, node.entry.get("table", {})):
-            for key in ("database", "schema", "identifier"):
-                values.append(level.get(key))
+            values += [level.get(key) for key in ("database", "schema", "identifier")]
     return values
 
 
-def _configured_method(node: Node) -> _BuildMethod:
-    return _BuildMethod(
-        materialized=_DEFAULT_MATERIALIZATIONS.get(node.kind, node.materialized),
-        incremental_strategy=str(node.config.get("incremental_strategy") or "default"),
-        snapshot_strategy=str(node.config.get("strategy")),
-    )
-
-
-def _method_may_vary(config: WrittenConfig, found: Dependencies) -> bool:
-    """Say whether another target could give the node another materialization or strategy."""
-    for key in ("materialized", "incremental_strategy", "strategy", ANY):
-        for written in config.get(key, ()):
-            if written.computed:
-                return True
-    return bool(found.taken_from("config") & {"()", "set"})
-
-
-def _called_by_dbt(node: Node, method: _BuildMethod) -> Iterator[str]:
-    """Yield patterns for the macros, other than a materialization, that dbt calls for the node."""
-    yield from _CALLED_FOR_KIND.get(node.kind, ())
+def _called_by_dbt(node: Node, any_method: bool = False) -> list[str]:
+    """List the node's materialization, then patterns for the other macros that dbt calls for it."""
+    materialized = _DEFAULT_MATERIALIZATIONS.get(node.kind, node.materialized)
+    incremental = str(node.config.get("incremental_strategy") or "default").replace("+", "_")
+    snapshot = str(node.config.get("strategy")).rpartition(".")[2]
+    if any_method:
+        materialized = incremental = snapshot = ANY
+    called = [materialized, *_CALLED_FOR_KIND.get(node.kind, ())]
     if node.language == "python":
-        yield "py_script_postfix"
-    if node.kind == "model" and method.materialized not in ("", "view", "table", "ephemeral"):
-        strategy = method.incremental_strategy.replace("+", "_")
-        yield f"get_incremental_{strategy}_sql"
+        called.append("py_script_postfix")
+    if node.kind == "model" and materialized not in ("", "view", "table", "ephemeral"):
+        called.append(f"get_incremental_{incremental}_sql")
     if node.kind == "snapshot":
-        strategy = method.snapshot_strategy.rpartition(".")[2]
-        yield f"snapshot_{strategy}_strategy"
+        called.append(f"snapshot_{snapshot}_strategy")
+    return called

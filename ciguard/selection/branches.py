@@ -11,19 +11,16 @@ from ciguard.canonical.jinja import canonical_template, canonical_value, dump
 from ciguard.canonical.sql import canonical_sql
 from ciguard.canonical.sql_tokens import Unprovable, engine_of
 from ciguard.jinja.flow import (
-    aliases_in,
     assignments_behind,
-    ctes_in,
     names_derived_from,
     names_in,
-    places_of,
-    sql_in,
     tests_of,
     tree_of,
     with_callers,
 )
 from ciguard.jinja.parsing import descendants, strings_in
 from ciguard.jinja.reads import Reads, reads_of_tree, reads_of_value
+from ciguard.jinja.sql_shape import Shape, ctes_in, sql_in
 from ciguard.model.graph import inlined_parents, table_parents
 from ciguard.model.project import Macro, Node, Project
 from ciguard.selection.analysis import Analyzer
@@ -64,7 +61,7 @@ class _Unused:
     code: list[object] = field(default_factory=list)
     # The words of its SQL, among which are the columns that it reads.
     words: set[str] = field(default_factory=set)
-    # As `places_of` gives them.
+    # Where its tags lie in the node's SQL, as `Shape` gives it.
     landmarks: list[str] = field(default_factory=list)
     places: list[tuple[int, int]] = field(default_factory=list)
 
@@ -108,7 +105,7 @@ def _later_code(project: Project, node: Node, seen: Seen) -> _Unused:
         unused = _Unused([*_python_branches(node.code)])
     else:
         unused = _Branches(analyzer, node, _ASKS_ABOUT_RUN).describe(seen)
-    unused.code.append(_later_config(node))
+    unused.code.append(_later_config(node) if node.keeps_rows else {})
     analysis = analyzer.analysis(node)
     for macro_id in sorted(set(analysis.whole.named("macro")) - set(analysis.body.named("macro"))):
         macro = project.macros[macro_id]
@@ -118,8 +115,6 @@ def _later_code(project: Project, node: Node, seen: Seen) -> _Unused:
 
 
 def _later_config(node: Node) -> dict[str, object]:
-    if not node.keeps_rows:
-        return {}
     keys = list(_LATER_CONFIG)
     if node.config.get("incremental_strategy") in ("insert_overwrite", "microbatch"):
         keys += ["partition_by", "event_time"]
@@ -174,7 +169,7 @@ class _Branches:
         if not described:
             return _Unused()
         adapter = self._project.adapter
-        unread = ctes_in(self._trees, adapter)
+        unread = list(ctes_in(self._trees, adapter))
         while read := [cte for cte in unread if cte.is_named_in(" ".join(read_sql))]:
             unread = [cte for cte in unread if cte not in read]
             for cte in read:
@@ -183,9 +178,10 @@ class _Branches:
                 read_sql.append(sql)
         words = _words(" ".join(read_sql))
         described.append(self._unseen_columns(words, seen))
-        own = self._trees[0]
-        signals = names_derived_from(own.body, self._askers)
-        return _Unused(described, words, *places_of(own, signals, adapter))
+        own = self._trees[0].body
+        shape = Shape(own, adapter)
+        places = shape.places_of(names_derived_from(own, self._askers))
+        return _Unused(described, words, shape.landmarks(), list(places))
 
     def _unseen_columns(self, words: set[str], seen: Seen) -> set[str]:
         """Describe the columns among these words that are worked out here and then dropped.
@@ -194,7 +190,7 @@ class _Branches:
         """
         unread = []
         for tree in (self._trees[0], *self._inlined):
-            for name, parts in aliases_in(tree, self._project.adapter):
+            for name, parts in Shape(tree.body, self._project.adapter).aliases():
                 if name not in seen.same:
                     unread.append((name, parts, tree))
         described = set()
