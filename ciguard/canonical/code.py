@@ -1,6 +1,7 @@
 """Canonical code: equal for two texts only if they surely give the same result."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -34,8 +35,7 @@ def canonical_code(code: str, language: str, adapter: str, prints: Prints = "unk
     if language == "python":
         return body + ascii(python_config(code))
     split = split_config(code)
-    config = split.config if split else ()
-    return body + dump(config)
+    return body + dump(split.config if split else ())
 
 
 @lru_cache(maxsize=16384)
@@ -51,10 +51,8 @@ def canonical_body(code: str, language: str, adapter: str, prints: Prints) -> st
         return ascii(code)
     engine = engine_of(adapter)
     if language == "sql" and prints != "open" and not may_leave_open(code, engine, itself=False):
-        try:
+        with suppress(Unprovable):
             return canonical_sql(split.body, engine, tags_closed=prints == "closed")
-        except Unprovable:
-            pass
     return dump(split.body)
 
 

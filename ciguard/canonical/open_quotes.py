@@ -56,26 +56,15 @@ def _text(statements: Iterable[nodes.Node]) -> str:
 def _printable(node: nodes.Node) -> Iterator[str]:
     """Yield the string constants and the captured text that may end up in the output."""
     if isinstance(node, nodes.Const) and isinstance(node.value, str):
-        yield _rendered_string(node.value)
+        # dbt may render a string that holds Jinja of its own.
+        statements = parse(node.value) if has_jinja(node.value) else None
+        yield _text(statements) if statements else node.value
     elif isinstance(node, _CAPTURING):
         yield _text(node.body)
     elif isinstance(node, nodes.Concat):
-        yield "".join(map(_concatenated, node.nodes))
+        yield "".join(str(it.value) if isinstance(it, nodes.Const) else PRINT for it in node.nodes)
     for child in _printable_children(node):
         yield from _printable(child)
-
-
-def _rendered_string(string: str) -> str:
-    """Outline a string constant that holds Jinja of its own, since dbt may render it."""
-    if has_jinja(string) and (statements := parse(string)):
-        return _text(statements)
-    return string
-
-
-def _concatenated(operand: nodes.Node) -> str:
-    if isinstance(operand, nodes.Const):
-        return str(operand.value)
-    return PRINT
 
 
 def _printable_children(node: nodes.Node) -> Iterable[nodes.Node]:

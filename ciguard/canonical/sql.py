@@ -41,29 +41,21 @@ def canonical_sql(statements: Sequence[nodes.Node], engine: Engine, tags_closed:
 
     `tags_closed` says that no tag can print an open quote or comment.
     """
-    texts = []
-    tags = []
-    for text, tag in provable_outline(statements):
-        if isinstance(tag, nodes.Break | nodes.Continue):
-            raise Unprovable
-        texts.append(text)
-        if tag is not None:
-            tags.append(tag)
-    tokens = tokenize("".join(texts), engine)
+    parts = list(provable_outline(statements))
+    tags = [tag for _, tag in parts if tag is not None]
+    if any(isinstance(tag, nodes.Break | nodes.Continue) for tag in tags):
+        raise Unprovable
+    tokens = tokenize("".join(text for text, _ in parts), engine)
     columns = unnamed_columns(tokens)
     unnamed: set[int] = set().union(*columns)
-    dashed: set[int] = set()
-    if engine.dashed_names:
-        dashed = dashed_name_parts(tokens)
+    dashed = _dashed_name_parts(tokens) if engine.dashed_names else set()
     gaps, glued = _read_gaps(tokens, engine, tags_closed, unnamed, dashed)
 
     spellings = [token.text for token in tokens]
     for index in _caseless_words(tokens, engine, columns, unnamed) - glued - dashed:
         spellings[index] = spellings[index].lower()
     if not engine.known:
-        for column in columns:
-            if typed := _as_typed(tokens, column):
-                spellings.append(typed)
+        spellings += filter(None, (_as_typed(tokens, column) for column in columns))
     return ascii((spellings, gaps)) + dump(tags)
 
 
@@ -80,8 +72,8 @@ def _read_gaps(
     """
     meanings: dict[tuple[int, int], str] = {}
     glued: set[int] = set()
-    for left, right, gap in neighbours(tokens):
-        meaning = meaning_of_gap(tokens[left], tokens[right], gap, engine, tags_closed)
+    for left, right, gap in _neighbours(tokens):
+        meaning = _meaning_of_gap(tokens[left], tokens[right], gap, engine, tags_closed)
         if gap and not meaning:
             is_in_column_name = engine.names_by_text and left in unnamed and right in unnamed
             if is_in_column_name or left in dashed:
@@ -100,14 +92,9 @@ def _caseless_words(
 ) -> set[int]:
     """Give the indexes of the words whose case cannot change the query's result."""
     if engine.folds_names:
-        words = set()
-        for index, token in enumerate(tokens):
-            if token.kind == "word" and token.text.isascii():
-                words.add(index)
-        return words
-    in_column_names = unnamed
-    if engine.names_pivots:
-        in_column_names = unnamed | pivot_clauses(tokens)
+        words = [index for index, token in enumerate(tokens) if token.kind == "word"]
+        return {index for index in words if tokens[index].text.isascii()}
+    in_column_names = unnamed | pivot_clauses(tokens) if engine.names_pivots else unnamed
     return keyword_indexes(tokens, in_column_names, last={column[-1] for column in columns})
 
 
@@ -127,7 +114,7 @@ def _as_typed(tokens: Sequence[Token], column: Sequence[int]) -> str:
     return typed + tokens[column[-1] + 1].gap_text.rstrip()
 
 
-def neighbours(tokens: Sequence[Token]) -> Iterator[tuple[int, int, int]]:
+def _neighbours(tokens: Sequence[Token]) -> Iterator[tuple[int, int, int]]:
     """Yield the indexes of each two tokens that can be rendered in a row, and their gap."""
     exits = _exits(tokens)
     jumps = 0
@@ -172,7 +159,7 @@ def _exits(tokens: Sequence[Token]) -> dict[int, list[int]]:
     return exits
 
 
-def meaning_of_gap(left: Token, right: Token, gap: int, engine: Engine, tags_closed: bool) -> str:
+def _meaning_of_gap(left: Token, right: Token, gap: int, engine: Engine, tags_closed: bool) -> str:
     """Give what must be kept of the gap: nothing, a space, a line break, or its bits."""
     if not gap:
         if left.text[-1:] + right.text[:1] in ("--", "/*", "//"):
@@ -189,9 +176,7 @@ def meaning_of_gap(left: Token, right: Token, gap: int, engine: Engine, tags_clo
         return " "
     if left.kind == "print" and gap & NEWLINE and not tags_closed:
         return "\n"
-    if _may_touch(left, right, engine):
-        return ""
-    return " "
+    return "" if _may_touch(left, right, engine) else " "
 
 
 def _may_touch(left: Token, right: Token, engine: Engine) -> bool:
@@ -215,7 +200,7 @@ def _may_touch(left: Token, right: Token, engine: Engine) -> bool:
     return left.kind == "string" and right.kind == "word" and not left.text.startswith("@")
 
 
-def dashed_name_parts(tokens: Sequence[Token]) -> set[int]:
+def _dashed_name_parts(tokens: Sequence[Token]) -> set[int]:
     """Give the tokens that BigQuery could read as `my-project.a.b`, where gaps are not layout."""
     parts: set[int] = set()
     for index, token in enumerate(tokens):

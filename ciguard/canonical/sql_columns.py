@@ -81,10 +81,7 @@ def pivot_clauses(tokens: Sequence[Token]) -> set[int]:
         in_source = words[start + 1] == "(" and words[start + 2] in ("select", "from", "with")
         depth = 0
         for index in range(start + 1, len(words)):
-            if words[index] == "(":
-                depth += 1
-            elif words[index] == ")":
-                depth -= 1
+            depth += {"(": 1, ")": -1}.get(words[index], 0)
             if depth < 0:
                 break
             if depth == 0:

@@ -86,19 +86,12 @@ def _pattern(engine: Engine) -> re.Pattern[str]:
         quoted = r"{0}(?:\\.|{0}{0}|[^\\{0}])*{0}"
     else:
         quoted = "{0}[^{0}]*(?:{0}{0}[^{0}]*)*{0}"
-    strings = list(engine.literals)
-    for mark in "'\"`":
-        strings.append("(?:[uU]&)?" + quoted.format(mark))
+    strings = [*engine.literals, *("(?:[uU]&)?" + quoted.format(mark) for mark in "'\"`")]
     line_comment = "|".join(engine.quoting.line_comments)
-    if engine.known:
-        comment_start = line_comment
-        maybe_comment = _NOTHING
-    else:
-        comment_start = line_comment + "|#|//"
-        maybe_comment = _MAYBE_COMMENT
+    comment_start = line_comment if engine.known else line_comment + "|#|//"
     kinds = {
         "space": r"[ \t\r\n]+",
-        "unsure": maybe_comment,
+        "unsure": _NOTHING if engine.known else _MAYBE_COMMENT,
         "comment": rf"(?:{line_comment})[^\r\n]*",
         "block": r"/\*.*?\*/",
         "string": "|".join(strings),

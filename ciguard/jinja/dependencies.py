@@ -57,6 +57,13 @@ class Dependencies:
         self.routes = other.routes | self.routes
         self.reads.add(other.reads)
 
+    @classmethod
+    def merged(cls, *parts: "Dependencies") -> "Dependencies":
+        found = cls()
+        for part in parts:
+            found.add(part)
+        return found
+
     def taken_from(self, name: str) -> set[str]:
         """Give the keys that are read from a name of dbt's context, such as `tags` of `model`."""
         return {key for owner, key in self.reads.uses if owner == name}

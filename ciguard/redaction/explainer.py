@@ -22,13 +22,10 @@ class Explainer:
 
     def outside_nodes(self, message: str, incidents: Incidents) -> str:
         """Explain the error of one of the project's hooks, or one that ended a dbt command."""
-        statement = None
-        for name, failed in incidents.failed.items():
-            if name not in self._project.nodes:
-                statement = failed
-                break
+        nodes = self._project.nodes
+        outside = (failed for name, failed in incidents.failed.items() if name not in nodes)
         source = self.sources.of_project_hooks()
-        return safe_message(message, source, self._project.adapter, statement)
+        return safe_message(message, source, self._project.adapter, next(outside, None))
 
     def raised(self, node_id: str, error: Exception, sql: str, incidents: Incidents) -> str:
         """Explain an error that was raised for a node between dbt's commands."""

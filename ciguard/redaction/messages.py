@@ -6,7 +6,6 @@ other error may quote a row anywhere, so only the pieces that are known to be sa
 
 import re
 
-from ciguard.jinja.definitions import WORD
 from ciguard.model.driver_errors import driver_error, is_dbt_exception
 from ciguard.model.errors import CancelledError
 from ciguard.model.run import FailedStatement
@@ -141,9 +140,8 @@ def _with_class(safe: str, text: str, error: BaseException) -> str:
     if safe == text or re.match(r"[\w ]+ Error:", safe) or is_dbt_exception(error):
         return safe
     code = getattr(error, "pgcode", None)
-    if code:
-        return f"{type(error).__name__} ({code}): {safe}"
-    return f"{type(error).__name__}: {safe}"
+    kind = f"{type(error).__name__} ({code})" if code else type(error).__name__
+    return f"{kind}: {safe}"
 
 
 def _without_generated_sql(text: str, source: SourceText, sql: str) -> str:
@@ -155,11 +153,8 @@ def _without_generated_sql(text: str, source: SourceText, sql: str) -> str:
         is_piece = len(word) >= _SHORTEST_PIECE and word in joined and not is_known(word, source)
         return word in unknown or is_piece
 
-    generated = []
-    for chunk in _CHUNK.finditer(text):
-        words = WORD.findall(chunk[0].casefold())
-        if any(map(is_generated, words)):
-            generated.append(chunk)
+    chunks = _CHUNK.finditer(text)
+    generated = [chunk for chunk in chunks if any(map(is_generated, words_in(chunk[0])))]
     if not generated:
         return text
     return text[: generated[0].start()] + GAP + text[generated[-1].end() :]
@@ -171,13 +166,9 @@ def _if_known(text: str, source: SourceText) -> str:
 
 def _without_noise(message: str) -> str:
     text = _TRACEBACK.sub("", _SANDBOX.sub("", message))
-    kept = []
-    for line in map(str.strip, text.splitlines()):
-        if line and not _NOISE.fullmatch(line):
-            kept.append(line)
-    if not kept:
-        return message.strip()
-    return "\n".join(kept)
+    lines = map(str.strip, text.splitlines())
+    kept = [line for line in lines if line and not _NOISE.fullmatch(line)]
+    return "\n".join(kept) or message.strip()
 
 
 def _shorten(text: str) -> str:

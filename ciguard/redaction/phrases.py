@@ -126,23 +126,16 @@ def _source_spans(message: str, source: SourceText) -> Iterator[Span]:
 @cache
 def _phrases() -> list[str]:
     text = resources.files(__package__).joinpath("phrases.txt").read_text(encoding="utf-8")
-    phrases = []
-    for line in text.splitlines():
-        if line and not line.startswith("#"):
-            phrases.append(line)
-    for name in dir(builtins):
-        if name.endswith("Error"):
-            phrases.append(f"{name}:")
-    return phrases
+    phrases = [line for line in text.splitlines() if line and not line.startswith("#")]
+    return phrases + [f"{name}:" for name in dir(builtins) if name.endswith("Error")]
 
 
 @cache
 def _patterns() -> list[re.Pattern[str]]:
     patterns = []
     for phrase in _phrases():
-        pattern = ""
-        for piece in re.split(r"({\w+})", phrase):
-            pattern += _SLOTS.get(piece, re.escape(piece))
+        pieces = re.split(r"({\w+})", phrase)
+        pattern = "".join(_SLOTS.get(piece, re.escape(piece)) for piece in pieces)
         patterns.append(re.compile(rf"(?<!\w){pattern}(?!(?<=\w)\w)"))
     return patterns
 

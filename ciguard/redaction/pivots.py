@@ -25,11 +25,7 @@ class Pivots:
     @cached_property
     def own(self) -> set[str]:
         """The ids of the nodes whose own code may do so."""
-        found = set()
-        for node in self._project.nodes.values():
-            if node.kind in ("model", "snapshot") and self._pivots(node):
-                found.add(node.id)
-        return found
+        return {node.id for node in self._project.nodes.values() if self._pivots(node)}
 
     @cached_property
     def reached(self) -> set[str]:
@@ -41,9 +37,12 @@ class Pivots:
         return not self.reached.isdisjoint((node.id, *node.parents))
 
     def _pivots(self, node: Node) -> bool:
+        if node.kind not in ("model", "snapshot"):
+            return False
         if node.language == "python" or self._uses_rows(node.code):
             return True
-        return not self._macros_using_rows.isdisjoint(WORD.findall(node.code))
+        macros = self._macros_using_rows
+        return bool(macros) and not macros.isdisjoint(WORD.findall(node.code))
 
     @cached_property
     def _macros_using_rows(self) -> set[str]:

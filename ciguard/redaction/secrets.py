@@ -10,13 +10,15 @@ from dataclasses import fields, is_dataclass, replace
 from typing import Any
 from urllib.parse import unquote
 
+import yaml
+
 from ciguard.model.report import Report
-from ciguard.yaml.loading import render_setting, settings_jinja
+from ciguard.yaml.loading import load_yaml, render_setting, settings_jinja
 
 MASK = "*****"
 _LONG_ENOUGH_TO_BE_UNIQUE = 8
 _LINE_END = re.compile(r"[\r\n]|\\n")
-_NEVER = re.compile(r"(?!)")
+_NEVER = r"(?!)"
 _WRAP = r"(?:[ \r]?\n[ \t]*)?"
 _BLANK = r"(?:\s|\\{1,2}[nrt]|%20|%0[AaDd]|\+)+"
 # Programs follow these fields, so a password such as `shop` must not be cut out of them.
@@ -39,7 +41,7 @@ class Secrets:
         self.learn(raw_profile, dbt_vars)
 
     def learn(self, raw_profile: Any, dbt_vars: str | None) -> None:
-        values = secrets_in_profile(raw_profile, dbt_vars)
+        values = _secrets_in_profile(raw_profile, dbt_vars) if raw_profile else set()
         for name, value in os.environ.items():
             if name.startswith("DBT_ENV_SECRET"):
                 values.add(value)
@@ -62,10 +64,8 @@ def _pattern_for_all(values: Iterable[str]) -> re.Pattern[str]:
             if _is_unique(line.strip()):
                 texts.add(line.strip())
     texts.discard("")
-    if not texts:
-        return _NEVER
     longest_first = sorted(texts, key=len, reverse=True)
-    return re.compile("|".join(map(_pattern, longest_first)))
+    return re.compile("|".join(map(_pattern, longest_first)) or _NEVER)
 
 
 def _is_unique(value: str) -> bool:
@@ -121,90 +121,69 @@ def _scrubbed(value: Any, secrets: Secrets) -> Any:
     if isinstance(value, tuple):
         return tuple(_scrubbed(item, secrets) for item in value)
     if is_dataclass(value) and not isinstance(value, type):
-        scrubbed = {}
-        for field in fields(value):
-            if field.name not in _IDENTIFIERS:
-                scrubbed[field.name] = _scrubbed(getattr(value, field.name), secrets)
-        return replace(value, **scrubbed)
+        names = {field.name for field in fields(value)} - _IDENTIFIERS
+        return replace(value, **{name: _scrubbed(getattr(value, name), secrets) for name in names})
     return value
 
 
-def secrets_in_profile(outputs: Any, dbt_vars: str | None) -> set[str]:
+def _secrets_in_profile(outputs: Any, dbt_vars: str | None) -> set[str]:
     """Give the secret values of a profile's targets.
 
     A password that is also the user's or the database's name is left out, since a mask in the
     place of that name would betray it.
     """
-    if not outputs:
-        return set()
-    reader = _SecretFinder(dbt_vars)
-    secrets = set(reader.secrets(outputs, is_secret=False))
+    variables = {}
+    with suppress(yaml.YAMLError, TypeError, ValueError):
+        variables = dict(load_yaml(dbt_vars or "{}"))
+    secrets = set(_secrets_in(outputs, variables, is_secret=False))
     for target in outputs:
         if isinstance(target, dict):
-            for key in _NAME_KEYS:
-                secrets.discard(reader.render(str(target.get(key))))
+            secrets -= {_rendered(str(target.get(key)), variables) for key in _NAME_KEYS}
     return secrets
 
 
-def inline_secrets(text: str) -> Iterator[str]:
-    """Yield the passwords and tokens in a URL or a connection string."""
-    for groups in _INLINE_SECRET.findall(text):
-        password = "".join(groups)
-        yield password
-        yield unquote(password)
+def _secrets_in(value: Any, variables: Mapping[str, Any], is_secret: bool) -> Iterator[str]:
+    """Yield the secrets in a value. `is_secret` says that its key marks it as one."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            inherited = is_secret and not _PUBLIC_KEY.fullmatch(str(key))
+            yield from _secrets_in(item, variables, inherited or bool(_SECRET_KEY.search(str(key))))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _secrets_in(item, variables, is_secret)
+    elif value is not None and not isinstance(value, bool):
+        for text in {_rendered(str(value), variables), *_variables_read(str(value))}:
+            # A URL or a connection string may hold a password or a token.
+            for password in map("".join, _INLINE_SECRET.findall(text)):
+                yield from (password, unquote(password))
+            if is_secret and text.lstrip().startswith("{"):
+                # One variable may hold a whole key file, whose fields are used one by one.
+                with suppress(ValueError):
+                    yield from _secrets_in(json.loads(text), variables, is_secret)
+                    continue
+            if is_secret:
+                yield text
 
 
-class _SecretFinder:
-    def __init__(self, dbt_vars: str | None) -> None:
-        import yaml
+def _rendered(template: str, variables: Mapping[str, Any]) -> str:
+    """Give the rendered text, or "" if it fails. dbt reports that for the target in use."""
+    try:
+        return render_setting(template, variables, unset="")
+    except Exception:  # A template can raise anything.
+        return ""
 
-        from ciguard.yaml.loading import load_yaml
 
-        self._vars: Mapping[str, Any] = {}
-        with suppress(yaml.YAMLError, TypeError, ValueError):
-            self._vars = dict(load_yaml(dbt_vars or "{}"))
+def _variables_read(template: str) -> Iterator[str]:
+    """Yield the value of each environment variable that the template may read.
 
-    def secrets(self, value: Any, is_secret: bool) -> Iterator[str]:
-        """Yield the secrets in a value. `is_secret` says that its key marks it as one."""
-        if isinstance(value, dict):
-            for key, item in value.items():
-                inherited = is_secret and not _PUBLIC_KEY.fullmatch(str(key))
-                yield from self.secrets(item, inherited or bool(_SECRET_KEY.search(str(key))))
-        elif isinstance(value, list):
-            for item in value:
-                yield from self.secrets(item, is_secret)
-        elif value is not None and not isinstance(value, bool):
-            for text in {self.render(str(value)), *self._variables_read(str(value))}:
-                yield from self._in_text(text, is_secret)
+    That includes those in a branch that is not taken, and those that a filter changes.
+    """
+    from jinja2 import TemplateSyntaxError
 
-    def render(self, template: str) -> str:
-        """Give the rendered text, or "" if it fails. dbt reports that for the target in use."""
-        try:
-            return render_setting(template, self._vars, unset="")
-        except Exception:  # A template can raise anything.
-            return ""
-
-    def _in_text(self, text: str, is_secret: bool) -> Iterator[str]:
-        yield from inline_secrets(text)
-        if is_secret and text.lstrip().startswith("{"):
-            # One variable may hold a whole key file, whose fields are used one by one.
-            with suppress(ValueError):
-                yield from self.secrets(json.loads(text), is_secret)
-                return
-        if is_secret:
-            yield text
-
-    def _variables_read(self, template: str) -> Iterator[str]:
-        """Yield the value of each environment variable that the template may read.
-
-        That includes those in a branch that is not taken, and those that a filter changes.
-        """
-        from jinja2 import TemplateSyntaxError
-
-        try:
-            yield from _values_of_calls(settings_jinja().parse(template))
-        except TemplateSyntaxError:
-            yield template
+    try:
+        yield from _values_of_calls(settings_jinja().parse(template))
+    except TemplateSyntaxError:
+        yield template
 
 
 def _values_of_calls(node: Any) -> Iterator[str]:
@@ -218,8 +197,7 @@ def _values_of_calls(node: Any) -> Iterator[str]:
             yield from _values_of_calls(child)
         return
     arguments = dict(zip(("var", "default"), node.args, strict=False))
-    for keyword in node.kwargs:
-        arguments[keyword.key] = keyword.value
+    arguments |= {keyword.key: keyword.value for keyword in node.kwargs}
     with suppress(KeyError, nodes.Impossible):
         yield os.environ[str(arguments["var"].as_const())]
     if "default" in arguments:

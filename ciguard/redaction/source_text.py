@@ -66,11 +66,7 @@ class SourceTexts:
 
     def of_node(self, node: Node) -> SourceText:
         nodes = self._running_with(node)
-        texts: list[str] = []
-        for member in nodes:
-            texts += _written_in(member)
-        for macro in self._called_by_dbt(node):
-            texts.append(macro.code)
+        texts = [*_written_in(nodes), *self._called_by_dbt(node)]
         source = self._source(texts, any(map(_holds_rows, nodes)))
         if not self._pivots.reach(node):
             return source
@@ -102,16 +98,12 @@ class SourceTexts:
         """Give the node, a unit test's model, and the parents that dbt renders into them."""
         nodes = self._project.nodes
 
-        def rendered_parents(node_id: str) -> Iterator[str]:
+        def rendered_parents(node_id: str) -> list[str]:
             child = node if node_id == node.id else nodes[node_id]
-            for parent_id in child.parents:
-                parent = nodes[parent_id]
-                if parent.is_ephemeral or parent.kind == "source":
-                    yield parent_id
+            parents = [nodes[parent_id] for parent_id in child.parents]
+            return [each.id for each in parents if each.is_ephemeral or each.kind == "source"]
 
-        starts = [node.id]
-        if node.kind == "unit_test" and node.test:
-            starts += node.test.subjects
+        starts = [node.id, *node.subjects] if node.kind == "unit_test" else [node.id]
         others = reachable(starts, rendered_parents) - {node.id}
         return [node, *(nodes[node_id] for node_id in sorted(others))]
 
@@ -119,16 +111,14 @@ class SourceTexts:
     def _definitions(self) -> Definitions:
         """The macros that are not dbt's, and the vars. To reach too many only hides more."""
         definitions = Definitions(self._project.user_macros)
-        scopes = [self._project.cli_vars]
-        for package in self._project.packages.values():
-            scopes.append(package.vars)
-        for variables in scopes:
+        declared = [package.vars for package in self._project.packages.values()]
+        for variables in (self._project.cli_vars, *declared):
             for name, value in variables.items():
                 definitions.texts[str(name)] += strings_in(value, with_keys=False)
         return definitions
 
-    def _called_by_dbt(self, node: Node) -> Iterator[Macro]:
-        """Yield the node's materialization, and the macros that replace dbt's own."""
+    def _called_by_dbt(self, node: Node) -> Iterator[str]:
+        """Yield the code of the node's materialization, and the macros that replace dbt's own."""
         project = self._project
         builtin = {macro.dispatched_name for macro in self._dbt_macros}
         overriding = {project.name, *project.dispatch_order.get("dbt", ())}
@@ -136,7 +126,7 @@ class SourceTexts:
             materializes = macro.name.startswith(f"materialization_{node.materialized}_")
             overrides = macro.package in overriding and macro.dispatched_name in builtin
             if materializes or overrides or _STRATEGY.fullmatch(macro.name):
-                yield macro
+                yield macro.code
 
     @cached_property
     def _dbt_macros(self) -> list[Macro]:
@@ -145,21 +135,16 @@ class SourceTexts:
 
     @cached_property
     def _project_words(self) -> Set[str]:
-        texts = []
+        texts: list[str] = []
         for node in self._project.nodes.values():
-            texts.append(node.name)
-            for column in node.columns:
-                texts.append(column.name)
+            texts += [node.name, *(column.name for column in node.columns)]
             if node.relation:
                 texts += strings_in(vars(node.relation), with_keys=False)
             if node.language == "sql":
                 texts.append(blanked(node.code, self._project.adapter, "string", "tag string"))
-        known = set()
-        for word in words_in("\n".join(texts)):
-            for part in (word, *word.split("_")):
-                if part and not part[0].isdigit():
-                    known.add(part)
-        return known
+        text = "\n".join(texts)
+        words_and_parts = words_in(text) | words_in(text.replace("_", " "))
+        return {word for word in words_and_parts if not word[0].isdigit()}
 
     @cached_property
     def _dbt_fragments(self) -> Set[str]:
@@ -167,13 +152,12 @@ class SourceTexts:
         return {fragment for fragment in _fragments(code) if len(fragment.split()) > 2}
 
 
-def _written_in(node: Node) -> Iterator[str]:
-    yield node.code
-    yield from strings_in([node.config, node.constraints], with_keys=False)
-    if node.test:
-        yield from strings_in(node.test.arguments, with_keys=False)
-    for column in node.columns:
-        yield from strings_in([column.name, column.data_type, column.constraints], with_keys=False)
+def _written_in(nodes: Iterable[Node]) -> Iterator[str]:
+    values: list[object] = []
+    for node in nodes:
+        values += [node.code, node.config, node.constraints, node.test and node.test.arguments]
+        values += [(column.name, column.data_type, column.constraints) for column in node.columns]
+    return strings_in(values, with_keys=False)
 
 
 def _holds_rows(node: Node) -> bool:

@@ -119,11 +119,8 @@ class Analyzer:
         config = written_config(self.project, node)
         body = walker.follow(_body_reads(node))
         around_query = self._config_dependencies(node, config)
-        whole = Dependencies()
-        whole.add(body)
         seen = walker.follow(Reads(), self._seen_by_dbt(node))
-        whole.add(seen)
-        whole.add(around_query)
+        whole = Dependencies.merged(body, seen, around_query)
         # dbt does not say where it saw a macro. One that the query does not call may act anywhere.
         elsewhere = {item: route for item, route in seen.routes.items() if item not in body.routes}
         around_query.add(Dependencies(elsewhere))

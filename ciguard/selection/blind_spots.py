@@ -18,19 +18,20 @@ from ciguard.selection.written_config import written_config
 _CHECK_BY_SETTING = {"on-run-end": "hook", "query-comment": "query-comment"}
 
 
-def blind_spots(differences: Differences, changed: Iterable[str]) -> Iterator[Gap]:
-    """Yield what goes unchecked. `changed` has the ids of planned nodes whose own inputs differ."""
+def blind_spots(differences: Differences, changed: Iterable[Node]) -> Iterator[Gap]:
+    """Yield what goes unchecked. `changed` has the planned nodes whose own inputs differ."""
     yield from _branches_on_target(differences, changed)
-    yield from _disabled_nodes(differences)
+    for key, node in sorted(differences.head.disabled.items()):
+        if node.owned and (gap := _disabled_change(differences, key, node)):
+            yield gap.at(node.id)
     yield from _dangling_refs(differences)
     yield from _settings_beside_nodes(differences)
     yield from _analyses(differences)
 
 
-def _branches_on_target(differences: Differences, changed: Iterable[str]) -> Iterator[Gap]:
+def _branches_on_target(differences: Differences, changed: Iterable[Node]) -> Iterator[Gap]:
     head, analyzer = differences.head, differences.head_analyzer
-    for node_id in changed:
-        node = head.nodes[node_id]
+    for node in changed:
         if node.owned and _has_unseen_branches(differences, node):
             yield Why.BRANCHES_ON_TARGET.gap(node.id, target=head.target)
     if analyzer.naming.reads.branches_on_target:
@@ -47,12 +48,6 @@ def _has_unseen_branches(differences: Differences, node: Node) -> bool:
     names = [written for key in NAMING_CONFIG for written in analysis.config.get(key, ())]
     is_named_by_target = any(written.reads.branches_on_target for written in names)
     return is_named_by_target and differences.is_reconfigured(node)
-
-
-def _disabled_nodes(differences: Differences) -> Iterator[Gap]:
-    for key, node in sorted(differences.head.disabled.items()):
-        if node.owned and (gap := _disabled_change(differences, key, node)):
-            yield gap.at(node.id)
 
 
 def _disabled_change(differences: Differences, key: str, node: Node) -> Gap | None:
@@ -87,11 +82,8 @@ def _lost_parent(differences: Differences, test: Node) -> Gap | None:
     switched off on purpose is left to the review of the node that it tests.
     """
     head, base = differences.head, differences.base
-    gone = set()
-    for parent in test.parents:
-        if parent not in head.nodes and parent not in head.disabled:
-            gone.add(parent)
-    went_with_its_subjects = test.test and test.test.generic and gone.issuperset(test.test.subjects)
+    gone = set(test.parents) - head.nodes.keys() - head.disabled.keys()
+    went_with_its_subjects = test.test and test.test.generic and gone.issuperset(test.subjects)
     if not gone or went_with_its_subjects:
         return None
     names = listing(base.nodes[parent].name for parent in gone)

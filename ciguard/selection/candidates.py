@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ciguard.jinja.dependencies import Item
-from ciguard.model.project import Node, Project
+from ciguard.model.project import Project
 from ciguard.selection.analysis import Analyzer
 from ciguard.selection.refs import lookup_name, required_ids
 from ciguard.selection.written_config import HOOKS, folder_configs
@@ -17,10 +17,7 @@ _GRAPH = re.compile(r"\bgraph\b")
 
 def raw_differences(head: Project, base: Project) -> set[str]:
     """Give the ids of the head's nodes that are new, or unlike the base's in any way at all."""
-    edited_files = set()
-    for path, text in head.yaml_files.items():
-        if base.yaml_files.get(path) != text:
-            edited_files.add(path)
+    edited_files = {path for path, _ in head.yaml_files.items() - base.yaml_files.items()}
     different = set()
     for node in head.nodes.values():
         old = base.nodes.get(node.id)
@@ -38,23 +35,37 @@ def candidates(head_analyzer: Analyzer, base_analyzer: Analyzer, different: set[
     found = set(different)
     found |= _tests_in_edited_entries(head, base, different)
     found |= _readers_of_moved_names(head, base, different)
-    changed_vars = _changed_vars(head_analyzer, base_analyzer)
-    if changed_vars or repr(head.packages) != repr(base.packages):
+    if _settings(head) != _settings(base):
         for node in head.nodes.values():
-            is_reconfigured = repr(folder_configs(head, node)) != repr(folder_configs(base, node))
-            if is_reconfigured or (changed_vars and _yaml_reads_vars(head, node)):
+            if repr(folder_configs(head, node)) != repr(folder_configs(base, node)):
                 found.add(node.id)
-    changed = changed_vars | _changed_macros(head, base)
+    changed = _changed_vars(head_analyzer, base_analyzer)
     if changed:
-        analyzers = [head_analyzer, base_analyzer]
-    elif _mentions_graph(head):
-        analyzers = [head_analyzer]
-    else:
+        found.update(_reading_vars_in_yaml(head))
+    for macro_id in head.macros.keys() | base.macros.keys():
+        if head.macros.get(macro_id) != base.macros.get(macro_id):
+            changed.add(Item("macro", macro_id))
+    if not changed and not _mentions_graph(head):
         return found
-    for node in head.nodes.values():
-        if node.id not in found and _may_depend_on(analyzers, node, changed):
-            found.add(node.id)
+    # An edit inside the user's macros changes no route up to the first of them, so one side tells.
+    is_rerouted = not all(
+        _is_own_macro(head, item) and _is_own_macro(base, item) for item in changed
+    )
+    for analyzer in [head_analyzer, base_analyzer] if is_rerouted else [head_analyzer]:
+        for node_id in head.nodes.keys() - found:
+            reached = analyzer.skimmed(head.nodes[node_id])
+            if not changed.isdisjoint(reached.routes) or reached.taken_from("graph"):
+                found.add(node_id)
     return found
+
+
+def _settings(project: Project) -> str:
+    return repr([package.settings for package in project.packages.values()])
+
+
+def _is_own_macro(project: Project, item: Item) -> bool:
+    macro = project.macros.get(item.name)
+    return macro is not None and project.packages[macro.package].origin == "own"
 
 
 def _lookup_rules(project: Project) -> tuple[Any, ...]:
@@ -82,6 +93,8 @@ def _readers_of_moved_names(head: Project, base: Project, different: set[str]) -
             names.add(lookup_name(node))
     for node_id in base.nodes.keys() - head.nodes.keys():
         names.add(lookup_name(base.nodes[node_id]))
+    if not names:
+        return set()
     ids = {node.id for node in head.nodes.values() if lookup_name(node) in names}
     return {node.id for node in head.nodes.values() if not ids.isdisjoint(required_ids(node))}
 
@@ -102,31 +115,14 @@ def _changed_vars(head_analyzer: Analyzer, base_analyzer: Analyzer) -> set[Item]
     return changed
 
 
-def _changed_macros(head: Project, base: Project) -> set[Item]:
-    changed = set()
-    for macro_id in head.macros.keys() | base.macros.keys():
-        if head.macros.get(macro_id) != base.macros.get(macro_id):
-            changed.add(Item("macro", macro_id))
-    return changed
-
-
-def _may_depend_on(analyzers: list[Analyzer], node: Node, changed: set[Item]) -> bool:
-    """Say whether, on any of these sides, the node may use a changed item or read `graph`."""
-    for analyzer in analyzers:
-        dependencies = analyzer.skimmed(node)
-        if not changed.isdisjoint(dependencies.routes) or dependencies.taken_from("graph"):
-            return True
-    return False
-
-
-def _yaml_reads_vars(project: Project, node: Node) -> bool:
-    entries = [node.entry]
-    if node.test:
-        for subject_id in node.test.subjects:
-            if subject_id in project.nodes:
-                entries.append(project.nodes[subject_id].entry)
-    text = repr([folder_configs(project, node), entries])
-    return _VAR.search(text) is not None
+def _reading_vars_in_yaml(project: Project) -> Iterator[str]:
+    """Yield the nodes whose folder's config or whose entry, or its subject's, names `var`."""
+    by_entry = {node.id for node in project.nodes.values() if _VAR.search(repr(node.entry))}
+    in_settings = _VAR.search(_settings(project))
+    for node in project.nodes.values():
+        by_folder = in_settings and _VAR.search(repr(folder_configs(project, node)))
+        if by_folder or not by_entry.isdisjoint((node.id, *node.subjects)):
+            yield node.id
 
 
 def _mentions_graph(project: Project) -> bool:

@@ -62,9 +62,7 @@ class Differences:
 
     def old(self, node: Node) -> Node | None:
         """Give the node of the base that this one was, under whatever name."""
-        if node.id not in self.renames.base_ids:
-            return None
-        return self.base.nodes[self.renames.base_ids[node.id]]
+        return self.base.nodes.get(self.renames.base_ids.get(node.id, ""))
 
     def old_name(self, old: Node) -> str:
         """Name a node of the base, with its package if the head has that name in another one."""
@@ -89,8 +87,8 @@ class Differences:
         """The reasons that bear on every node."""
         items = _differing(self._head_inputs.shared, self._base_inputs.shared)
         why = [_reason_for(item) for item in items if item.kind not in _DEPENDENCY_KINDS]
-        now = _merged(self.head_analyzer.preparations)
-        before = _merged(self.base_analyzer.preparations)
+        now = Dependencies.merged(*self.head_analyzer.preparations.values())
+        before = Dependencies.merged(*self.base_analyzer.preparations.values())
         changes = self._dependency_changes(self.head.name, items, now, before, explained=bool(why))
         for change in changes:
             why.append(replace(Because.SHARED_BY_ALL.reason(change=change.text), edit=change.edit))
@@ -154,9 +152,8 @@ class Differences:
         """List the reasons why the node's result may differ. There are none if it cannot."""
         old = self.old(node)
         if old is None:
-            if node.id in self.base.disabled:
-                return [Because.ENABLED.reason()]
-            return [Because.NEW.reason()]
+            because = Because.ENABLED if node.id in self.base.disabled else Because.NEW
+            return [because.reason()]
         items = _differing(self._head_inputs.of(node), self._base_inputs.of(old))
         # Both sides run in one environment, so no change to the repository shows in a variable.
         items = [item for item in items if item.kind != "env var"]
@@ -165,21 +162,15 @@ class Differences:
             why.append(Because.RENAMED.reason(name=self.old_name(old)))
         elif not items or self._only_time_passed(node, old, items):
             return []
-        why += self._own_changes(node, old, items)
+        for item in items:
+            if item.kind == "parents":
+                why += self._parent_changes(node, old)
+            elif item.kind not in _DEPENDENCY_KINDS and not self._follows(item, node, old, items):
+                why.append(_input_changed(item, node, old))
         now = self.head_analyzer.analysis(node).whole
         before = self.base_analyzer.analysis(old).whole
         why += self._dependency_changes(node.package, items, now, before, explained=bool(why))
-        if not why:
-            return [Because.CODE.reason()]
-        return _distinct(why)
-
-    def _own_changes(self, node: Node, old: Node, items: list[Item]) -> Iterator[Reason]:
-        """Yield a reason for each differing input other than a macro or a var."""
-        for item in items:
-            if item.kind == "parents":
-                yield from self._parent_changes(node, old)
-            elif item.kind not in _DEPENDENCY_KINDS and not self._follows(item, node, old, items):
-                yield _input_changed(item, node, old)
+        return _distinct(why) or [Because.CODE.reason()]
 
     def _follows(self, item: Item, node: Node, old: Node, items: list[Item]) -> bool:
         """Say whether this difference only follows from another, and so needs no reason."""
@@ -232,43 +223,62 @@ class Differences:
         """
         changed: list[Reason] = []
         rerouted: list[Reason] = []
-        sides = self.head, self.base
         for item in items:
             if item.kind not in _DEPENDENCY_KINDS:
                 continue
             now = self._head_inputs.of_item(package, item)
             before = self._base_inputs.of_item(package, item)
-            if item in new.routes:
-                route, use = new.routes[item], "is now used"
-            else:
-                route, use = old.routes[item], "is no longer used"
+            route = new.routes.get(item) or old.routes[item]
             if now == before:
-                rerouted.append(_dependency_changed(item, use, route, sides))
+                verb = "is now used" if item in new.routes else "is no longer used"
+                rerouted.append(self._dependency_changed(item, verb, route))
             else:
-                changed.append(_dependency_changed(item, _verb(now, before), route, sides))
-        if changed or explained:
-            return changed
-        return rerouted
+                changed.append(self._dependency_changed(item, _verb(now, before), route))
+        return changed if changed or explained else rerouted
+
+    def _dependency_changed(self, item: Item, verb: str, route: Route) -> Reason:
+        """What happened to a macro or a var, as in "var `scale` changed, read by macro `cents`"."""
+        name = self._label(item)
+        macro = self.head.macros.get(item.name) or self.base.macros.get(item.name)
+        done = _AS_DONE.get(verb, "changed the use of")
+        edit = Edit(done, f"the {name}", macro.path if macro else None)
+        if not (route.computed or route.reader):
+            return replace(Because.SHARED.reason(name=name, verb=verb), edit=edit)
+        use = "read" if item.kind == "var" else "called"
+        reader = self._label(route.reader) if route.reader else "its code"
+        because = Because.SHARED_BY_NAME if route.computed else Because.SHARED_THROUGH
+        return replace(because.reason(name=name, verb=verb, use=use, reader=reader), edit=edit)
+
+    def _label(self, item: Item) -> str:
+        """Name a macro or a var as its user knows it."""
+        if item.kind == "var":
+            return f"var `{item.name}`"
+        project = self.head if item.name in self.head.macros else self.base
+        macro = project.macros[item.name]
+        if macro.name.startswith("materialization_"):
+            name = macro.name.removeprefix("materialization_").rpartition("_")[0]
+            return f"materialization `{name}`"
+        if macro.package == project.name:
+            return f"macro `{macro.name}`"
+        return f"macro `{macro.package}.{macro.name}`"
 
     def _only_time_passed(self, node: Node, old: Node, items: list[Item]) -> bool:
         """Say whether the node differs only because its config or its name is made from the clock.
 
         Such a node differs between any two parses of the same text, so its text is compared.
         """
-        dependencies = self.head_analyzer.analysis(node).whole
-        if not _reads_clock(dependencies) and not _reads_clock(self.head_analyzer.naming):
+        analyzer = self.head_analyzer
+        found = Dependencies.merged(analyzer.analysis(node).whole, analyzer.naming)
+        if not any(map(found.taken_from, _CLOCKS)):
             return False
         if node.files != old.files or any(item.kind in ("parents", "ref") for item in items):
             return False
-        return self._head_as_written.of(node) == self._base_as_written.of(old)
+        head, base = self._as_written
+        return head.of(node) == base.of(old)
 
     @cached_property
-    def _head_as_written(self) -> WrittenInputs:
-        return WrittenInputs(self.head)
-
-    @cached_property
-    def _base_as_written(self) -> WrittenInputs:
-        return WrittenInputs(self.base)
+    def _as_written(self) -> tuple[WrittenInputs, WrittenInputs]:
+        return WrittenInputs(self.head), WrittenInputs(self.base)
 
 
 def _differing(new: Mapping[Item, str], old: Mapping[Item, str]) -> list[Item]:
@@ -286,17 +296,6 @@ def _verb(head_digest: str, base_digest: str) -> str:
     if not base_digest:
         return "is new"
     return "changed"
-
-
-def _merged(by_package: Mapping[str, Dependencies]) -> Dependencies:
-    merged = Dependencies()
-    for dependencies in by_package.values():
-        merged.add(dependencies)
-    return merged
-
-
-def _reads_clock(dependencies: Dependencies) -> bool:
-    return any(map(dependencies.taken_from, _CLOCKS))
 
 
 def _file_hashes(node: Node) -> list[str]:
@@ -318,45 +317,12 @@ def _input_changed(item: Item, node: Node, old: Node) -> Reason:
         before, after = _dotted(old.relation, with_database), _dotted(node.relation, with_database)
         return Because.RELATION_MOVED.reason(before=before, after=after)
     if item.kind == "arguments" and node.kind == "unit_test":
-        return _reason_for(Item("rows"))
+        return Because.ROWS.reason()
     if item == Item("config source", "*"):
         return Because.WHOLE_CONFIG_SOURCE.reason()
     return _reason_for(item)
 
 
-def _dependency_changed(
-    item: Item, verb: str, route: Route, sides: tuple[Project, Project]
-) -> Reason:
-    """What happened to a macro or a var, as in "var `scale` changed, read by macro `cents`"."""
-    name = _label(item, *sides)
-    macro = sides[0].macros.get(item.name) or sides[1].macros.get(item.name)
-    edit = Edit(
-        _AS_DONE.get(verb, "changed the use of"), f"the {name}", macro.path if macro else None
-    )
-    if not (route.computed or route.reader):
-        return replace(Because.SHARED.reason(name=name, verb=verb), edit=edit)
-    use = "read" if item.kind == "var" else "called"
-    reader = _label(route.reader, *sides) if route.reader else "its code"
-    because = Because.SHARED_BY_NAME if route.computed else Because.SHARED_THROUGH
-    return replace(because.reason(name=name, verb=verb, use=use, reader=reader), edit=edit)
-
-
 def _dotted(relation: Relation, with_database: bool) -> str:
-    parts: list[str | None] = [relation.schema, relation.identifier]
-    if with_database:
-        parts.insert(0, relation.database)
-    return ".".join(filter(None, parts))
-
-
-def _label(item: Item, head: Project, base: Project) -> str:
-    """Name a macro or a var as its user knows it."""
-    if item.kind == "var":
-        return f"var `{item.name}`"
-    project = head if item.name in head.macros else base
-    macro = project.macros[item.name]
-    if macro.name.startswith("materialization_"):
-        name = macro.name.removeprefix("materialization_").rpartition("_")[0]
-        return f"materialization `{name}`"
-    if macro.package == project.name:
-        return f"macro `{macro.name}`"
-    return f"macro `{macro.package}.{macro.name}`"
+    database = relation.database if with_database else None
+    return ".".join(filter(None, (database, relation.schema, relation.identifier)))

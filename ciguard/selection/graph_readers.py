@@ -4,13 +4,11 @@ Any edit changes their input, even a comment. They are worth a build for that on
 depends on them.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Set
+from collections.abc import Mapping, Set
 
-from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import with_ancestors
 from ciguard.model.project import Node, Project
 from ciguard.model.reasons import Because, Reason
-from ciguard.model.wording import count, listing
 from ciguard.selection.analysis import Analyzer
 
 # `warn_error_options` names the result of a test by this event.
@@ -40,27 +38,14 @@ def changed_only_by_graph(
     head: Project, base: Project, changes: Mapping[str, list[Reason]], readers: Set[str]
 ) -> set[str]:
     """Give the readers in whose package nothing differs but what `graph` shows."""
-    changed_packages = set()
+    changed = set()
     for node_id, reasons in changes.items():
         if any(reason.because is not Because.GRAPH for reason in reasons):
-            changed_packages.add(head.nodes[node_id].package)
+            changed.add(head.nodes[node_id].package)
     for name, package in head.packages.items():
         if package != base.packages.get(name):
-            changed_packages.add(name)
-    found = set()
-    for node_id in readers & changes.keys():
-        if head.nodes[node_id].package not in changed_packages:
-            found.add(node_id)
-    return found
-
-
-def not_built(project: Project, ids: Collection[str]) -> Iterator[Gap]:
-    """Yield one entry for all of these nodes, if there are any."""
-    if not ids:
-        return
-    packages = listing(project.nodes[node_id].package for node_id in ids)
-    models = count(len(ids), "model")
-    yield Why.GRAPH_READERS.gap(count=models, names=packages)
+            changed.add(name)
+    return {each for each in readers & changes.keys() if head.nodes[each].package not in changed}
 
 
 def _bears_on_verdict(node: Node, describing: Set[str], warnings_fail: bool) -> bool:

@@ -154,10 +154,8 @@ def _distance(project: Project, planned: PlannedNode, distances: Mapping[str, in
         return 0
     through_parents = []
     for parent in planned.via:
-        distance = distances.get(parent, 0)
-        if project.nodes[parent].kind != "source":
-            distance += 1
-        through_parents.append(distance)
+        step = 0 if project.nodes[parent].kind == "source" else 1
+        through_parents.append(distances.get(parent, 0) + step)
     return min(through_parents, default=0)
 
 
@@ -168,12 +166,11 @@ def _why_test_is_dropped(
 
     A test goes with the nodes that it tests, because running it would build them after all.
     """
-    assert test.test is not None
     if named and named.isdisjoint(test.parents):
         return Why.NOT_NAMED.gap()
-    if not named.isdisjoint(test.test.subjects):
+    if not named.isdisjoint(test.subjects):
         return None
-    for subject in test.test.subjects:
+    for subject in test.subjects:
         if subject in planned.via and subject in dropped:
             return dropped[subject]
     if planned.via and not planned.changed and all(parent in dropped for parent in planned.via):

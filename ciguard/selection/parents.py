@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Set
 
 from ciguard.model.facts import Facts
-from ciguard.model.graph import in_order, reachable
+from ciguard.model.graph import in_order
 from ciguard.model.plan import Change
 from ciguard.model.project import Project
 from ciguard.selection.refs import required_ids
@@ -24,36 +24,21 @@ def needed_parents(
     readers: dict[str, str] = {}
     while level:
         wanted = relations_read(project, level, seen)
-        found: Set[str] = frozenset()
-        if available and wanted:
-            found = available(list(wanted))
-        level = []
-        for node_id, reader_name in wanted.items():
-            if node_id not in found:
-                level.append(node_id)
-                readers[node_id] = reader_name
+        found = available(list(wanted)) if available and wanted else ()
+        level = [node_id for node_id in wanted if node_id not in found]
+        readers |= {node_id: wanted[node_id] for node_id in level}
     return {node_id: readers[node_id] for node_id in in_order(project, readers)}
 
 
 def sources_read(project: Project, ids: Iterable[str]) -> list[str]:
     """List the sources that these nodes read, through ephemeral models too, and no node builds."""
-
-    def inlined_parents(node_id: str) -> tuple[str, ...]:
-        node = project.nodes[node_id]
-        return node.parents if node.is_ephemeral else ()
-
-    required: list[str] = []
-    for node_id in ids:
-        required.extend(required_ids(project.nodes[node_id]))
-    sources = []
-    for node_id in sorted(reachable(required, inlined_parents)):
-        node = project.nodes[node_id]
-        if node.kind == "source" and not node.parents:
-            sources.append(node_id)
-    return sources
+    seen: set[str] = set()
+    relations_read(project, ids, seen)
+    read = [project.nodes[node_id] for node_id in sorted(seen)]
+    return [node.id for node in read if node.kind == "source" and not node.parents]
 
 
-def relations_read(project: Project, ids: list[str], seen: set[str]) -> dict[str, str]:
+def relations_read(project: Project, ids: Iterable[str], seen: set[str]) -> dict[str, str]:
     """Give the relations not yet seen that these nodes read, each with the name of one reader.
 
     The order in which they are found decides which reader is named on the next level.

@@ -1,8 +1,8 @@
 """From the two sides of a change to what must be built, tested and reviewed."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache
 from types import MappingProxyType
 
 from ciguard.model.gaps import Gap, Why
@@ -11,12 +11,12 @@ from ciguard.model.plan import Plan, PlannedNode
 from ciguard.model.project import Node, Project
 from ciguard.model.reasons import Because, Reason
 from ciguard.model.report import Action, Removed
-from ciguard.model.wording import listing
+from ciguard.model.wording import count, listing
 from ciguard.selection.analysis import Analyzer
 from ciguard.selection.blind_spots import blind_spots
 from ciguard.selection.differences import Differences
 from ciguard.selection.fingerprints import Fingerprints, ResolvedInputs
-from ciguard.selection.graph_readers import changed_only_by_graph, idle_graph_readers, not_built
+from ciguard.selection.graph_readers import changed_only_by_graph, idle_graph_readers
 from ciguard.selection.narrowing import left_out, named_nodes
 from ciguard.selection.review import documentation_changes, reviews
 
@@ -75,15 +75,12 @@ def make_plan(
         else:
             planned[node_id] = planned_node
     unchecked.extend(_diverted_tests(head, planned))
-    behind_graph = reachable(causes.set_aside, head.children.__getitem__)
-    unchecked.extend(not_built(head, behind_graph - wanted.keys()))
+    if behind_graph := reachable(causes.set_aside, head.children.__getitem__) - wanted.keys():
+        packages = listing(head.nodes[node_id].package for node_id in behind_graph)
+        models_left = count(len(behind_graph), "model")
+        unchecked.append(Why.GRAPH_READERS.gap(count=models_left, names=packages))
 
     ancestry = ancestors_first(planned, lambda node_id: head.nodes[node_id].parents)
-    versions = [(node_id, head.nodes[node_id], inputs.analyzer) for node_id in ancestry]
-    if differences:
-        for node_id in planned.keys() & causes.changed.keys():
-            if old := differences.old(head.nodes[node_id]):
-                versions.append((node_id, old, differences.base_analyzer))
     plan = Plan(
         nodes=planned,
         edited=frozenset(head.nodes),
@@ -91,7 +88,7 @@ def make_plan(
         named=frozenset(named),
         left_out=frozenset(dropped.keys() & affected),
         unplanned={node_id: wanted[node_id] for node_id in dropped if node_id in affected},
-        querying=_QueryingModels(versions),
+        querying=_LazySet(lambda: _querying(inputs.analyzer, ancestry)),
         fingerprints=Fingerprints(inputs, ancestry),
         ignoring_graph=idle_readers,
         exposures=_exposures_reading(head, affected),
@@ -119,11 +116,9 @@ def _planned_nodes(
 ) -> dict[str, PlannedNode]:
     """Plan every node that needs work, parents first, before any option narrows the plan."""
     built = {*affected, *causes.alone, *named}
-    tests = set()
+    tests: set[str] = set()
     for node_id in built:
-        for child_id in head.children[node_id]:
-            if head.nodes[child_id].is_test:
-                tests.add(child_id)
+        tests.update(child for child in head.children[node_id] if head.nodes[child].is_test)
     planned = {}
     for node_id in in_order(head, built | tests | causes.reviewed.keys()):
         node = head.nodes[node_id]
@@ -166,37 +161,32 @@ def _diverted_tests(head: Project, planned: Mapping[str, PlannedNode]) -> Iterat
 
 
 def _exposures_reading(project: Project, node_ids: Set[str]) -> tuple[str, ...]:
-    ids = []
-    for exposure in project.exposures:
-        if not node_ids.isdisjoint(exposure.parents):
-            ids.append(exposure.id)
-    return tuple(ids)
+    return tuple(each.id for each in project.exposures if not node_ids.isdisjoint(each.parents))
 
 
 def _with_history(plan: Plan, differences: Differences, causes: _Causes) -> Plan:
     """Add to the plan what only a base can tell."""
     head, base = differences.head, differences.base
-    changed = [node_id for node_id in plan.nodes if node_id in causes.changed]
-    reconfigured, requeried = set(), set()
-    for node_id in changed:
-        if differences.is_reconfigured(head.nodes[node_id]):
-            reconfigured.add(node_id)
-        if differences.has_other_query(head.nodes[node_id]):
-            requeried.add(node_id)
-    edited = set()
-    for node_id in differences.different:
-        node = head.nodes[node_id]
-        if differences.is_edited(node, differences.old(node)):
-            edited.add(node_id)
+    changed = [head.nodes[node_id] for node_id in plan.nodes if node_id in causes.changed]
+    different = [head.nodes[node_id] for node_id in differences.different]
+    edited = [node for node in different if differences.is_edited(node, differences.old(node))]
+
+    def querying() -> Iterator[str]:
+        yield from plan.querying
+        old_ids = [old.id for old in map(differences.old, changed) if old]
+        for old_id in _querying(differences.base_analyzer, old_ids):
+            yield differences.renames.new_ids.get(old_id, old_id)
+
     removed = tuple(_removed(differences))
     removed_ids = {node.id for node in removed}
     exposed = {*plan.exposures, *_exposures_reading(base, removed_ids)}
     return replace(
         plan,
         base_ids=differences.renames.base_ids,
-        edited=frozenset(edited),
-        requeried=frozenset(requeried),
-        reconfigured=frozenset(reconfigured),
+        edited=frozenset(node.id for node in edited),
+        requeried=frozenset(node.id for node in changed if differences.has_other_query(node)),
+        reconfigured=frozenset(node.id for node in changed if differences.is_reconfigured(node)),
+        querying=_LazySet(querying),
         prepares_differently=bool(differences.shared_changes),
         removed=removed,
         exposures=tuple(exposure.id for exposure in head.exposures if exposure.id in exposed),
@@ -214,42 +204,31 @@ def _removed(differences: Differences) -> Iterator[Removed]:
             yield Removed(node_id, differences.old_name(old), old.path, new_id)
 
 
-# A version is a node's id in the head, and the node as one side has it, with that side's analyzer.
-_Version = tuple[str, Node, Analyzer]
+def _querying(analyzer: Analyzer, ids: Iterable[str]) -> Iterator[str]:
+    """Yield the models that run queries, so that rows may decide their columns."""
+    for node_id in ids:
+        node = analyzer.project.nodes[node_id]
+        if node.kind != "model":
+            continue
+        if node.language == "python" or analyzer.analysis(node).body.runs_queries:
+            yield node_id
 
 
-class _QueryingModels(Set[str]):
-    """The ids of the models that run queries on either side, so that rows may decide their columns.
+class _LazySet(Set[str]):
+    """Finds its ids only once it is asked. That parses Jinja, and few runs ask."""
 
-    Their Jinja is parsed only if a run asks.
-    """
-
-    def __init__(self, versions: Sequence[_Version]) -> None:
-        self._versions = versions
+    def __init__(self, find: Callable[[], Iterable[str]]) -> None:
+        self._ids = cache(lambda: frozenset(find()))
 
     def __contains__(self, node_id: object) -> bool:
-        return node_id in self._ids
+        return node_id in self._ids()
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._ids)
+        return iter(self._ids())
 
     def __len__(self) -> int:
-        return len(self._ids)
+        return len(self._ids())
 
     @classmethod
     def _from_iterable(cls, ids: Iterable[str]) -> frozenset[str]:
         return frozenset(ids)
-
-    @cached_property
-    def _ids(self) -> set[str]:
-        found = set()
-        for node_id, node, analyzer in self._versions:
-            if _runs_queries(analyzer, node):
-                found.add(node_id)
-        return found
-
-
-def _runs_queries(analyzer: Analyzer, node: Node) -> bool:
-    if node.kind != "model":
-        return False
-    return node.language == "python" or analyzer.analysis(node).body.runs_queries

@@ -1,14 +1,16 @@
 """The parts of a node's YAML and config that change its result only if something reads them."""
 
 import re
+from dataclasses import astuple
 from fnmatch import fnmatchcase
 from typing import Any
 
 from ciguard.jinja.dependencies import Dependencies
 from ciguard.jinja.reads import ANY, reads_of
 from ciguard.model.project import Node, Project
+from ciguard.model.waivers import META_KEY
 from ciguard.selection.analysis import Analysis
-from ciguard.selection.written_config import LABELS
+from ciguard.selection.written_config import LABELS, without_prose
 
 METADATA = (
     *LABELS,
@@ -19,6 +21,8 @@ METADATA = (
     "latest_version",
     "deprecation_date",
 )
+# A receipt's key takes these as dbt gives them, and all others as the repository spells them.
+PLAIN_PROPERTIES = ("path", "patch_path", "raw_code", "description")
 # Jinja can get at a property under each of these other names.
 _SPELLINGS = {
     "original_file_path": "path",
@@ -58,6 +62,43 @@ def properties_read(node: Node, analysis: Analysis) -> set[str]:
     return names
 
 
+def resolved_property(node: Node, name: str) -> Any:
+    """Give a property's value as dbt resolved it, without the prose and the waivers in it."""
+    value: Any
+    match name:
+        case "path":
+            value = node.path
+        case "patch_path":
+            value = node.yaml_path
+        case "raw_code":
+            value = node.code.replace("\r\n", "\n")
+        case "description":
+            texts = [node.description, *(column.description for column in node.columns)]
+            value = [text.replace("\r\n", "\n") for text in texts]
+        case "columns":
+            # A column's second field is its description, which is a property of its own.
+            value = [(column.name, *astuple(column)[2:]) for column in node.columns]
+        case "meta":
+            # In pairs, a key that happens to be called `description` is not taken for prose.
+            value = [(key, repr(item)) for key, item in node.meta.items() if key != META_KEY]
+        case "external_location":
+            value = _external_location(node)
+        case "tags":
+            value = node.tags, node.config.get("tags")
+        case "constraints":
+            value = node.constraints
+        case _:
+            value = node.properties.get(name), node.config.get(name)
+    return without_prose(value, META_KEY)
+
+
+def reads_config(dependencies: Dependencies, key: str) -> bool:
+    """Say whether the user's Jinja may read this key of the node's config."""
+    if dependencies.taken_from("model") & {ANY, "config", "unrendered_config"}:
+        return True
+    return any(fnmatchcase(key, pattern) for pattern in dependencies.taken_from("config"))
+
+
 def properties_in_names(project: Project, naming: Dependencies) -> set[str]:
     """Name the properties that the macros which name relations may take from a node."""
     names = set()
@@ -73,19 +114,23 @@ def stored_descriptions(node: Node, analysis: Analysis) -> list[Any]:
         return []
     persisted = node.config.get("persist_docs") or {}
     by_jinja = _may_store_descriptions(analysis.whole)
-    of_relation = None
-    if by_jinja or persisted.get("relation"):
-        of_relation = node.description
-    of_columns = None
-    if by_jinja or persisted.get("columns"):
-        of_columns = {}
-        for column in node.columns:
-            of_columns[column.name] = column.description, column.quoted, column.extra
-    return [of_relation, of_columns]
+    columns = {it.name: (it.description, it.quoted, it.extra) for it in node.columns}
+    return [
+        node.description if by_jinja or persisted.get("relation") else None,
+        columns if by_jinja or persisted.get("columns") else None,
+    ]
 
 
 def enforces_contract(node: Node) -> bool:
     return bool(node.config.get("contract", {}).get("enforced"))
+
+
+def _external_location(source: Node) -> Any:
+    """Give a dbt-duckdb source's location, with the values of `meta` that may be put into it."""
+    meta = source.meta
+    location = str(source.config.get("external_location") or meta["external_location"])
+    filled_in = [repr(item) for key, item in sorted(meta.items(), key=repr) if str(key) in location]
+    return [meta.get("external_location"), meta.get("formatter")], filled_in
 
 
 def _read_by_duckdb(source: Node) -> set[str]:
@@ -108,13 +153,7 @@ def _names_read(dependencies: Dependencies) -> set[str]:
     taken = dependencies.taken_from("model") | (from_config - {ANY})
     if ANY in from_config or "config" in taken:
         taken.update(LABELS)
-    names = set()
-    for name in taken:
-        if ANY in name:
-            names.add(ANY)
-        else:
-            names.add(_SPELLINGS.get(name, name))
-    return names
+    return {ANY if ANY in name else _SPELLINGS.get(name, name) for name in taken}
 
 
 def _may_see_descriptions(dependencies: Dependencies) -> bool:

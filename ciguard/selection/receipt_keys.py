@@ -1,7 +1,7 @@
 """The key that decides whether a receipt holds: a node's inputs as the repository spells them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Mapping, Set
 from functools import cache, cached_property
 from typing import Any
 
@@ -11,9 +11,9 @@ from ciguard.model.digest import digest
 from ciguard.model.graph import reachable
 from ciguard.model.project import FileHash, Node, Project, Ref
 from ciguard.model.waivers import META_KEY
-from ciguard.selection.analysis import Analysis, Analyzer, WrittenAnalyzer
-from ciguard.selection.inputs import Inputs, Meanings, Values
-from ciguard.selection.properties import enforces_contract, properties_in_names
+from ciguard.selection.analysis import Analysis, WrittenAnalyzer
+from ciguard.selection.fingerprints import Meanings, ResolvedInputs, Values
+from ciguard.selection.properties import PLAIN_PROPERTIES, enforces_contract, properties_in_names
 from ciguard.selection.refs import REFABLE_KINDS, RefIndex, mocked_refs, table_name
 from ciguard.selection.written_config import (
     INERT_CONFIG,
@@ -36,8 +36,9 @@ def receipt_keys(
 
     ids = list(ids)
     inputs = WrittenInputs(project, ignoring_graph)
-    lineage = _Lineage(inputs.analyzer)
-    graph = networkx.from_dict_of_lists(lineage.above(ids), create_using=networkx.DiGraph)
+    lineage = _Lineage(inputs)
+    edges = {node_id: lineage.parents(node_id) for node_id in reachable(ids, lineage.parents)}
+    graph = networkx.from_dict_of_lists(edges, create_using=networkx.DiGraph)
     # The refs of all branches together can make a cycle, whose nodes then share their inputs.
     groups = networkx.condensation(graph)
     shared = digest(sorted(inputs.shared.items()))
@@ -53,11 +54,10 @@ def receipt_keys(
     return {node_id: digest([node_id, digests[group_of[node_id]]]) for node_id in ids}
 
 
-class WrittenInputs(Inputs):
+class WrittenInputs(ResolvedInputs):
     """Inputs that are coarser than the resolved ones, but the same on every machine and target."""
 
-    def __init__(self, project: Project, ignoring_graph: Set[str] = frozenset()) -> None:
-        super().__init__(WrittenAnalyzer(project), ignoring_graph)
+    _analyzer_type = WrittenAnalyzer
 
     def _config(self, node: Node, analysis: Analysis) -> Values:
         for key, written_values in analysis.config.items():
@@ -72,7 +72,7 @@ class WrittenInputs(Inputs):
         yield Item("naming"), sorted(naming.items())
         if not node.is_test:
             for name in self._naming_properties:
-                yield Item("property", name), self._property_value(node, name, analysis)
+                yield Item("property", name), self._property(node, name, analysis)
         if node.kind == "source":
             yield Item("relation"), canonical_value(written_relation(node))
 
@@ -89,42 +89,40 @@ class WrittenInputs(Inputs):
         pinned = {ref.lookup_name for ref in refs if ref.version}
         for ref in refs:
             if not ref.version and ref.lookup_name in pinned:
-                yield ref, self._meanings(ref)
+                yield ref, self.meanings(ref)
         for mock in mocked_refs(node):
             if self._all.is_shared(mock) and not self._is_read_by_subject(mock, node):
                 yield mock, self._chosen(mock, node.package)
 
     def _is_read_by_subject(self, mock: Ref, test: Node) -> bool:
         """Say whether the tested model has a ref that can mean the same nodes as this mock."""
-        meanings = self._meanings(mock)
-        for parent_id in test.parents:
-            if parent_id not in self.project.nodes:
-                continue
-            for ref in self._refs(self.project.nodes[parent_id]):
-                if self._meanings(ref) == meanings:
-                    return True
+        for parent_id in self.project.nodes.keys() & test.parents:
+            if self.meanings(mock) in map(self.meanings, self._refs(self.project.nodes[parent_id])):
+                return True
         return False
 
-    def _meanings(self, ref: Ref) -> list[str]:
+    def meanings(self, ref: Ref) -> list[str]:
+        """Give the ids that a ref can mean on any target."""
         return sorted(self._all.resolve(ref))
 
     @cached_property
     def _all(self) -> RefIndex:
-        return RefIndex([*self.project.nodes.values(), *self.project.disabled.values()])
+        return RefIndex(self._graph_nodes())
 
     def _property(self, node: Node, name: str, analysis: Analysis) -> Any:
+        if name in PLAIN_PROPERTIES:
+            return super()._property(node, name, analysis)
         if name == "external_location":
             name = "meta"
         values = [level.get(name) for level in entry_levels(node)]
-        for written in analysis.config.get(name, ()):
-            values.append(written.value)
+        values += [written.value for written in analysis.config.get(name, ())]
         return [value for value in without_prose(values, META_KEY) if value]
 
-    def _unit_test_arguments(self, node: Node) -> Any:
-        return unit_test_rows(node)
+    def _arguments(self, node: Node) -> Any:
+        return unit_test_rows(node) if node.kind == "unit_test" else super()._arguments(node)
 
-    def _file_hash(self, file: FileHash) -> str:
-        return file.portable
+    def _contents(self, files: Mapping[str, FileHash]) -> list[tuple[str, str]]:
+        return [(path, file.portable) for path, file in files.items()]
 
     def _graph_nodes(self) -> Iterable[Node]:
         # Another target may enable a node that this one disables.
@@ -146,25 +144,19 @@ def _contract(node: Node) -> Any:
 class _Lineage:
     """Knows which nodes each node may read on any target."""
 
-    def __init__(self, analyzer: Analyzer) -> None:
-        self._analyzer = analyzer
-        nodes = [*analyzer.project.nodes.values(), *analyzer.project.disabled.values()]
-        self._index = RefIndex(nodes)
+    def __init__(self, inputs: WrittenInputs) -> None:
+        self._inputs = inputs
         # Which of two files with one id is enabled may depend on the target, so both count.
         self.variants: dict[str, list[Node]] = defaultdict(list)
         self._ids_by_table: dict[str, set[str]] = defaultdict(set)
-        for node in nodes:
+        for node in (*inputs.project.nodes.values(), *inputs.project.disabled.values()):
             self.variants[node.id].append(node)
             if node.kind in REFABLE_KINDS:
                 self._ids_by_table[table_name(node).casefold()].add(node.id)
         self._referenced_by = cache(self._find_referenced)
+        self.parents = cache(self._find_parents)
 
-    def above(self, ids: Iterable[str]) -> dict[str, set[str]]:
-        """Give the parents of these nodes and of all their ancestors."""
-        parents = cache(self._parents)
-        return {node_id: parents(node_id) for node_id in reachable(ids, parents)}
-
-    def _parents(self, node_id: str) -> set[str]:
+    def _find_parents(self, node_id: str) -> set[str]:
         """Give what a node references or, for a source, the nodes that may build its table."""
         node = self.variants[node_id][0]
         if node.kind != "source" or node.relation is None:
@@ -184,6 +176,6 @@ class _Lineage:
             if node.kind == "source":
                 continue
             found.update(self.variants.keys() & node.parents)
-            for ref in self._analyzer.analysis(node).whole.reads.refs:
-                found.update(self._index.resolve(ref))
+            for ref in self._inputs.analyzer.analysis(node).whole.reads.refs:
+                found.update(self._inputs.meanings(ref))
         return found

@@ -65,17 +65,13 @@ class RefIndex:
 
     def resolve(self, ref: Ref) -> list[str]:
         """Give the ids that the ref can mean. There are several only if packages share a name."""
-        ids = []
-        for node in self._by_name.get(ref.lookup_name, ()):
-            if ref.function == "source" or _has_package_and_version(node, ref):
-                ids.append(node.id)
-        return ids
+        return [node.id for node in self._by_name.get(ref.lookup_name, ()) if _fits(node, ref)]
 
 
-def _has_package_and_version(node: Node, ref: Ref) -> bool:
+def _fits(node: Node, ref: Ref) -> bool:
     """Say whether the node is of the ref's package, if it names one, and of its version."""
+    if ref.function == "source":
+        return True
     if ref.arguments[:-1] not in ((), (node.package,)):
         return False
-    if ref.version:
-        return node.version == ref.version
-    return node.version == node.properties.get("latest_version")
+    return node.version == (ref.version or node.properties.get("latest_version"))

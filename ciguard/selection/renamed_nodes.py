@@ -30,8 +30,7 @@ class Renames:
         self._added = _only_in(head, base)
         self._gone = _only_in(base, head)
         self._pair(lambda new: moved_files.get(new.path, new.path), lambda old: old.path)
-        if self._added and self._gone:
-            self._pair(self._new_content, self._old_content)
+        self._pair(self._new_content, self._old_content)
 
     def updated_code(self, old: Node) -> str:
         """Give a base node's code as it would be if only its refs had followed the renames."""
@@ -43,15 +42,15 @@ class Renames:
         self, new_key: Callable[[Node], Hashable], old_key: Callable[[Node], Hashable]
     ) -> None:
         """Record a rename wherever an added and a removed node have one kind and equal keys."""
+        if not (self._added and self._gone):
+            return
         candidates = defaultdict(list)
         for node in self._added.values():
             candidates[node.kind, new_key(node)].append(node)
         # Parents come first, so that a child is compared with its refs already renamed.
         for old_id in ancestors_first(self._gone, lambda child: self._base.nodes[child].parents):
-            old = self._gone.get(old_id)
-            if old is None:
-                continue
-            matches = candidates.get((old.kind, old_key(old)))
+            old = self._base.nodes[old_id]
+            matches = old_id in self._gone and candidates.get((old.kind, old_key(old)))
             if not matches:
                 continue
             # A file of sources or snapshots holds many, so its path alone proves nothing.
@@ -91,9 +90,8 @@ class Renames:
 def _only_in(side: Project, other: Project) -> dict[str, Node]:
     """Give the nodes of one side that the other lacks, and that could have been renamed."""
     found = {}
-    for node_id, node in sorted(side.nodes.items()):
-        if node_id in other.nodes or node_id in other.disabled:
-            continue
+    for node_id in sorted(side.nodes.keys() - other.nodes.keys() - other.disabled.keys()):
+        node = side.nodes[node_id]
         # A test in YAML is known by its id alone.
         is_yaml_test = node.is_test and node.path == node.yaml_path
         if not is_yaml_test:

@@ -1,7 +1,7 @@
 """The nodes whose result is the same, but whose docs, tests or text must be looked at again."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ciguard.model.project import Node
 from ciguard.model.reasons import Because, Reason
@@ -24,7 +24,11 @@ def reviews(differences: Differences) -> dict[str, list[Reason]]:
         # A singular test has a file of its own, which is linted.
         if old and (not node.is_test or node.path != node.yaml_path):
             found[node_id].extend(_differences(node, old))
-    for (node_id, verb), tests in sorted(_test_changes(differences).items()):
+    test_names = defaultdict(list)
+    for test, subjects, verb in _test_changes(differences):
+        for subject_id in head.nodes.keys() & subjects:
+            test_names[subject_id, verb].append(test.name)
+    for (node_id, verb), tests in sorted(test_names.items()):
         noun = "test" if len(tests) == 1 else "tests"
         found[node_id].append(Because.OWN_TESTS.reason(noun=noun, names=listing(tests), verb=verb))
     for node_id in differences.different & differences.base.nodes.keys():
@@ -69,41 +73,24 @@ def _descriptions(node: Node) -> list[str]:
     return [text.replace("\r\n", "\n") for text in (node.description, *of_columns)]
 
 
-def _test_changes(differences: Differences) -> dict[tuple[str, str], list[str]]:
-    """Name the tests that came or went, by the id of the tested node and by what happened."""
-    head = differences.head
-    found = defaultdict(list)
-    for node, verb in _added_and_removed(differences):
-        if node.test is None:
-            continue
-        for old_id in node.test.subjects:
-            subject_id = differences.renames.new_ids.get(old_id, old_id)
-            if subject_id in head.nodes:
-                found[subject_id, verb].append(node.name)
-    # A singular test stops being a node's own when it stops reading that node.
+def _test_changes(differences: Differences) -> Iterator[tuple[Node, Iterable[str], str]]:
+    """Yield each node that came or went, with those whose own test it is or was, and the verb."""
+    head, base, new_ids = differences.head, differences.base, differences.renames.new_ids
+
+    def whole(test: Node, verb: str) -> tuple[Node, Iterable[str], str]:
+        return test, [new_ids.get(subject, subject) for subject in test.subjects], verb
+
     for node_id in differences.different:
         node = head.nodes[node_id]
-        old = differences.old(node)
-        if old and old.test and node.test:
-            for subject_id in set(old.test.subjects) - set(node.test.subjects):
-                if subject_id in head.nodes:
-                    found[subject_id, "removed"].append(node.name)
-    return found
-
-
-def _added_and_removed(differences: Differences) -> Iterator[tuple[Node, str]]:
-    """Yield each node that the change adds, disables or removes, with the verb that says so."""
-    head, base, renames = differences.head, differences.base, differences.renames
-    for node_id in differences.different:
-        if node_id not in renames.base_ids:
-            yield head.nodes[node_id], "added"
-    for node_id in base.nodes.keys() - head.nodes.keys() - renames.new_ids.keys():
-        if node_id in head.disabled:
-            yield base.nodes[node_id], "disabled"
+        if old := differences.old(node):
+            # A singular test stops being a node's own when it stops reading that node.
+            yield node, set(old.subjects) - set(node.subjects), "removed"
         else:
-            yield base.nodes[node_id], "removed"
+            yield whole(node, "added")
+    for node_id in base.nodes.keys() - head.nodes.keys() - new_ids.keys():
+        yield whole(base.nodes[node_id], "disabled" if node_id in head.disabled else "removed")
     for node_id in base.disabled.keys() - head.disabled.keys() - head.nodes.keys():
-        yield base.disabled[node_id], "removed"
+        yield whole(base.disabled[node_id], "removed")
 
 
 def documentation_changes(differences: Differences, node: Node) -> list[Reason]:

@@ -13,7 +13,7 @@ from ciguard.canonical.jinja import canonical_value, dump
 from ciguard.canonical.python import python_config
 from ciguard.jinja.parsing import has_jinja, strings_in
 from ciguard.jinja.reads import ANY, Reads, reads_of_tree, reads_of_value
-from ciguard.model.project import Node, Project
+from ciguard.model.project import Node, Project, TestDetails
 
 HOOKS = ("pre-hook", "post-hook")
 LABELS = ("tags", "meta", "docs", "group", "access")
@@ -59,11 +59,9 @@ def written_config(project: Project, node: Node) -> WrittenConfig:
 
 def folder_configs(project: Project, node: Node) -> list[Mapping[str, Any]]:
     """List what the dbt_project.yml of the node's package, and then the root's, say of it."""
-    configs = []
+    configs: list[Mapping[str, Any]] = []
     for package in dict.fromkeys((node.package, project.name)):
-        for config in _folder_configs(project, package, node):
-            if config:
-                configs.append(config)
+        configs += filter(None, _folder_configs(project, package, node))
     return configs
 
 
@@ -81,8 +79,7 @@ def written_relation(node: Node) -> list[Any]:
     """List what each level of the node's YAML entry says of its database, schema and name."""
     parts = []
     for level in entry_levels(node):
-        for key in RELATION_KEYS:
-            parts.append(level.get(key))
+        parts += [level.get(key) for key in RELATION_KEYS]
     return parts
 
 
@@ -94,11 +91,8 @@ def unit_test_rows(node: Node) -> list[Any]:
 def without_prose(value: Any, *also: str) -> Any:
     """Copy some YAML without its descriptions, its tests and the keys in `also`."""
     if isinstance(value, dict):
-        kept = {}
-        for key, item in value.items():
-            if key not in _PROSE and key not in also:
-                kept[key] = without_prose(item, *also)
-        return kept
+        dropped = (*_PROSE, *also)
+        return {key: without_prose(value[key], *also) for key in value if key not in dropped}
     if isinstance(value, list | tuple):
         return [without_prose(item, *also) for item in value]
     return value
@@ -109,7 +103,7 @@ def _layers(project: Project, node: Node) -> Iterator[tuple[str, WrittenValue]]:
     yield from _from_yaml(_folder_configs(project, node.package, node))
     if node.test and node.test.generic:
         # The config() in a generic test's code is dbt's work, and differs between versions.
-        yield from _from_yaml([_generic_test_config(project, node)])
+        yield from _from_yaml([_generic_test_config(project, node.test)])
     else:
         yield from _from_yaml(level.get("config") or {} for level in entry_levels(node))
         yield from _from_code(node.code, node.language)
@@ -133,17 +127,19 @@ def _folder_configs(project: Project, package: str, node: Node) -> Iterator[Mapp
             level = level.get(part)
 
 
-def _generic_test_config(project: Project, node: Node) -> Mapping[str, Any]:
+def _generic_test_config(project: Project, test: TestDetails) -> Mapping[str, Any]:
     """Collect the config of every YAML item that could have made this generic test.
 
     dbt does not say which item made it.
     """
-    assert node.test is not None
     # A mapping of values hides no folder's value, which still holds for an item without that key.
     found: dict[str, dict[int, Any]] = defaultdict(dict)
-    for item in _test_items(project, node):
-        name, arguments = _name_and_arguments(item)
-        if name != node.test.generic or not isinstance(arguments, dict):
+    for item in _test_items(project, test):
+        # An item names its test under `test_name`, or else by its first key.
+        name, arguments = item.get("test_name"), item
+        if name is None:
+            name, arguments = next(iter(item.items()))
+        if name != test.generic or not isinstance(arguments, dict):
             continue
         config = {key: value for key, value in arguments.items() if key in _TEST_CONFIG}
         config.update(arguments.get("config") or {})
@@ -153,35 +149,19 @@ def _generic_test_config(project: Project, node: Node) -> Mapping[str, Any]:
     return found
 
 
-def _name_and_arguments(item: Mapping[str, Any]) -> tuple[str, Any]:
-    """Read a test's item, which names the test under `test_name` or by its first key."""
-    if item.get("test_name") is not None:
-        return item["test_name"], item
-    for name, arguments in item.items():
-        return name, arguments
-    return "", {}
-
-
-def _test_items(project: Project, node: Node) -> Iterator[Mapping[str, Any]]:
-    """Yield the test items, other than bare names, on the node and column that a test checks."""
-    assert node.test is not None
-    column_name = (node.test.column or "").strip('"`')
-    for subject_id in node.test.subjects:
-        subject = project.nodes.get(subject_id, project.disabled.get(subject_id))
-        if subject is None:
-            continue
-        for level in entry_levels(subject):
-            yield from _items_under(level)
-            for column in level.get("columns") or ():
-                if column.get("name") == column_name:
-                    yield from _items_under(column)
-
-
-def _items_under(holder: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
-    for key in ("tests", "data_tests"):
-        for item in holder.get(key) or ():
-            if isinstance(item, dict):
-                yield item
+def _test_items(project: Project, test: TestDetails) -> list[dict[str, Any]]:
+    """List the test items, other than bare names, on the node and column that a test checks."""
+    column_name = (test.column or "").strip('"`')
+    holders = []
+    for subject_id in test.subjects:
+        if subject := project.nodes.get(subject_id, project.disabled.get(subject_id)):
+            for level in entry_levels(subject):
+                columns = level.get("columns") or ()
+                holders += [level, *(each for each in columns if each.get("name") == column_name)]
+    items = []
+    for holder in holders:
+        items += [*(holder.get("tests") or ()), *(holder.get("data_tests") or ())]
+    return [item for item in items if item and isinstance(item, dict)]
 
 
 def _from_yaml(configs: Iterable[Mapping[str, Any]]) -> Iterator[tuple[str, WrittenValue]]:
@@ -198,9 +178,7 @@ def _from_code(code: str, language: str) -> list[tuple[str, WrittenValue]]:
     if language == "python":
         return [(key, WrittenValue({key: value}, Reads())) for key, value in python_config(code)]
     split = split_config(code)
-    if split is None:
-        return []
-    return [(key, _from_argument(value)) for key, value in split.config]
+    return [(key, _from_argument(value)) for key, value in split.config] if split else []
 
 
 def _from_argument(argument: nodes.Node) -> WrittenValue:
