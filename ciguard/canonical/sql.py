@@ -7,8 +7,7 @@ from jinja2 import nodes
 
 from ciguard.canonical.jinja import dump
 from ciguard.canonical.open_quotes import provable_outline
-from ciguard.canonical.sql_columns import pivot_clauses, unnamed_columns
-from ciguard.canonical.sql_keywords import keyword_indexes
+from ciguard.canonical.sql_columns import keyword_indexes, pivot_clauses, unnamed_columns
 from ciguard.canonical.sql_tokens import (
     BLOCK_COMMENT,
     NEWLINE,

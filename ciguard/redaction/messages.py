@@ -4,17 +4,22 @@ An error about the text of code is shown as it is, since it arises before any ro
 other error may quote a row anywhere, so only the pieces that are known to be safe are shown.
 """
 
+import builtins
 import re
+from collections.abc import Iterator, Set
+from functools import cache
+from importlib import resources
 
+from ciguard.jinja.definitions import WORD
 from ciguard.model.driver_errors import driver_error, is_dbt_exception
 from ciguard.model.errors import CancelledError
 from ciguard.model.run import FailedStatement
 from ciguard.model.traits import traits_of
-from ciguard.redaction.phrases import GAP, is_known, known_pieces
 from ciguard.redaction.pivots import PIVOT, ROWS_BECOME_SQL
 from ciguard.redaction.source_text import NO_SOURCE, SourceText, words_in
 
 LEFT_OUT = "What may be data is left out. --verbose shows it."
+GAP = "…"
 _MAX_LINES = 14
 _MAX_LINE_LENGTH = 400
 _DBT_ERROR = re.compile(r"(Runtime|Database|Compilation|Parsing|Validation) Error")
@@ -49,6 +54,33 @@ _CHUNK = re.compile(r"""[^\s"'`]+""")
 # A shorter word is part of some other word by mere chance.
 _SHORTEST_PIECE = 4
 
+_NAME_PART = r""""[^"\n]*"|'[^'\n]*'|`[^`\n]*`|[\w$]+"""
+_NAME = rf"(?:{_NAME_PART})(?:\.(?:{_NAME_PART}))*"
+_TYPE = (
+    r"(?i:['\"]?(?:u?(?:tiny|small|big|huge)?int(?:eger|\d{1,3})?|(?:big)?(?:numeric|decimal)"
+    r"|number|float\d{0,2}|double(?: precision)?|real|money|bool(?:ean)?|bit|bytea|bytes|blob"
+    r"|(?:var)?char|character(?: varying)?|text|string|uuid|jsonb?|xml|inet|cidr|interval"
+    r"|date(?:time)?|time(?:stamp)?(?:tz|_[ln]?tz)?(?: with(?:out)? time zone)?"
+    r"|struct|map|list|array|enum|record|variant|unknown)"
+    r"(?!\w)(?:\(\d{1,5}(?:, ?\d{1,2})?\))?(?:\[\])*['\"]?)"
+)
+_SLOTS = {
+    "{name}": rf"({_NAME}(?:, {_NAME})*)",
+    "{type}": _TYPE,
+    "{number}": r"\d+",
+}
+_PYTHON_ERROR = re.compile(r"\APython model failed:\n[\w.]+(?=:|$)", re.MULTILINE)
+_COUNTER = re.compile(r"\d{0,2}")
+_QUOTED_WORD = re.compile(r"""(["'`])([^\W\d]\w*)\1""")
+_PUNCTUATION = re.compile(r"[\s:;.,!?]*")
+# dbt and the warehouses add these words to the project's names and SQL.
+_GENERATED_WORDS = """
+    dbt tmp backup cte check key pkey fkey idx public main create replace temporary view as insert
+    into select from where limit false app version profile target name node id model
+"""
+
+Span = tuple[int, int]
+
 
 def tidy(message: str) -> str:
     """Shorten a message and drop dbt's noise. Use it only for text that cannot hold data."""
@@ -67,7 +99,7 @@ def safe_message(
     elif _arose_without_rows(message, source, adapter, statement):
         safe = text
     else:
-        safe = known_pieces(text, source)
+        safe = _known_pieces(text, source)
     if safe.startswith(GAP) and (kind := _DBT_ERROR.match(message)):
         safe = f"{kind[0]}: {safe}"
     safe = _ENUM_LABELS.sub(lambda labels: _if_known(labels[0], source), safe)
@@ -117,7 +149,7 @@ def _warehouse_error(
     made_from_rows = may_name_values or ROWS_BECOME_SQL.search(statement.sql)
     quotes = traits_of(adapter).error_quotes(cause, _without_noise(statement.message))
     if made_from_rows or quotes == "rows" or _VARIABLE_NAME.search(statement.sql):
-        return _with_class(known_pieces(text, source), text, cause)
+        return _with_class(_known_pieces(text, source), text, cause)
     if quotes == "rows-in-quotes":
         text = _SINGLE_QUOTED.sub(lambda quoted: _if_known(quoted[0], source), text)
     # The warehouse may quote a piece of a secret, which nothing would recognise later.
@@ -130,8 +162,8 @@ def _known_columns(text: str, source: SourceText) -> str:
     """Of a list of columns and types, keep the lines in which every word is known."""
     lines = []
     for line in text.splitlines():
-        is_safe = is_known(_SIZE_OF_TYPE.sub("", line), source)
-        lines.append(line if is_safe else known_pieces(line, source))
+        is_safe = _is_known(_SIZE_OF_TYPE.sub("", line), source)
+        lines.append(line if is_safe else _known_pieces(line, source))
     return "\n".join(lines)
 
 
@@ -146,11 +178,11 @@ def _with_class(safe: str, text: str, error: BaseException) -> str:
 
 def _without_generated_sql(text: str, source: SourceText, sql: str) -> str:
     """Leave out from the first to the last word that the statement has and its source has not."""
-    unknown = {word for word in words_in(sql) if not is_known(word, source)}
+    unknown = {word for word in words_in(sql) if not _is_known(word, source)}
     joined = " ".join(unknown)
 
     def is_generated(word: str) -> bool:
-        is_piece = len(word) >= _SHORTEST_PIECE and word in joined and not is_known(word, source)
+        is_piece = len(word) >= _SHORTEST_PIECE and word in joined and not _is_known(word, source)
         return word in unknown or is_piece
 
     chunks = _CHUNK.finditer(text)
@@ -161,7 +193,7 @@ def _without_generated_sql(text: str, source: SourceText, sql: str) -> str:
 
 
 def _if_known(text: str, source: SourceText) -> str:
-    return text if is_known(text, source) else GAP
+    return text if _is_known(text, source) else GAP
 
 
 def _without_noise(message: str) -> str:
@@ -179,3 +211,110 @@ def _shorten(text: str) -> str:
             line = line[:_MAX_LINE_LENGTH].rpartition(" ")[0] + GAP
         lines.append(line)
     return "\n".join(lines)
+
+
+def _known_pieces(message: str, source: SourceText) -> str:
+    """Keep the message's fixed phrases, known names and source text, with a gap for the rest."""
+    spans = [*_phrase_spans(message, source), *_source_spans(message, source)]
+    if python_error := _PYTHON_ERROR.match(message):
+        spans.append(python_error.span())
+    pieces = []
+    position = 0
+    for start, end in sorted(spans):
+        if end > max(start, position):
+            start = max(start, position)
+            pieces += [_gap(message[position:start]), message[start:end]]
+            position = end
+    return "".join([*pieces, _gap(message[position:])])
+
+
+def _is_known(text: str, source: SourceText) -> bool:
+    """Tell whether each word of the text is the project's, or one that errors are made of."""
+    return all(_is_known_word(word, source) for word in WORD.findall(text))
+
+
+def _is_known_word(word: str, source: SourceText) -> bool:
+    """Tell whether a word is known, either whole or in all its parts.
+
+    A name such as `orders_id_2` is often put together by a template or the warehouse.
+    """
+
+    def is_known_part(part: str) -> bool:
+        in_project = part in source.words or part in source.project_words
+        return in_project or part in _fixed_words() or bool(re.fullmatch(_TYPE, part))
+
+    word = word.casefold()
+    if is_known_part(word):
+        return True
+    parts = [part for part in word.split("_") if not _COUNTER.fullmatch(part)]
+    return "_" in word and all(map(is_known_part, parts))
+
+
+def _gap(text: str) -> str:
+    """Give what stands for text that is left out: a gap, with the punctuation around it."""
+    if _PUNCTUATION.fullmatch(text):
+        return text
+    gap = GAP
+    if before := re.match(r":?\s?", text):
+        gap = before[0] + gap
+    if after := re.search(r"[,.]?\s\Z", text):
+        gap += after[0]
+    return gap
+
+
+def _phrase_spans(message: str, source: SourceText) -> Iterator[Span]:
+    """Yield where the fixed phrases are, without the unknown names in their slots."""
+    for pattern in _patterns():
+        for match in pattern.finditer(message):
+            position = match.start()
+            for start, end in _unknown_names(match, source):
+                yield position, start
+                position = end
+            yield position, match.end()
+
+
+def _unknown_names(match: re.Match[str], source: SourceText) -> Iterator[Span]:
+    for slot in range(1, len(match.groups()) + 1):
+        for name in re.compile(_NAME_PART).finditer(match.string, *match.span(slot)):
+            if not _is_known(name[0], source):
+                yield name.span()
+
+
+def _source_spans(message: str, source: SourceText) -> Iterator[Span]:
+    """Yield where the message repeats the source's own words and strings."""
+    for quoted in _QUOTED_WORD.finditer(message):
+        if quoted[2].casefold() in source.words:
+            yield quoted.span()
+    for fragment in (*source.fragments, *source.dbt_fragments):
+        if fragment not in message:
+            continue
+        text = re.escape(fragment)
+        if " " in fragment:
+            pattern = rf"""(["']){text}\1|(?<!\w){text}(?!\w)"""
+        else:
+            # One word says something only on its own. Amid others it is part of a value.
+            pattern = rf"""(["']){text}\1|(?:^|(?<=: )){text}(?=:|$|(?<=:))"""
+        for match in re.finditer(pattern, message, re.MULTILINE):
+            yield match.span()
+
+
+@cache
+def _phrases() -> list[str]:
+    text = resources.files(__package__).joinpath("phrases.txt").read_text(encoding="utf-8")
+    phrases = [line for line in text.splitlines() if line and not line.startswith("#")]
+    return phrases + [f"{name}:" for name in dir(builtins) if name.endswith("Error")]
+
+
+@cache
+def _patterns() -> list[re.Pattern[str]]:
+    patterns = []
+    for phrase in _phrases():
+        pieces = re.split(r"({\w+})", phrase)
+        pattern = "".join(_SLOTS.get(piece, re.escape(piece)) for piece in pieces)
+        patterns.append(re.compile(rf"(?<!\w){pattern}(?!(?<=\w)\w)"))
+    return patterns
+
+
+@cache
+def _fixed_words() -> Set[str]:
+    return words_in("\n".join([*_phrases(), _GENERATED_WORDS]))

@@ -14,7 +14,6 @@ from ciguard.canonical.code import Prints, canonical_body, split_config
 from ciguard.canonical.open_quotes import may_leave_open
 from ciguard.canonical.sql_tokens import engine_of
 from ciguard.jinja.dependencies import Dependencies, Walker
-from ciguard.jinja.namespaces import PackageContext
 from ciguard.jinja.parsing import check_code, strings_in
 from ciguard.jinja.reads import ANY, Reads, reads_of_tree, reads_of_value, refs_in, skim
 from ciguard.model.project import Macro, Node, Project
@@ -64,7 +63,7 @@ class Analyzer:
         self.project = project
         self._analyses: dict[tuple[str, str], Analysis] = {}
         # A walker resolves names as the nodes of one package see them.
-        self.walker = cache(lambda package: Walker(PackageContext(project, package)))
+        self.walker = cache(lambda package: Walker(project, package))
         self._machinery = cache(self._follow_machinery)
 
     def analysis(self, node: Node) -> Analysis:

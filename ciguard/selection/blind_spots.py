@@ -115,12 +115,10 @@ def _dangling_refs(differences: Differences) -> Iterator[Gap]:
     for _, node in sorted(now.items()):
         if not node.owned or node.is_test or not any(map(lost.resolve, refs_in(node.code))):
             continue
-        dangling = []
-        for ref in differences.head_analyzer.analysis(node).whole.reads.refs:
-            if lost.resolve(ref) and not present.resolve(ref):
-                dangling.append(".".join(ref.arguments))
-        if dangling:
-            yield Why.DANGLING_REF.gap(node.id, names=listing(dangling), target=head.target)
+        refs = differences.head_analyzer.analysis(node).whole.reads.refs
+        if dangling := [ref for ref in refs if lost.resolve(ref) and not present.resolve(ref)]:
+            names = listing(".".join(ref.arguments) for ref in dangling)
+            yield Why.DANGLING_REF.gap(node.id, names=names, target=head.target)
 
 
 def _settings_beside_nodes(differences: Differences) -> Iterator[Gap]:

@@ -47,11 +47,11 @@ def candidates(head_analyzer: Analyzer, base_analyzer: Analyzer, different: set[
             changed.add(Item("macro", macro_id))
     if not changed and not _mentions_graph(head):
         return found
-    # An edit inside the user's macros changes no route up to the first of them, so one side tells.
-    is_rerouted = not all(
-        _is_own_macro(head, item) and _is_own_macro(base, item) for item in changed
-    )
-    for analyzer in [head_analyzer, base_analyzer] if is_rerouted else [head_analyzer]:
+    # While names mean the same, so does the route to the first changed item, and one side tells.
+    analyzers = [head_analyzer]
+    if _known_names(head_analyzer) != _known_names(base_analyzer):
+        analyzers.append(base_analyzer)
+    for analyzer in analyzers:
         for node_id in head.nodes.keys() - found:
             reached = analyzer.skimmed(head.nodes[node_id])
             if not changed.isdisjoint(reached.routes) or reached.taken_from("graph"):
@@ -63,9 +63,17 @@ def _settings(project: Project) -> str:
     return repr([package.settings for package in project.packages.values()])
 
 
-def _is_own_macro(project: Project, item: Item) -> bool:
-    macro = project.macros.get(item.name)
-    return macro is not None and project.packages[macro.package].origin == "own"
+def _known_names(analyzer: Analyzer) -> tuple[Any, ...]:
+    """Give the macros and vars that exist. A package's text also decides which vars it may read."""
+    project = analyzer.project
+    own = {name for name, package in project.packages.items() if package.origin == "own"}
+    foreign = [macro for macro in project.macros.values() if macro.package not in own]
+    return project.macros.keys(), foreign, [values.keys() for values in _vars_by_package(analyzer)]
+
+
+def _vars_by_package(analyzer: Analyzer) -> list[dict[str, Any]]:
+    packages = analyzer.project.packages.values()
+    return [analyzer.walker(each.name).context.vars for each in packages if each.origin != "dbt"]
 
 
 def _lookup_rules(project: Project) -> tuple[Any, ...]:
@@ -103,11 +111,7 @@ def _changed_vars(head_analyzer: Analyzer, base_analyzer: Analyzer) -> set[Item]
     """Give the vars whose value or data files differ, as any package sees them."""
     head, base = head_analyzer.project, base_analyzer.project
     changed = set()
-    for package_name, package in head.packages.items():
-        if package.origin == "dbt":
-            continue
-        new = head_analyzer.walker(package_name).context.vars
-        old = base_analyzer.walker(package_name).context.vars
+    for new, old in zip(*map(_vars_by_package, (head_analyzer, base_analyzer)), strict=True):
         for name in new.keys() | old.keys():
             same_value = name in new and name in old and repr(new[name]) == repr(old[name])
             if not same_value or head.var_files.get(name) != base.var_files.get(name):

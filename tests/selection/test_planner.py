@@ -246,3 +246,23 @@ def test_a_schema_that_branches_on_target_is_listed_only_if_it_is_edited(schema,
 
     plan = make_plan(named(schema, "select 2"), named("live", "select 1"))
     assert unchecked(plan).keys() == listed
+
+
+def with_vars(side, **values):
+    return replace(side, packages={"p": replace(side.packages["p"], vars=values)})
+
+
+@pytest.mark.parametrize(
+    ("macros", "values"),
+    [
+        ({"outer": "{{ inner() }}", "inner": "2"}, {"n": 1}),
+        ({"outer": "1", "inner": "2"}, {"n": 1}),
+        ({"outer": "{{ inner() }}"}, {"n": 1}),
+        ({"outer": "{{ inner() }}", "inner": "{{ var('n', 0) }}"}, {"n": 2}),
+        ({"outer": "{{ inner() }}", "inner": "{{ var('n', 0) }}"}, {}),
+    ],
+)
+def test_an_unedited_model_is_planned_when_what_it_reaches_is_edited_or_removed(macros, values):
+    nodes = [model("caller", "select {{ outer() }}"), model("other")]
+    base = with_vars(project(nodes, {"outer": "{{ inner() }}", "inner": "{{ var('n', 0) }}"}), n=1)
+    assert steps(make_plan(with_vars(project(nodes, macros), **values), base)) == {"caller"}

@@ -7,7 +7,7 @@ import duckdb
 import jinja2
 import pytest
 
-from ciguard.canonical import sql_keywords
+from ciguard.canonical import sql_columns
 from ciguard.selection.planner import make_plan
 from tests.selection.projects import model, project
 
@@ -110,8 +110,8 @@ def test_queries_with_one_fingerprint_give_the_same_columns_and_rows(run):
 
 
 def test_the_case_of_a_folded_word_never_reaches_a_column_name(run):
-    words = sql_keywords._RESERVED | sql_keywords._FUNCTIONS | sql_keywords._TYPES
-    words |= sql_keywords._DATE_PARTS | sql_keywords._TODAY | {"between", "over"}
+    words = sql_columns._RESERVED | sql_columns._FUNCTIONS | sql_columns._TYPES
+    words |= sql_columns._DATE_PARTS | sql_columns._TODAY | {"between", "over"}
     shapes = [
         *(
             "{}",
