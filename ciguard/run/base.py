@@ -1,5 +1,6 @@
 """Builds the base's version of what a change affects, for its rows or only for its columns.
 
+Where rows are compared, each side comes from its own code, and both from inputs of one age.
 A renamed node has another id in the base. Every id here is the head's, but a `base_id`.
 """
 
@@ -7,6 +8,7 @@ from collections.abc import Collection, Mapping, Set
 from contextlib import AbstractContextManager, nullcontext, suppress
 
 from ciguard.backend.protocol import Form, Side
+from ciguard.diff.comparison import can_compare
 from ciguard.model.errors import RenderError
 from ciguard.model.facts import CompiledModel, Facts
 from ciguard.model.gaps import Gap, Why
@@ -14,26 +16,81 @@ from ciguard.model.graph import ancestors_first, in_order, reachable, with_ances
 from ciguard.model.project import Node, same_as_view
 from ciguard.model.run import Run
 from ciguard.run import blame
-from ciguard.run.placement import place_for_stage
+from ciguard.run.placement import place_for_head, place_for_stage
+from ciguard.run.stages import runnable
 from ciguard.run.state import RunState, Stage
 
 # Views of the base give its columns at once, so they get this long even after `diff.timeout`.
 _SECONDS_FOR_COLUMNS = 60
 
 
-def why_failed(side: Side, run: Run, attempt: str, among: Set[str] | None = None) -> Gap | None:
-    """Say what failed first in a run, or first of these nodes. `attempt` leads the node's name."""
-    if run.hook_error:
-        return Why.ATTEMPT_HOOK_FAILED.gap(attempt=attempt)
-    for node_id in in_order(side.project, run.outcomes):
-        node = side.project.nodes[node_id]
-        if run.passed(node_id) or (among is not None and node_id not in among):
-            continue
-        if refused := run.incidents.refused.get(node_id):
-            return Why.ATTEMPT_STOPPED.gap(attempt=attempt, name=node.name, what=refused.what)
-        cause, _ = blame.cause_and_location(side, node, run)
-        return Why.ATTEMPT_FAILED.gap(attempt=attempt, name=node.name, error=blame.clause(cause))
+def obstacle(state: RunState) -> Gap | None:
+    """Why no node of the base can be held against the head's, if that is so."""
+    head, base = state.change.head, state.change.base
+    assert base is not None
+    if state.options.empty:
+        return Why.EMPTY_RUN.gap()
+    if not can_compare(head.adapter):
+        return Why.NO_DIALECT.gap(adapter=head.adapter)
+    if state.options.sample:
+        for node_id, base_id in state.plan.base_ids.items():
+            node, old = head.nodes[node_id], base.nodes[base_id]
+            if node.config.get("event_time") != old.config.get("event_time"):
+                return Why.EVENT_TIME_EDITED.gap(name=node.name)
+    # One process runs both sides, and Python loads a module only once.
+    if head.plugin_files != base.plugin_files:
+        return Why.PLUGIN_EDITED.gap()
+    modules = {path for path in state.changed_paths if path.endswith(".py")}
+    if modules and state.reads_any(modules - {node.path for node in head.nodes.values()}):
+        return Why.MODULE_EDITED.gap()
+    if state.plan.prepares_differently:
+        if state.settings.hooks == "all":
+            return Why.START_FOR_HEAD_ALONE.gap()
+        if any(gap.why is Why.START_HOOK_SKIPPED for gap in state.facts.unchecked):
+            return Why.START_EDITED.gap()
     return None
+
+
+def build_both_sides(state: RunState, base_ids: Mapping[str, str]) -> tuple[Side, dict[str, Gap]]:
+    """Give the side on which to read the head's nodes, and why any cannot be had on both.
+
+    `base_ids` has the base's id of each node, by the head's.
+    """
+    head, problems = _fresh_head(state, base_ids)
+    wanted = {node_id: base_ids[node_id] for node_id in base_ids if node_id not in problems}
+    return head, problems | build_base_rows(state, wanted)
+
+
+def _fresh_head(state: RunState, ids: Collection[str]) -> tuple[Side, dict[str, Gap]]:
+    """A table that `test` kept from an earlier run stems from older inputs than the base's.
+
+    Such a table, and all that was built on it, is built once more in an area of its own,
+    unless the base's table was kept with it.
+    """
+    current = state.built_now | state.paired
+    stale: dict[str, Node] = {}
+    for node in map(state.nodes.__getitem__, state.unshared_ancestry(ids)):
+        is_kept = node.has_rows and node.id not in current
+        if is_kept or not stale.keys().isdisjoint(node.parents):
+            stale[node.id] = node
+    if not stale:
+        return state.head, {}
+    side = state.head.fork(state.for_comparing, "fresh")
+    for node_id, place in state.fresh_places.items():
+        if node_id in state.refreshed or not side.place(node_id):
+            side.read_at(node_id, place)
+    due = [each for each in stale if stale[each].has_rows and each not in state.refreshed]
+    due = [*place_for_head(state, side, due), *due]
+    fresh = Stage(side)
+    run = fresh.build(due)
+    state.allowance.builds += len(due)
+    state.refreshed.update(fresh.copies)
+    for node_id in state.nodes.keys() - fresh.failed:
+        if read_at := side.place(node_id):
+            state.fresh_places[node_id] = read_at
+    if failure := why_failed(side, run, "a second build of"):
+        return side, {node_id: failure for node_id in stale if node_id in ids}
+    return side, {}
 
 
 def build_base_rows(state: RunState, base_ids: Mapping[str, str]) -> dict[str, Gap]:
@@ -64,15 +121,19 @@ def build_base_rows(state: RunState, base_ids: Mapping[str, str]) -> dict[str, G
     return problems
 
 
-def build_base_aside(state: RunState, base_id: str, form: Form = "columns") -> tuple[Side, Run]:
-    """Build the base's node and what it needs, as views where those will do, in a new area."""
-    base = state.base
-    stage = Stage(base.side.fork(state.scratch, "aside"), form, copies=dict(base.copies))
-    ids = list(place_for_stage(state, stage, [base_id], state.unspared))
-    node = stage.side.project.nodes[base_id]
-    if node.has_rows or node.is_test:
-        ids.append(base_id)
-    return stage.side, stage.build(ids)
+def why_failed(side: Side, run: Run, attempt: str, among: Set[str] | None = None) -> Gap | None:
+    """Say what failed first in a run, or first of these nodes. `attempt` leads the node's name."""
+    if run.hook_error:
+        return Why.ATTEMPT_HOOK_FAILED.gap(attempt=attempt)
+    tried = run.outcomes.keys() if among is None else run.outcomes.keys() & among
+    failed = in_order(side.project, [node_id for node_id in tried if not run.passed(node_id)])
+    if not failed:
+        return None
+    node = side.project.nodes[failed[0]]
+    if refused := run.incidents.refused.get(node.id):
+        return Why.ATTEMPT_STOPPED.gap(attempt=attempt, name=node.name, what=refused.what)
+    cause, _ = blame.cause_and_location(side, node, run)
+    return Why.ATTEMPT_FAILED.gap(attempt=attempt, name=node.name, error=blame.clause(cause))
 
 
 def read_base_columns(state: RunState) -> None:
@@ -141,14 +202,13 @@ def _next_below(state: RunState, reshaped: Set[str], untried: list[str]) -> list
 def _build(state: RunState, base_ids: list[str], differing: Set[str], form: Form) -> Run:
     base = state.base
     base_ids = [*place_for_stage(state, base, base_ids, differing), *base_ids]
-    nodes = [
-        node for node in map(base.side.project.nodes.__getitem__, base_ids) if not node.is_test
-    ]
-    runnable = [node.id for node in nodes if node.kind != "source" and not node.is_ephemeral]
-    run = base.build(runnable, form)
+    nodes = [base.side.project.nodes[base_id] for base_id in base_ids]
+    nodes = [node for node in nodes if not node.is_test]
+    due = runnable(nodes)
+    run = base.build(due, form)
     with base.side.one_connection():
         for node in nodes:
-            if node.id in state.plan.head_ids and (node.id not in runnable or run.passed(node.id)):
+            if node.id in state.plan.head_ids and (node.id not in due or run.passed(node.id)):
                 with suppress(RenderError):
                     _describe(state, node)
     return run
@@ -160,9 +220,7 @@ def _describe(state: RunState, old: Node) -> None:
         state.facts.base_columns[head_ids[old.id]] = columns
     if old.kind in ("model", "snapshot"):
         compiled = side.compile(old.id)
-        parents = {
-            head_ids.get(parent, parent): place for parent, place in compiled.parents.items()
-        }
+        parents = {head_ids.get(each, each): place for each, place in compiled.parents.items()}
         state.facts.base_compiled[head_ids[old.id]] = CompiledModel(compiled.sql, parents)
 
 

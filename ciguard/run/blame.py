@@ -6,12 +6,14 @@ from pathlib import PurePosixPath
 
 from ciguard.backend.protocol import Side
 from ciguard.jinja.error_lines import line_naming
+from ciguard.model.errors import RenderError
 from ciguard.model.gaps import Why
-from ciguard.model.graph import inlined_parents
+from ciguard.model.graph import table_parents
 from ciguard.model.project import Location, Node, Project
 from ciguard.model.report import Finding, Severity
 from ciguard.model.run import FailedStatement, Incidents, Outcome, RefusedStatement, Run
 from ciguard.model.traits import traits_of
+from ciguard.model.wording import count
 from ciguard.redaction.explainer import reads_only_fixtures
 from ciguard.redaction.messages import LEFT_OUT, tidy
 from ciguard.redaction.source_text import counts_rows
@@ -49,24 +51,22 @@ def node_failure(side: Side, node: Node, run: Run) -> Finding:
         return _refusal(side, node, refused)
     if node.is_test:
         return _test_failure(side, node, run)
+    error, statement = run.outcomes[node.id].message, run.incidents.failed.get(node.id)
     cause, location = cause_and_location(side, node, run)
-    error = run.outcomes[node.id].message
-    statement = run.incidents.failed.get(node.id)
     return _does_not_build(side, node, cause, location, run, error, statement)
 
 
-def build_failure(
-    side: Side, node: Node, cause: str, statement: FailedStatement | None, run: Run
-) -> Finding:
-    """The finding for a RenderError. Its text is the `cause`, and is already fit for a report."""
+def render_failure(side: Side, node: Node, error: RenderError) -> Finding:
+    """The error's text is already fit for a report."""
+    cause, statement = str(error), error.statement
     location = locate_failure(side, node, cause, cause, statement)
-    error = statement.message if statement else cause
-    return _does_not_build(side, node, cause, location, run, error, statement)
+    whole_text = statement.message if statement else cause
+    return _does_not_build(side, node, cause, location, Run(), whole_text, statement)
 
 
-def hook_failure(side: Side, message: str, run: Run) -> Finding:
+def hook_failure(side: Side, run: Run) -> Finding:
     """The finding for a failed `on-run-start` or `on-run-end`."""
-    cause = side.explainer.outside_nodes(message, run.incidents)
+    cause = side.explainer.outside_nodes(run.hook_error or "", run.incidents)
     fix = "Run that statement in the console, or run again with --verbose to see it as it was sent."
     return _hook_finding(side, "on-run-start", "A hook of the project failed", cause, fix)
 
@@ -88,8 +88,7 @@ def _hook_finding(side: Side, key: str, what: str, cause: str, fix: str) -> Find
 def old_failure(project: Project, test: Node, rows: int, may_be_worse: bool) -> Finding:
     """The warning for a data test that finds these rows, of which none is new."""
     subject = _subject_name(project, test)
-    found = "1 row" if rows == 1 else f"{rows:,} rows"
-    message = f"{subject} fails the test {test.name}: {found}, as on main."
+    message = f"{subject} fails the test {test.name}: {count(rows, 'row')}, as on main."
     advice = "This change need not mend it."
     if may_be_worse:
         message = (
@@ -121,12 +120,6 @@ def with_new_rows(finding: Finding, new: int, total: int, found: int) -> Finding
     else:
         said = f"{new:,} of the {total:,} rows at fault {'is' if new == 1 else 'are'} new"
     return replace(finding, message=f"{finding.message} {said}.")
-
-
-def with_unknown_base(finding: Finding, reason: str) -> Finding:
-    """The finding of a test whose failure may be an old one."""
-    fix = f"{finding.fix} Whether main fails alike is not known: {clause(reason)}."
-    return replace(finding, fix=fix)
 
 
 def clause(error: object) -> str:
@@ -192,16 +185,16 @@ def _does_not_build(
     """`error` is the whole text, which may quote rows. `cause` is what may be shown of it."""
     has_sql = bool(side.own_sql(node.id))
     fix = likely_remedy(node, error, has_sql, side.project.adapter, statement)
+    reads_a_source = any(each.startswith("source.") for each in table_parents(side.project, node))
+    has_skipped_hook = any(gap.why is Why.HOOK_SKIPPED for gap in run.incidents.unchecked)
     if misreported := _misreported(node, cause):
         cause, fix = misreported
-    elif _NO_RELATION.search(tidy(error)) and _reads_a_source(side, node):
+    elif _NO_RELATION.search(tidy(error)) and reads_a_source:
         fix = (
             f"Correct the name, or give the target `{side.project.target}` that table. "
             "With `defer` in ciguard.yml, sources are read from production."
         )
-    elif "does not exist" in cause and Why.HOOK_SKIPPED in {
-        gap.why for gap in run.incidents.unchecked
-    }:
+    elif "does not exist" in cause and has_skipped_hook:
         fix += " If a skipped hook makes what is missing, run that hook on the target once."
     if statement and traits_of(side.project.adapter).unseen_name(statement.error):
         fix += " If it exists, grant the role `select` on it and `usage` on its schema."
@@ -209,13 +202,6 @@ def _does_not_build(
     return Finding(
         "build-failed", "error", message, fix, node.id, path=location.path, line=location.line
     )
-
-
-def _reads_a_source(side: Side, node: Node) -> bool:
-    for reader in (node, *inlined_parents(side.project, node)):
-        if any(parent_id.startswith("source.") for parent_id in reader.parents):
-            return True
-    return False
 
 
 def _test_failure(side: Side, test: Node, run: Run) -> Finding:
@@ -238,7 +224,10 @@ def _test_failure(side: Side, test: Node, run: Run) -> Finding:
     else:
         found = _what_was_found(side.project, test, outcome.rows)
         message = f"{subject} fails the test {test.name}: {found}."
-        fix = f"Correct the SQL, or the test if it no longer holds. {_how_to_see_rows(test)}"
+        fix = (
+            "Correct the SQL, or the test if it no longer holds. After `ciguard test`, "
+            f"{compile_command(test)} prints the SQL that lists the rows."
+        )
     severity: Severity = "warning" if outcome.status == "warn" else "error"
     return _test_finding(test, severity, message, fix, location)
 
@@ -271,10 +260,6 @@ def _is_singular(test: Node) -> bool:
 def _test_location(test: Node) -> Location:
     """The line of a test in YAML is found later, when the rules place the finding."""
     return Location(test.path, 1 if _is_singular(test) else None)
-
-
-def _how_to_see_rows(test: Node) -> str:
-    return f"After `ciguard test`, {compile_command(test)} prints the SQL that lists the rows."
 
 
 def _difference(side: Side, test: Node, outcome: Outcome) -> str:

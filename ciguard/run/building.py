@@ -10,16 +10,11 @@ from ciguard.model.report import Result
 from ciguard.model.run import Run
 from ciguard.run.comparing import compare_built, compare_put_off, list_unbuilt
 from ciguard.run.failure_location import pointed_at_change
+from ciguard.run.few_rows import excuse_failures_without_rows, list_sample, skip_data_tests
 from ciguard.run.old_failures import judge_failed_tests
 from ciguard.run.placement import kept_copy, place_for_head
 from ciguard.run.production import ASSUMED_CURRENT
-from ciguard.run.results import (
-    excuse_failures_without_rows,
-    record,
-    skip_data_tests,
-    stop_at_unseen_source,
-)
-from ciguard.run.sampling import list_sample
+from ciguard.run.results import record, stop_at_unseen_source
 from ciguard.run.siblings import excuse_sibling_readers, list_below_sibling_readers
 from ciguard.run.state import RunState
 
@@ -164,9 +159,8 @@ def _run(state: RunState, ids: Collection[str]) -> Run:
 
 def _no_longer_blocked(state: RunState, run: Run) -> list[str]:
     """What dbt skipped in this run, and would not skip now that some tests are excused."""
-    if all(
-        state.facts.results[test_id] == "fail" for test_id in (*run.failed_tests, *run.set_aside)
-    ):
+    results = state.facts.results
+    if all(results[test_id] == "fail" for test_id in (*run.failed_tests, *run.set_aside)):
         return []
     skipped = []
     for node_id, outcome in run.outcomes.items():
@@ -181,7 +175,7 @@ def _run_unit_tests(state: RunState, ids: Collection[str]) -> None:
     ready = []
     for test in map(state.nodes.__getitem__, ids):
         needed = (*test.parents, *(test.test.inputs if test.test else ()))
-        if any(state.facts.results.get(node_id) in ("fail", "skipped") for node_id in needed):
+        if any(map(state.is_broken, needed)):
             _set_aside(state, [test.id], "skipped")
         else:
             ready.append(test.id)

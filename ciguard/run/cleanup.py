@@ -227,33 +227,25 @@ def clean(
                 locked = error
             yield schemas, error.message
         else:
-            if dropped:
-                yield schemas, None
-            else:
-                yield schemas, "a run is using it"
+            yield schemas, None if dropped else "a run is using it"
     if locked:
         raise locked
 
 
 def _abandoned(warehouse: Warehouse, sandbox: Sandbox, schemas: list[str]) -> bool:
     """Whether a sandbox is known to have lain unused for too long."""
-    used: float | None = sandbox.created
+    used = sandbox.created or 0.0
     if not used:
         with suppress(CiguardError):
             used = max((warehouse.last_used(schema) or 0 for schema in schemas), default=0)
-    if not used:
-        return False
-    return time.time() - used > ABANDONED_AFTER
+    return bool(used) and time.time() - used > ABANDONED_AFTER
 
 
 def _drop_unless_in_use(warehouse: Warehouse, sandbox: Sandbox, schemas: list[str]) -> bool:
     """Drop a sandbox's schemas if no run is using it, and say whether they were dropped."""
-    try:
-        with sandbox.lock():
-            if warehouse.in_use(sandbox):
-                return False
+    with suppress(Timeout), sandbox.lock():
+        if not warehouse.in_use(sandbox):
             for schema in schemas:
                 warehouse.drop_schema(schema)
-    except Timeout:
-        return False
-    return True
+            return True
+    return False

@@ -8,10 +8,10 @@ from ciguard.model.errors import RenderError
 from ciguard.model.facts import Columns, Facts
 from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import in_order
-from ciguard.model.run import Run
 from ciguard.run import blame
+from ciguard.run.few_rows import shaped_by_rows
 from ciguard.run.placement import place_for_head
-from ciguard.run.results import record, shaped_by_rows, why_not_built
+from ciguard.run.results import record, why_not_built
 from ciguard.run.siblings import excuse_ephemeral_reader
 from ciguard.run.state import RunState
 
@@ -44,10 +44,8 @@ def inspect(state: RunState, ids: Collection[str], is_only_build: bool) -> None:
         due = in_order(project, [*place_for_head(state, state.head, due), *due])
         # What `test` keeps must be the real thing, so the views go elsewhere.
         side = state.head.fork(state.scratch, "view") if state.ledger else state.head
-        if not state.head.has_run_hooks:
-            side.add_hooks(with_end=False)
         seen = Facts()
-        failures = record(seen, side, side.build(due, "unenforced"))
+        failures = record(seen, side, state.with_hooks(side).build(due, "unenforced"))
         unbuilt = why_not_built(project, due, facts.results | seen.results)
         if is_only_build:
             facts.add(Facts(results=seen.results, failures=failures))
@@ -91,8 +89,7 @@ def _describe(state: RunState, side: Side, node_id: str) -> Gap | None:
         is_unproved = node.is_ephemeral and "pass" not in map(facts.results.get, children)
         if is_unproved and not excuse_ephemeral_reader(state, node_id, error):
             facts.results[node_id] = "fail"
-            failure = blame.build_failure(side, node, str(error), error.statement, Run())
-            facts.failures.append(failure)
+            facts.failures.append(blame.render_failure(side, node, error))
         return Why.COLUMNS_UNREADABLE.gap(node_id, error=error)
     if not columns:
         return Why.NO_RELATION.gap(node_id)

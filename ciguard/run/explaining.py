@@ -1,34 +1,22 @@
 """Says in which rows the nodes differ. It needs lineage, which tells what is sensitive."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 
+from ciguard.backend.protocol import Job
 from ciguard.columns.masking import head_flow, sensitive_columns
 from ciguard.columns.names import ColumnFinder
 from ciguard.diff.dealt_keys import see_through_key
 from ciguard.diff.disclosure import Disclosure, written_literals
 from ciguard.diff.explanation import Survey, explained, survey
 from ciguard.diff.options import requested_groups
-from ciguard.diff.pair import NotComparableError, Pair, Query
+from ciguard.diff.pair import Pair, Query
 from ciguard.model.diff import Diff
-from ciguard.model.errors import CiguardError, RenderError
-from ciguard.model.graph import inlined_parents
-from ciguard.model.plan import Change
+from ciguard.model.errors import CiguardError
 from ciguard.model.project import Node
 from ciguard.run import blame
+from ciguard.run.pairs import run_comparisons
 from ciguard.run.state import RunState
-
-
-@dataclass(frozen=True)
-class _Question:
-    pair: Pair
-    diff: Diff
-    by: tuple[str, ...]
-    # What a report may show. It is None for a node whose rows are not looked for.
-    disclosure: Disclosure | None
-    # What may leave the warehouse.
-    fetched: Disclosure | None
 
 
 def explain(state: RunState, by: Sequence[str] = (), shows_rows: bool = False) -> dict[str, Diff]:
@@ -39,30 +27,51 @@ def explain(state: RunState, by: Sequence[str] = (), shows_rows: bool = False) -
     """
     facts = state.facts
     _hide_withdrawn_values(state)
-    questions = {}
+    jobs = {}
     for node_id, groups in _group_columns(state, by).items():
         if facts.diffs[node_id].status == "differs":
-            questions[node_id] = _question(state, state.nodes[node_id], groups, shows_rows)
-            state.pairs[node_id] = questions[node_id].pair
-    if not questions or state.allowance.out_of_time():
+            sensitive = sensitive_columns(state.change, facts, state.settings, node_id)
+            state.pairs[node_id] = replace(state.pairs[node_id], sensitive=sensitive)
+            jobs[node_id] = _job(state, state.nodes[node_id], groups, shows_rows)
+    if not jobs or state.allowance.out_of_time():
         return {}
     state.progress.phase("Finding the rows that differ")
     with state.allowance.spending():
-        jobs = {node_id: partial(_answer, question) for node_id, question in questions.items()}
-        answers = state.head.run_jobs(jobs)
+        answers = run_comparisons(state.head, jobs)
     unveiled = {}
     for node_id, answer in answers.items():
-        if isinstance(answer, RenderError):
+        if isinstance(answer, Exception):
             name, cause = state.nodes[node_id].name, blame.clause(answer)
             facts.notices.append(f"It is not known in which rows {name} differs: {cause}.")
-            continue
-        question, (pair, found) = questions[node_id], answer
-        # Where nothing but the key differs, example rows must have the key.
-        if found.diff.rows.differing:
-            state.pairs[node_id] = pair
-        facts.diffs[node_id] = explained(found, question.disclosure or Disclosure(), question.by)
-        unveiled[node_id] = explained(found, question.fetched or Disclosure(), question.by)
+        else:
+            state.pairs[node_id], facts.diffs[node_id], unveiled[node_id] = answer
     return unveiled
+
+
+def _job(
+    state: RunState, node: Node, by: tuple[str, ...], shows_rows: bool
+) -> Job[tuple[Pair, Diff, Diff]]:
+    """It gives the pair for example rows, the diff for reports, and the diff for the terminal."""
+    first_pair, first_diff = state.pairs[node.id], state.facts.diffs[node.id]
+    # `shown` is what a report may show, and `fetched` what may leave the warehouse.
+    shown = fetched = Disclosure()
+    if is_surveyed := bool(by) or state.has_changed_text(node):
+        shown = fetched = _disclosure(state, node, by)
+        if shows_rows:
+            names = {column.name for column in first_pair.head.columns}
+            fetched = replace(shown, columns=names, min_rows=1)
+
+    def job(query: Query) -> tuple[Pair, Diff, Diff]:
+        pair, diff = see_through_key(first_pair, first_diff, query)
+        found = Survey(diff)
+        if not diff.rows.differing:
+            # Where nothing but the key differs, example rows must have the key.
+            pair = first_pair
+        elif is_surveyed:
+            found = survey(pair, diff, by, fetched, query)
+        return pair, explained(found, shown, by), explained(found, fetched, by)
+
+    return job
 
 
 def _hide_withdrawn_values(state: RunState) -> None:
@@ -77,16 +86,16 @@ def _hide_withdrawn_values(state: RunState) -> None:
             continue
         node = state.nodes[node_id]
         by = requested_groups(node, facts.columns[node_id], adapter)
-        disclosure = _disclosure(state.change, node, by)
+        disclosure = _disclosure(state, node, by)
         if not all(disclosure.allows(column, value) for column, value in shown):
             facts.diffs[node_id] = diff.without_values()
 
 
-def _disclosure(change: Change, node: Node, by: Sequence[str]) -> Disclosure:
-    literals = written_literals(change.head, node)
-    if change.base:
+def _disclosure(state: RunState, node: Node, by: Sequence[str]) -> Disclosure:
+    literals = written_literals(state.change.head, node)
+    if state.change.base:
         # A filter that the change removes has its value in the base's text alone.
-        literals |= written_literals(change.base, change.base.nodes[change.plan.base_ids[node.id]])
+        literals |= written_literals(state.change.base, state.old(node.id))
     return Disclosure(frozenset(by), literals)
 
 
@@ -118,26 +127,3 @@ def _group_columns(state: RunState, asked: Sequence[str]) -> dict[str, tuple[str
             "Name a column of a model that your change affects.",
         )
     return groups
-
-
-def _question(state: RunState, node: Node, by: tuple[str, ...], shows_rows: bool) -> _Question:
-    change, diff = state.change, state.facts.diffs[node.id]
-    sensitive = sensitive_columns(change, state.facts, state.settings, node.id)
-    pair = replace(state.pairs[node.id], sensitive=sensitive)
-    parts = (node, *inlined_parents(change.head, node))
-    if not (by or any(state.is_changed(part.id) for part in parts)):
-        return _Question(pair, diff, by, None, None)
-    fetched = disclosure = _disclosure(change, node, by)
-    if shows_rows:
-        fetched = replace(fetched, columns={each.name for each in pair.head.columns}, min_rows=1)
-    return _Question(pair, diff, by, disclosure, fetched)
-
-
-def _answer(question: _Question, query: Query) -> tuple[Pair, Survey]:
-    try:
-        pair, diff = see_through_key(question.pair, question.diff, query)
-    except NotComparableError as error:
-        raise RenderError(error.gap.reason) from error
-    if question.fetched is None or not diff.rows.differing:
-        return pair, Survey(diff)
-    return pair, survey(pair, diff, question.by, question.fetched, query)

@@ -13,9 +13,9 @@ from ciguard.model.plan import Change
 from ciguard.model.project import Expressions
 from ciguard.model.report import Finding
 from ciguard.run import blame
-from ciguard.run.base import build_base_aside
+from ciguard.run.few_rows import shaped_by_rows
 from ciguard.run.placement import kept_copy, place_for_head
-from ciguard.run.results import shaped_by_rows
+from ciguard.run.stages import build_base_aside
 from ciguard.run.state import RunState
 
 _THIS = re.compile(r"\{\{-?\s*this\s*-?\}\}")
@@ -76,7 +76,7 @@ def _runs(state: RunState, found: Expressions) -> bool:
 
 def _side_with(state: RunState, node_id: str) -> Side:
     """A side that can read the node. A model that this run lacks is built as a view."""
-    if state.facts.results.get(node_id) in ("fail", "skipped"):
+    if state.is_broken(node_id):
         raise RenderError(f"{state.nodes[node_id].name} was not built")
     side = state.head.fork(state.scratch, "tried")
     if place := state.head.place(node_id) or kept_copy(state, node_id, set()):
@@ -85,9 +85,7 @@ def _side_with(state: RunState, node_id: str) -> Side:
     ids = list(place_for_head(state, side, [node_id]))
     if state.nodes[node_id].has_rows:
         ids.append(node_id)
-    if not state.head.has_run_hooks:
-        side.add_hooks(with_end=False)
-    if not all(map(side.build(ids, "unenforced").passed, ids)):
+    if not all(map(state.with_hooks(side).build(ids, "unenforced").passed, ids)):
         raise RenderError(f"{state.nodes[node_id].name} could not be built")
     return side
 

@@ -6,8 +6,9 @@ from functools import partial
 
 from ciguard.diff.comparison import compare
 from ciguard.diff.layout import top_level
-from ciguard.diff.pair import NotComparableError, Pair, Query, Table
+from ciguard.diff.pair import Comparison, Pair, Table
 from ciguard.model.errors import CiguardError
+from ciguard.run.pairs import run_comparisons
 from ciguard.run.state import RunState
 from ciguard.run.verdicts import doubt_about_sameness
 
@@ -18,13 +19,14 @@ def compare_other_columns(state: RunState) -> None:
     for node_id, names in state.plan.excepted_columns.items():
         if pair := state.pairs.get(node_id):
             rest = _without(pair, names, state.nodes[node_id].name)
-            jobs[node_id] = partial(_is_identical, rest)
+            jobs[node_id] = partial(compare, rest, with_totals=False)
     if not jobs:
         return
     with state.allowance.spending():
-        answers = state.head.run_jobs(jobs)
-    for node_id in jobs:
-        if answers[node_id] is True and node_id in state.facts.diffs:
+        answers = run_comparisons(state.head, jobs)
+    for node_id, answer in answers.items():
+        is_identical = isinstance(answer, Comparison) and answer.diff.status == "identical"
+        if is_identical and node_id in state.facts.diffs:
             state.facts.otherwise_same.add(node_id)
             if doubt := doubt_about_sameness(state, state.head, state.nodes[node_id]):
                 state.facts.unchecked.append(doubt.at(node_id))
@@ -48,10 +50,3 @@ def _without(pair: Pair, names: Set[str], model: str) -> Pair:
 
     key = pair.key if dropped.isdisjoint(map(str.lower, pair.key or ())) else None
     return replace(pair, base=rest(pair.base), head=rest(pair.head), key=key)
-
-
-def _is_identical(pair: Pair, query: Query) -> bool:
-    try:
-        return compare(pair, query, with_totals=False).diff.status == "identical"
-    except NotComparableError:
-        return False

@@ -8,17 +8,17 @@ from ciguard.backend.protocol import Job, Side
 from ciguard.diff.failing_rows import NewRows, new_rows
 from ciguard.diff.keys import choose_key
 from ciguard.diff.options import diff_options
-from ciguard.diff.pair import NotComparableError, Query, Table
+from ciguard.diff.pair import Query, Table
 from ciguard.model.errors import RenderError
 from ciguard.model.gaps import Why
 from ciguard.model.graph import inlined_parents, table_parents
 from ciguard.model.project import Node, Project
 from ciguard.model.run import Run
 from ciguard.run import blame
-from ciguard.run.base import why_failed
-from ciguard.run.batches import window_may_explain
-from ciguard.run.both_sides import build_both_sides, obstacle
+from ciguard.run.base import build_both_sides, obstacle, why_failed
 from ciguard.run.failure_location import pointed_at_change
+from ciguard.run.few_rows import window_may_explain
+from ciguard.run.pairs import run_comparisons
 from ciguard.run.state import RunState
 from ciguard.selection.same_tests import same_test
 
@@ -68,7 +68,8 @@ def judge_failed_tests(state: RunState, run: Run) -> None:
     for test in unexplained:
         finding, rows = blame.node_failure(state.head, test, run), on_base.get(test.id)
         if isinstance(rows, str):
-            finding = blame.with_unknown_base(finding, rows)
+            fix = f"{finding.fix} Whether main fails alike is not known: {blame.clause(rows)}."
+            finding = replace(finding, fix=fix)
         elif rows and rows.new:
             finding = blame.with_new_rows(finding, rows.new, rows.head, run.outcomes[test.id].rows)
         elif rows:
@@ -119,9 +120,9 @@ def _rerun_on_base(state: RunState, tests: Collection[Node]) -> Mapping[str, New
                     found[test_id] = str(error)
             elif failure := why_failed(base, run, "main's run of", {base_id}):
                 found[test_id] = failure.reason
-        answers = head.run_jobs(jobs)
+        answers = run_comparisons(head, jobs)
     for test_id, answer in answers.items():
-        if isinstance(answer, RenderError):
+        if isinstance(answer, Exception):
             found[test_id] = str(answer)
         elif answer.new or run.outcomes[base_ids[test_id]].status == "fail":
             found[test_id] = answer
@@ -229,14 +230,11 @@ def _new_rows(
     may_be_worse: bool = False,
 ) -> NewRows:
     """Without a key, a row may seem new only because the change has `changed` other columns."""
-    try:
-        rows = new_rows(adapter, base, head, query, ignored)
-        if rows.new and changed:
-            without_changed = new_rows(adapter, base, head, query, [*ignored, *changed])
-            if not without_changed.new:
-                return replace(without_changed, may_be_worse=True)
-    except NotComparableError as error:
-        raise RenderError(str(error)) from error
+    rows = new_rows(adapter, base, head, query, ignored)
+    if rows.new and changed:
+        without_changed = new_rows(adapter, base, head, query, [*ignored, *changed])
+        if not without_changed.new:
+            return replace(without_changed, may_be_worse=True)
     if not rows.head:
         raise RenderError("the rows that fail it could not be listed")
     return replace(rows, may_be_worse=may_be_worse)

@@ -1,14 +1,17 @@
-"""Works out what to compare of a node that both sides have built."""
+"""Works out what to compare of a node that both sides have built, and sends the queries."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import partial
 
-from ciguard.backend.protocol import Side
+from ciguard.backend.protocol import Answer, Job, Side
 from ciguard.columns.changes import column_changes
 from ciguard.columns.tracing import maybe_renamed, trace
+from ciguard.diff.comparison import compare
 from ciguard.diff.keys import choose_key
 from ciguard.diff.options import diff_options, requested_ignores
-from ciguard.diff.pair import Pair, Table
+from ciguard.diff.pair import Comparison, NotComparableError, Pair, Query, Table
+from ciguard.model.errors import RenderError
 from ciguard.model.graph import inlined_parents
 from ciguard.model.project import Node
 from ciguard.model.report import ColumnChange
@@ -16,16 +19,19 @@ from ciguard.run.columns import read_parents_columns
 from ciguard.run.state import RunState
 from ciguard.sql.words import Words, read_words
 
-_DIRECTIONS = (",", "asc", "desc", "nulls", "first", "last", "all")
 
+def run_comparisons(
+    side: Side, jobs: Mapping[str, Job[Answer]]
+) -> dict[str, Answer | RenderError | NotComparableError]:
+    """As `Side.run_jobs`, for jobs that may find two relations not to be comparable."""
 
-@dataclass(frozen=True)
-class Candidate:
-    pair: Pair
-    # The head's names of the columns whose rename is only a guess.
-    guessed: frozenset[str]
-    # Whether equal rows would prove that its children come out the same.
-    may_be_exact: bool
+    def answer(job: Job[Answer], query: Query) -> Answer | NotComparableError:
+        try:
+            return job(query)
+        except NotComparableError as error:
+            return error
+
+    return {**side.run_jobs({node_id: partial(answer, job) for node_id, job in jobs.items()})}
 
 
 def renamed_columns(
@@ -43,38 +49,40 @@ def renamed_columns(
     return renames
 
 
-def candidate(
-    state: RunState, head: Side, node: Node, renames: Collection[ColumnChange]
-) -> Candidate:
-    """Raises RenderError."""
-    change, base, known = state.change, state.base.side, state.facts
-    adapter, columns, base_ids = change.head.adapter, known.columns[node.id], change.plan.base_ids
-    old = base.project.nodes[base_ids[node.id]]
-    ignored = requested_ignores(node, columns, adapter)
-    head_schemas = renamed_schemas(base, head, base_ids)
-    ancestry = [change.head.nodes[part] for part in state.unshared_ancestry([node.id])]
-    if not any(words_of(head, part).quotes(head_schemas.values()) for part in ancestry):
-        head_schemas = {}
+def comparison_job(
+    state: RunState,
+    head: Side,
+    node: Node,
+    renames: Collection[ColumnChange],
+    schemas: Mapping[str, str],
+) -> Job[Comparison]:
+    """`schemas` has the head's name of each of the base's. Raises RenderError."""
+    project, columns = state.change.head, state.facts.columns[node.id]
+    ignored = requested_ignores(node, columns, project.adapter)
+    ancestry = map(project.nodes.__getitem__, state.unshared_ancestry([node.id]))
+    may_hold_schemas = any(words_of(head, part).quotes(schemas.values()) for part in ancestry)
     pair = Pair(
         node.id,
-        adapter,
-        Table(base.spelled(old.id), known.base_columns[node.id]),
+        project.adapter,
+        Table(state.base.side.spelled(state.old(node.id).id), state.facts.base_columns[node.id]),
         Table(head.spelled(node.id), columns),
         base_names={rename.after or "": rename.column for rename in renames},
-        key=choose_key(change.head, node, columns, ignored=[column.name for column in ignored]),
+        key=choose_key(project, node, columns, ignored=[column.name for column in ignored]),
         ignored=ignored,
-        head_schemas=head_schemas,
+        head_schemas=schemas if may_hold_schemas else {},
         tolerance=tolerance_of(state, node),
     )
-    guessed = frozenset(rename.after or "" for rename in renames if rename.guessed)
-    # A column's collation shows in neither its type nor its values, but in its readers' joins.
-    collates = words_of(head, node).has("collate") or words_of(base, old).has("collate")
-    # The order of the rows is not compared, but a child with a `limit` sees it.
-    is_edited_seed = node.kind == "seed" and node.id in change.plan.edited
-    orders = _orders(head, node)
-    compared = [column.name for column in columns]
-    is_reordered = is_edited_seed or orders != _orders(base, old) or not _sorts_by(orders, compared)
-    return Candidate(pair, guessed, may_be_exact=not (ignored or collates or is_reordered))
+    return partial(_compare, pair, {rename.after or "" for rename in renames if rename.guessed})
+
+
+def _compare(pair: Pair, guessed: set[str], query: Query) -> Comparison:
+    """A guessed rename counts only if the column's values bear it out."""
+    comparison = compare(pair, query)
+    refuted = guessed.intersection(column.name for column in comparison.diff.columns)
+    if not refuted:
+        return comparison
+    base_names = {new: old for new, old in pair.base_names.items() if new not in refuted}
+    return compare(replace(pair, base_names=base_names), query)
 
 
 def tolerance_of(state: RunState, node: Node) -> float:
@@ -100,14 +108,3 @@ def renamed_schemas(first: Side, second: Side, first_ids: Mapping[str, str]) -> 
         if theirs and ours and theirs.schema != ours.schema:
             schemas[theirs.schema] = ours.schema
     return schemas
-
-
-def _orders(side: Side, node: Node) -> list[list[str]]:
-    parts = (node, *inlined_parents(side.project, node))
-    return [order for part in parts for order in words_of(side, part).orders]
-
-
-def _sorts_by(orders: list[list[str]], columns: Collection[str]) -> bool:
-    """Whether these name only such columns. By any other, equal rows may come in another order."""
-    known = {*_DIRECTIONS, *map(str.lower, columns)}
-    return all(word.strip('"`') in known or word.isdigit() for order in orders for word in order)

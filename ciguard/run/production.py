@@ -36,8 +36,6 @@ class Production:
         self._relation_names = cache(self._list_relations)
         self._actual_types = cache(self._read_types)
         self._difference = cache(self._compare)
-        # The nodes of which the role may read some columns only, as far as they were tried.
-        self._protected: set[str] = set()
 
     def has(self, node_id: str) -> bool:
         return node_id in self.places and self._exists(self.places[node_id])
@@ -66,11 +64,8 @@ class Production:
 
     def unreadable(self, node_id: str) -> str | None:
         """Why the role cannot read what production has. A listing shows more than it may read."""
-        try:
-            self._actual_types(node_id)
-        except UnreadableError as error:
-            return str(error)
-        return None
+        found = self._actual_types(node_id)
+        return tidy(str(found)) if isinstance(found, Exception) else None
 
     def unchanged_source(self, node_id: str) -> Relation | None:
         """Where production has a source as the base defines it, if it can be read there."""
@@ -83,9 +78,7 @@ class Production:
     def source_after_change(self, node_id: str) -> Relation | None:
         """Where production will read a new or changed source, if a table is there."""
         place = self._connection.production_place_after_change(node_id)
-        if place and self._exists(place):
-            return place
-        return None
+        return place if place and self._exists(place) else None
 
     def outdated(self, node_id: str, is_changed: Callable[[str], bool]) -> str | None:
         """How production's code or columns differ from those of the node, if they do.
@@ -139,23 +132,21 @@ class Production:
         node = self._side.project.nodes[node_id]
         if node.kind in ("source", "function"):
             return None
-        problem = self.unreadable(node_id)
-        if not problem:
-            actual = self._actual_types(node_id)
-        elif node_id in self._protected and self._has_protected_source(node_id):
+        actual = self._actual_types(node_id)
+        if isinstance(actual, ColumnDeniedError) and self._has_protected_source(node_id):
             # A build would be denied too, while a child may need none of the protected columns.
             actual = _types(self._side.columns(node_id))
-        else:
-            return f"cannot be read ({problem})"
-        if difference := self._unlike_code(node, actual):
-            return f"{difference}, unlike main"
-        return None
+        if isinstance(actual, Exception):
+            return f"cannot be read ({self.unreadable(node_id)})"
+        difference = self._unlike_code(node, actual)
+        return f"{difference}, unlike main" if difference else None
 
     def _has_protected_source(self, node_id: str) -> bool:
+        """Whether the role may read only some columns of a source above the node."""
         project = self._side.project
         for ancestor_id in with_ancestors(project, [node_id]):
             is_source = project.nodes[ancestor_id].kind == "source" and self.has(ancestor_id)
-            if is_source and self.unreadable(ancestor_id) and ancestor_id in self._protected:
+            if is_source and isinstance(self._actual_types(ancestor_id), ColumnDeniedError):
                 return True
         return False
 
@@ -175,13 +166,11 @@ class Production:
     def _stored(self, name: str) -> str:
         return stored_name(self._side.project.adapter, name)
 
-    def _read_types(self, node_id: str) -> Mapping[str, str]:
+    def _read_types(self, node_id: str) -> Mapping[str, str] | CiguardError | RenderError:
         try:
             return _types(self._side.query_columns(node_id))
         except (CiguardError, RenderError) as error:
-            if isinstance(error, ColumnDeniedError):
-                self._protected.add(node_id)
-            raise UnreadableError(tidy(str(error))) from error
+            return error
 
     def _expected_types(self, node_id: str) -> Mapping[str, str]:
         """The columns that the node's SQL gives when it reads production's parents."""
@@ -223,6 +212,4 @@ def _first_difference(expected: Mapping[str, str | None], actual: Mapping[str, s
 def find_production(connection: Connection) -> Production | None:
     """Production, or None where none is configured. Raises UnreadableError."""
     places = connection.production_places()
-    if places is None:
-        return None
-    return Production(connection, places)
+    return None if places is None else Production(connection, places)

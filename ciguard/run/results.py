@@ -1,13 +1,13 @@
-"""Turns what dbt did into facts, and allows for a run that reads no rows."""
+"""Turns what dbt did into facts."""
 
-from collections.abc import Collection, Iterator, Mapping, Set
+from collections.abc import Collection, Iterator, Mapping
 
 from ciguard.backend.protocol import Side
 from ciguard.guard.statements import judge_sql
-from ciguard.model.errors import CiguardError, DeniedError
+from ciguard.model.errors import DeniedError
 from ciguard.model.facts import Facts
 from ciguard.model.gaps import Gap, Why
-from ciguard.model.graph import blockers, in_order, reachable, with_ancestors
+from ciguard.model.graph import blockers, with_ancestors
 from ciguard.model.project import Node, Project
 from ciguard.model.report import Finding, Result
 from ciguard.model.run import Run
@@ -22,16 +22,14 @@ def record(facts: Facts, side: Side, run: Run) -> list[Finding]:
     """Note the results, and give the findings, which the caller may yet excuse."""
     failures = []
     if run.hook_error:
-        failures.append(blame.hook_failure(side, run.hook_error, run))
+        failures.append(blame.hook_failure(side, run))
     for node_id, outcome in run.outcomes.items():
         node = side.project.nodes[node_id]
         facts.results[node_id] = outcome.result
         facts.seconds[node_id] = outcome.seconds
         if outcome.result == "fail" and (package := _package_to_blame(side.project, node, run)):
-            facts.results[node_id] = "skipped"
             what = tidy(run.incidents.refused[node_id].what)
-            gap = Why.PACKAGE_WRITES.gap(package=package, what=what)
-            facts.unchecked.append(gap.at(node_id, "tests" if node.is_test else "build"))
+            skip(facts, node, Why.PACKAGE_WRITES.gap(package=package, what=what))
         elif outcome.result == "fail" or outcome.status == "warn":
             failures.append(blame.node_failure(side, node, run))
         elif outcome.result == "pass":
@@ -40,6 +38,19 @@ def record(facts: Facts, side: Side, run: Run) -> list[Finding]:
             facts.unchecked.append(Why.EMPTY_FILE.gap(node_id))
     facts.unchecked += _skipped_statements(side.project, run)
     return failures
+
+
+def skip(facts: Facts, node: Node, gap: Gap) -> None:
+    """List a node or a test whose result, if it has one, says nothing of the change."""
+    facts.results[node.id] = "skipped"
+    facts.unchecked.append(gap.at(node.id, "tests" if node.is_test else "build"))
+
+
+def failures_by_node(facts: Facts) -> Iterator[tuple[str, Finding]]:
+    """The findings of what did not build or pass. The caller may remove them as it goes."""
+    for failure in list(facts.failures):
+        if failure.rule in ("build-failed", "test-failed"):
+            yield failure.test or failure.node or "", failure
 
 
 def stop_at_unseen_source(state: RunState, run: Run) -> None:
@@ -86,49 +97,13 @@ def why_not_built(
     return gaps
 
 
-def skip_data_tests(state: RunState, ids: Collection[str]) -> None:
-    if state.change.head.dbt_version < (1, 8):
-        raise CiguardError("--empty needs dbt 1.8 or later.", "Leave it out, or upgrade dbt.")
-    for node_id in in_order(state.change.head, ids):
-        if state.nodes[node_id].kind == "test":
-            state.facts.results[node_id] = "skipped"
-            state.facts.unchecked.append(Why.TEST_WITHOUT_ROWS.gap(node_id))
-
-
-def shaped_by_rows(state: RunState, built: Collection[str]) -> Set[str]:
-    """Under --empty, the models that take their SQL from rows, and all below them."""
-    if not state.options.empty:
-        return frozenset()
-    ran = {*built, *state.facts.parents}
-    starved = []
-    for node_id in state.plan.querying:
-        if node_id in ran or state.nodes[node_id].is_ephemeral:
-            starved.append(node_id)
-    return reachable(starved, state.change.head.children.__getitem__)
-
-
-def excuse_failures_without_rows(state: RunState, built: Collection[str]) -> None:
-    """Without its rows a pivot lacks columns, so what fails here may well build with them."""
-    facts, starved = state.facts, shaped_by_rows(state, built)
-    for failure in list(facts.failures):
-        node_id = failure.test or failure.node or ""
-        if node_id in starved and failure.rule in ("build-failed", "test-failed"):
-            facts.failures.remove(failure)
-            facts.results[node_id] = "skipped"
-            gap = Why.FAILS_WITHOUT_ROWS.gap(error=failure.message)
-            facts.unchecked.append(gap.at(node_id, "tests" if failure.test else "build"))
-
-
 def _skipped_statements(project: Project, run: Run) -> Iterator[Gap]:
     """A connection that is no node's runs the hooks of the project."""
     for noted in dict.fromkeys(run.incidents.unchecked):
         details = {name: tidy(text) for name, text in noted.details}
-        if noted.node in project.nodes:
-            yield noted.why.gap(noted.node, **details)
-        elif noted.why is Why.HOOK_SKIPPED:
-            yield Why.START_HOOK_SKIPPED.gap(None, **details)
-        else:
-            yield noted.why.gap(None, **details)
+        node_id = noted.node if noted.node in project.nodes else None
+        is_start_hook = node_id is None and noted.why is Why.HOOK_SKIPPED
+        yield (Why.START_HOOK_SKIPPED if is_start_hook else noted.why).gap(node_id, **details)
 
 
 def _package_to_blame(project: Project, node: Node, run: Run) -> str | None:

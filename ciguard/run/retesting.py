@@ -4,14 +4,13 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from ciguard.deploy.in_place import InPlace
 from ciguard.deploy.needs import Break, NodeDeploy, OldResult, OldTest, break_finding
 from ciguard.deploy.weakening import is_stricter, untried_weakenings
 from ciguard.model.gaps import Why
 from ciguard.model.project import Relation
 from ciguard.run import blame
 from ciguard.run.placement import stage_place
-from ciguard.run.rehearsal_runs import SecondRun
+from ciguard.run.reruns import Reruns
 from ciguard.run.stages import head_stage, with_parents
 from ciguard.run.state import RunState
 
@@ -27,18 +26,15 @@ def rehearse_new_tests(state: RunState, built: Collection[str]) -> None:
     if not new_tests:
         return
     state.progress.phase("Trying the new tests after production's next run")
-    nodes = state.change.head.nodes
-    stage = head_stage(state, "retested")
-    runnable = set().union(*new_tests.values())
-    second_run = SecondRun(state, stage, stage, "again", runnable)
-    second_run.run_nodes({node_id: node_id for node_id in new_tests}, ("real", "real"))
-    second_run.run_readers({})
-    for node_id, outcome in second_run.outcomes.items():
-        if outcome.obstacle or node_id in outcome.failures:
-            gap = outcome.obstacle or Why.RERUN_FAILS.gap()
-            state.facts.unchecked.append(gap.at(node_id))
-        for test_id in sorted(new_tests[node_id] & outcome.failures.keys()):
-            side, run = outcome.failures[test_id]
+    nodes, runnable = state.nodes, set().union(*new_tests.values())
+    reruns = Reruns(state, head_stage(state, "retested"), "again", runnable)
+    reruns.over_own(new_tests, "real")
+    reruns.run_readers({})
+    for node_id, track in reruns.tracks.items():
+        if track.obstacle or node_id in track.failures:
+            state.facts.unchecked.append((track.obstacle or Why.RERUN_FAILS.gap()).at(node_id))
+        for test_id in sorted(new_tests[node_id] & track.failures.keys()):
+            side, run = track.failures[test_id]
             cause = blame.what_went_wrong(side, nodes[test_id], run)
             broken = Break("test fails", None, detail=nodes[test_id].name)
             finding = break_finding(nodes[node_id], broken, cause)
@@ -47,8 +43,7 @@ def rehearse_new_tests(state: RunState, built: Collection[str]) -> None:
 
 def _new_tests(state: RunState, built: Collection[str]) -> Mapping[str, set[str]]:
     """The new and the stricter tests that have passed on a fresh build, by the node they read."""
-    change, head = state.change, state.head
-    in_place = InPlace(change, state.facts)
+    change, head, in_place = state.change, state.head, state.in_place
     new_tests = defaultdict(set)
     for test in map(change.head.nodes.__getitem__, built):
         if test.kind != "test" or not change.plan.nodes[test.id].changed:
@@ -72,27 +67,14 @@ def run_old_tests(state: RunState) -> None:
     if not due or state.options.empty:
         return
     state.progress.phase("Running the weakened tests as they were before the change")
-    head_ids = state.change.plan.head_ids
-    parents = {
-        base_id: head_ids[base_id] for weakening in due for base_id in weakening.test.parents
-    }
+    head_ids = state.plan.head_ids
+    parents = {head_ids[base_id] for weakening in due for base_id in weakening.test.parents}
     # What has failed in this run would only fail again.
-    wanted = [
-        node_id
-        for node_id in parents.values()
-        if state.facts.results.get(node_id) not in ("fail", "skipped")
-    ]
-    places = _places(state, wanted)
-    side = state.base.side.fork(state.scratch, "weakened")
-    if not state.head.has_run_hooks:
-        side.add_hooks(with_end=False)
-    for base_id, head_id in parents.items():
-        if head_id in places:
-            side.read_at(base_id, places[head_id])
-    ready = []
-    for weakening in due:
-        if all(parents[base_id] in places for base_id in weakening.test.parents):
-            ready.append(weakening)
+    places = _places(state, [each for each in sorted(parents) if not state.is_broken(each)])
+    side = state.with_hooks(state.base.side.fork(state.scratch, "weakened"))
+    for node_id, place in places.items():
+        side.read_at(state.plan.base_ids[node_id], place)
+    ready = [each for each in due if all(head_ids[read] in places for read in each.test.parents)]
     run = side.build([weakening.test.id for weakening in ready])
     for weakening in ready:
         test_id, subject_id = weakening.test.id, weakening.subject.id

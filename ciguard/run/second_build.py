@@ -10,7 +10,7 @@ from functools import partial
 
 from ciguard.backend.protocol import Side
 from ciguard.columns.values import Value
-from ciguard.diff.pair import Comparison, NotComparableError, Query, Table
+from ciguard.diff.pair import Comparison, NotComparableError, Table
 from ciguard.diff.variation import Steady, compare_steady
 from ciguard.model.diff import Diff
 from ciguard.model.errors import RenderError
@@ -18,8 +18,8 @@ from ciguard.model.facts import CompiledModel
 from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import inlined_parents, reachable, table_parents
 from ciguard.model.project import Node
-from ciguard.model.wording import listing
-from ciguard.run.pairs import has_edited_query, renamed_schemas, words_of
+from ciguard.model.wording import count, listing
+from ciguard.run.pairs import has_edited_query, renamed_schemas, run_comparisons, words_of
 from ciguard.run.state import RunState, Stage
 
 # Where no verdict hangs on it, a second build may take this long.
@@ -38,10 +38,7 @@ def observe(state: RunState, head: Side, compared: Mapping[str, Comparison]) -> 
     """What holds of each comparison, once the nodes that call for it are built again."""
     nodes = head.project.nodes
     observed = {node_id: Observed(first) for node_id, first in compared.items()}
-    due = []
-    for node_id, first in compared.items():
-        if _is_due(state, head, nodes[node_id], first.diff):
-            due.append(node_id)
+    due = [each for each in compared if _is_due(state, head, nodes[each], compared[each].diff)]
     if not due:
         return observed
     second, built = _build_again(state, head, due)
@@ -55,8 +52,8 @@ def observe(state: RunState, head: Side, compared: Mapping[str, Comparison]) -> 
         schemas = {}
         if first.pair.head_schemas:
             schemas = renamed_schemas(head, second, {other: other for other in built})
-        jobs[node_id] = partial(_compare_steady, first, table, schemas)
-    answers = head.run_jobs(jobs)
+        jobs[node_id] = partial(compare_steady, first, table, schemas)
+    answers = run_comparisons(head, jobs)
     for node_id in due:
         answer, first = answers.get(node_id), compared[node_id]
         if isinstance(answer, Steady):
@@ -84,9 +81,7 @@ def _is_due(state: RunState, head: Side, node: Node, diff: Diff) -> bool:
         return False
     if differs and _varying_parents(state, head, node):
         return True
-    parts = (node, *inlined_parents(head.project, node))
-    is_edited = any(state.is_changed(part.id) for part in parts)
-    if differs and is_edited and node.materialized != "view":
+    if differs and state.has_changed_text(node) and node.materialized != "view":
         return True
     return _chance(head, node) is not None
 
@@ -122,8 +117,8 @@ def _judge(state: RunState, head: Side, node: Node, steady: Steady) -> Observed:
     doubt = None
     if steady.rows:
         rows = steady.rows.rows
-        count = rows.differing if steady.rows.key else max(rows.added or 0, rows.removed or 0)
-        found = "1 row" if count == 1 else f"{count:,} rows"
+        varying = rows.differing if steady.rows.key else max(rows.added or 0, rows.removed or 0)
+        found = count(varying, "row")
         doubt = Why.ROWS_VARY.gap(count=found, cause=cause)
         fate = "Those were set aside." if steady.rows.key else "Those count here too."
         hint = f"Two builds of it differ in {found}, {cause}. {fate}"
@@ -131,7 +126,7 @@ def _judge(state: RunState, head: Side, node: Node, steady: Steady) -> Observed:
     excused: Set[str] = set()
     if steady.columns:
         alike = steady.columns - steady.otherwise_spread
-        excused = unedited_columns(state, head, node, alike)
+        excused = _unedited_columns(state, head, node, alike)
     if edited := steady.columns - excused:
         names = listing(f"`{name}`" for name in edited)
         doubt = Why.COLUMNS_VARY.gap(columns=names, cause=cause)
@@ -176,15 +171,6 @@ def _chance(head: Side, node: Node) -> str | None:
     return None
 
 
-def _compare_steady(
-    first: Comparison, second_build: Table, schemas: Mapping[str, str], query: Query
-) -> Steady | NotComparableError:
-    try:
-        return compare_steady(first, second_build, schemas, query)
-    except NotComparableError as error:
-        return error
-
-
 def _with_hint(comparison: Comparison, hint: str) -> Comparison:
     diff = replace(comparison.diff, hints=(*comparison.diff.hints, hint))
     return replace(comparison, diff=diff)
@@ -195,7 +181,7 @@ def _as_identical(comparison: Comparison) -> Comparison:
     return replace(comparison, diff=replace(comparison.diff, status="identical"))
 
 
-def unedited_columns(state: RunState, head: Side, node: Node, names: Set[str]) -> Set[str]:
+def _unedited_columns(state: RunState, head: Side, node: Node, names: Set[str]) -> Set[str]:
     """Those that both sides compute in one way, from columns that the change leaves as they are."""
     plan, facts = state.plan, state.facts
     parents = table_parents(head.project, node)
@@ -204,20 +190,18 @@ def unedited_columns(state: RunState, head: Side, node: Node, names: Set[str]) -
     # Lineage sees neither what a function does, nor what a parent holds that was not compared.
     if plan.prepares_differently or inexact - facts.diffs.keys() or inexact & listed:
         return set()
-    parts = (node, *inlined_parents(head.project, node))
     is_edited = has_edited_query(state, node)
     if not is_edited and all(facts.diffs[parent].status == "identical" for parent in inexact):
         return names
     # Nor does it see a filter, so a total over a source that is being loaded could hide an edit.
-    words = [words_of(head, part) for part in parts]
+    words = [words_of(head, part) for part in (node, *inlined_parents(head.project, node))]
     if any(part.aggregates for part in words) and not any(part.chance for part in words):
         return set()
     # Where rows are combined, a column's formula does not say which of them went into its value.
     combines_rows = any(part.aggregates or part.tie or part.has("join") for part in words)
-    base = state.base.side
     try:
         values = _values(head, node, {})
-        old_values = _values(base, base.project.nodes[plan.base_ids[node.id]], plan.head_ids)
+        old_values = _values(state.base.side, state.old(node.id), plan.head_ids)
     except RenderError:
         return set()
     changed: set[tuple[str, str]] = set()

@@ -8,37 +8,25 @@ from ciguard.model.gaps import Why
 from ciguard.model.graph import inlined_parents, reachable
 from ciguard.model.project import Node, Project
 from ciguard.model.run import Run
-from ciguard.run.base import build_base_aside
+from ciguard.run.results import failures_by_node, skip
+from ciguard.run.stages import build_base_aside
 from ciguard.run.state import RunState
 
-_RULES = ("build-failed", "test-failed")
 _MISSING = re.compile(r"does not exist|not found|cannot be found|must be qualified", re.IGNORECASE)
 
 
 def excuse_sibling_readers(state: RunState, run: Run) -> None:
     """In production it finds the table that an earlier run has left, which a sandbox lacks."""
-    facts = state.facts
-    for failure in [each for each in facts.failures if each.rule in _RULES]:
-        node_id = failure.test or failure.node or ""
-        if node_id not in run.outcomes:
-            continue
-        if sibling := _missed_on_both_sides(state, node_id, run.outcomes[node_id].message):
-            facts.failures.remove(failure)
-            facts.results[node_id] = "skipped"
-            gap = Why.READS_WITHOUT_REF.gap(node_id, name=sibling.name)
+    for node_id, failure in failures_by_node(state.facts):
+        if node_id in run.outcomes and _excuse(state, node_id, run.outcomes[node_id].message):
+            state.facts.failures.remove(failure)
             if failure.test:
                 run.set_aside.add(node_id)
-                gap = gap.at(node_id, "tests")
-            facts.unchecked.append(gap)
 
 
 def excuse_ephemeral_reader(state: RunState, node_id: str, error: RenderError) -> bool:
     """The same for an ephemeral model, whose SQL fails only when its columns are read."""
-    sibling = _missed_on_both_sides(state, node_id, _whole_text(error))
-    if sibling:
-        state.facts.results[node_id] = "skipped"
-        state.facts.unchecked.append(Why.READS_WITHOUT_REF.gap(node_id, name=sibling.name))
-    return sibling is not None
+    return _excuse(state, node_id, _whole_text(error))
 
 
 def list_below_sibling_readers(state: RunState) -> None:
@@ -47,23 +35,24 @@ def list_below_sibling_readers(state: RunState) -> None:
         reader = state.nodes[gap.node or ""]
         for node_id in sorted(reachable(children[reader.id], children.__getitem__)):
             if facts.results.get(node_id) == "skipped":
-                check = "tests" if state.nodes[node_id].is_test else "build"
-                below = Why.BELOW_READ_WITHOUT_REF.gap(name=reader.name)
-                facts.unchecked.append(below.at(node_id, check))
+                skip(facts, state.nodes[node_id], Why.BELOW_READ_WITHOUT_REF.gap(name=reader.name))
 
 
-def _missed_on_both_sides(state: RunState, node_id: str, message: str) -> Node | None:
-    """The sibling that the head's error names, if the base's node fails for want of it too."""
+def _excuse(state: RunState, node_id: str, message: str) -> bool:
+    """List the node if its error names a sibling, and the base's fails for want of that too."""
     base = state.change.base
     if base is None or node_id not in state.plan.base_ids:
-        return None
+        return False
     sibling = _missing_sibling(state.change.head, node_id, message)
+    old_sibling = base.nodes.get(sibling.id) if sibling else None
     # Where the change moves the sibling, production will miss it too.
-    if sibling is None or sibling.relation != _relation(base, sibling.id):
-        return None
-    old = base.nodes[state.plan.base_ids[node_id]]
-    on_base = _missing_sibling(base, old.id, _error_on_base(state, old))
-    return sibling if on_base and on_base.id == sibling.id else None
+    if sibling is None or old_sibling is None or sibling.relation != old_sibling.relation:
+        return False
+    old = state.old(node_id)
+    if _missing_sibling(base, old.id, _error_on_base(state, old)) is not old_sibling:
+        return False
+    skip(state.facts, state.nodes[node_id], Why.READS_WITHOUT_REF.gap(name=sibling.name))
+    return True
 
 
 def _error_on_base(state: RunState, old: Node) -> str:
@@ -80,10 +69,6 @@ def _error_on_base(state: RunState, old: Node) -> str:
 
 def _whole_text(error: RenderError) -> str:
     return error.statement.message if error.statement else str(error)
-
-
-def _relation(project: Project, node_id: str) -> object:
-    return project.nodes[node_id].relation if node_id in project.nodes else None
 
 
 def _missing_sibling(project: Project, node_id: str, message: str) -> Node | None:

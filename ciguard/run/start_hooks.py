@@ -1,23 +1,20 @@
 """Runs a changed `on-run-start` over what the base's has made, with the models that use that."""
 
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from ciguard.backend.protocol import Form, Side
 from ciguard.deploy.in_place import has_hooks
-from ciguard.deploy.needs import Break, NodeDeploy, break_finding
+from ciguard.deploy.needs import Break, Harm, NodeDeploy, break_finding
 from ciguard.deploy.relations import STORED_QUERIES, is_dropped_with_a_parent
-from ciguard.model.errors import RenderError
 from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import with_descendants
-from ciguard.model.project import Node
+from ciguard.model.project import Node, Relation
 from ciguard.run import blame
-from ciguard.run.against_fresh import column_losses, differing_rows
 from ciguard.run.pairs import words_of
-from ciguard.run.rehearsal_runs import Failure
-from ciguard.run.stages import base_stage, head_stage, is_over_budget, with_parents
+from ciguard.run.stages import Attempt, attempt, base_stage, head_stage, with_parents
 from ciguard.run.state import RunState, Stage
+from ciguard.run.tracks import column_losses, differing_rows
 
 # The side whose hooks run first, the models that are built then, and their form.
 _Step = tuple[Stage, list[str], Form]
@@ -58,41 +55,37 @@ class _Rehearsal:
         before, first, second = self._runs("hooks", self._old, self._new, self._new)
         if before.run.hook_error:
             self._state.facts.unchecked.append(Why.NO_OLD_HOOKS.gap())
-            return
-        if first.run.hook_error:
+        elif first.run.hook_error:
             self._report_hook(first)
-        elif second.run.hook_error:
-            if not self._twice().run.hook_error:
-                self._report_hook(second)
-        else:
-            failures = _failed(second, self._ids) | _failed(first, self._ids)
+        elif not second.run.hook_error:
+            failures = second.failures(self._ids) | first.failures(self._ids)
             self._report_models(failures)
             self._compare([node for node in readers if node.id not in failures], second.side)
+        elif not self._twice().run.hook_error:
+            self._report_hook(second)
 
-    def _runs(self, area: str, *steps: _Step, after: Side | None = None) -> list[Failure]:
+    def _runs(self, area: str, *steps: _Step, after: Side | None = None) -> list[Attempt]:
         """Each step begins with its side's hooks, which find only what the steps before made."""
         runs = []
         for stage, ids, form in steps:
             ready = with_parents(self._state, stage, ids)
             side = stage.side.fork(self._state.scratch, area)
             side.start_over(after)
-            runs.append(Failure(side, side.build(ready, form)))
+            runs.append(Attempt(side, side.build(ready, form)))
             after = side
         return runs
 
-    def _twice(self) -> Failure:
+    def _twice(self) -> Attempt:
         return self._runs("hookstwice", self._old, self._old)[1]
 
-    def _report_hook(self, failure: Failure) -> None:
-        side, run = failure
-        assert run.hook_error
-        finding = blame.hook_failure(side, run.hook_error, run)
+    def _report_hook(self, failure: Attempt) -> None:
+        finding = blame.hook_failure(failure.side, failure.run)
         message = f"{finding.message.rstrip('.')}. It does so on what an earlier run has made."
         fix = "Have the hook drop or alter what production already has, before it defines it anew."
         finding = replace(finding, rule="incremental-break", message=message, fix=fix)
         self._state.facts.failures.append(finding)
 
-    def _report_models(self, failures: dict[str, Failure]) -> None:
+    def _report_models(self, failures: dict[str, Attempt]) -> None:
         """A model may also fail for want of rows, or on any second run, whatever the hooks do."""
         if not failures:
             return
@@ -103,15 +96,15 @@ class _Rehearsal:
         undone = []
         for node_id, failure in failures.items():
             if own.run.passed(node_id):
-                self._report(node_id, Break("fails after hooks", "migration"), failure)
+                self._report(node_id, "fails after hooks", failure)
             elif not (once.run.passed(node_id) and without_hooks.passed(node_id)):
                 state.facts.unchecked.append(Why.NO_FIRST_RUN.gap(node_id))
             elif not self._goes_with_a_parent(state.nodes[node_id]):
                 undone.append(node_id)
-        on_base = _failed(self._twice(), self._old[1]) if undone else {}
+        on_base = self._twice().failures(self._old[1]) if undone else {}
         for node_id in undone:
             if state.plan.base_ids.get(node_id) not in on_base:
-                self._report(node_id, Break("undone by hooks", None), failures[node_id])
+                self._report(node_id, "undone by hooks", failures[node_id])
 
     def _goes_with_a_parent(self, node: Node) -> bool:
         """dbt misses no view that a parent's run would drop, but no parent is run here."""
@@ -141,50 +134,39 @@ class _Rehearsal:
             if self._is_unlike_fresh(own, node_id):
                 self._list(node_id, Why.FRESH_BUILDS_DIFFER.gap())
             elif old.run.passed(node_id):
-                self._report(node_id, Break("differs after hooks", "migration"))
+                self._report(node_id, "differs after hooks")
                 differing.append(node_id)
             else:
-                self._report(node_id, Break("fails after hooks", "migration"), old)
-        self._build_below(differing, old.side)
+                self._report(node_id, "fails after hooks", old)
+        self._build_below({node_id: old.side.sandbox_place(node_id) for node_id in differing})
 
-    def _build_below(self, differing: list[str], side: Side) -> None:
+    def _build_below(self, differing: Mapping[str, Relation]) -> None:
         state = self._state
         below = with_descendants(state.change.head, differing) - set(self._ids)
-        ids = [node_id for node_id in sorted(below) if state.facts.results.get(node_id) == "pass"]
-        if ids:
-            ready = with_parents(state, self._head, ids)
-            fork = self._head.side.fork(state.scratch, "hooksbelow")
-            for node_id in differing:
-                fork.read_at(node_id, side.sandbox_place(node_id))
-            step = Failure(fork, fork.build(ready))
-            for node_id in _failed(step, ids):
-                if not is_over_budget(step.run, node_id):
-                    self._report(node_id, Break("fails after hooks", "migration"), step)
+        if ids := [each for each in sorted(below) if state.facts.results.get(each) == "pass"]:
+            step = attempt(state, self._head, "hooksbelow", ids, instead=differing)
+            for node_id in step.failures(ids):
+                if not step.is_over_budget(node_id):
+                    self._report(node_id, "fails after hooks", step)
 
-    def _is_unlike_fresh(self, step: Failure, node_id: str) -> bool | Gap:
+    def _is_unlike_fresh(self, step: Attempt, node_id: str) -> bool | Gap:
         state, node = self._state, self._state.nodes[node_id]
-        if is_over_budget(step.run, node_id):
-            return Why.OVER_BUDGET.gap()
-        if not step.run.passed(node_id):
-            return True if _failed(step, [node_id]) else Why.NO_PARENT.gap()
-        with suppress(RenderError):
-            if any(column_losses(state.head, step.side, node)):
-                return True
+        if step.failures([node_id]) and not step.is_over_budget(node_id):
+            return True
+        if obstacle := step.obstacle(node_id, Why.NO_PARENT):
+            return obstacle
+        if any(column_losses(state.head, step.side, node)):
+            return True
         rows = differing_rows(state, state.head, step.side, node)
         return rows if isinstance(rows, Gap) else rows.differing > 0
 
     def _list(self, node_id: str, obstacle: Gap) -> None:
-        self._state.facts.unchecked.append(
-            Why.RERUN_NOT_COMPARED.gap(node_id, obstacle=obstacle.reason)
-        )
+        gap = Why.RERUN_NOT_COMPARED.gap(node_id, obstacle=obstacle.reason)
+        self._state.facts.unchecked.append(gap)
 
-    def _report(self, node_id: str, broken: Break, failure: Failure | None = None) -> None:
+    def _report(self, node_id: str, harm: Harm, failure: Attempt | None = None) -> None:
         node, facts = self._state.nodes[node_id], self._state.facts
+        broken = Break(harm, None if harm == "undone by hooks" else "migration")
         cause = blame.what_went_wrong(failure.side, node, failure.run) if failure else None
         facts.failures.append(break_finding(node, broken, cause))
         NodeDeploy(breaks=(broken,)).add_to(facts, node_id)
-
-
-def _failed(step: Failure, ids: list[str]) -> dict[str, Failure]:
-    outcomes = step.run.outcomes
-    return {each: step for each in ids if each in outcomes and outcomes[each].result == "fail"}

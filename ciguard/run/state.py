@@ -6,11 +6,18 @@ from functools import cached_property
 
 from ciguard.backend.protocol import Connection, Form, Side
 from ciguard.backend.schemas import Schemas
-from ciguard.deploy.in_place import has_hooks
+from ciguard.deploy.in_place import InPlace, has_hooks
 from ciguard.diff.pair import Pair
 from ciguard.model.errors import UnreadableError
 from ciguard.model.facts import Facts, Likeness
-from ciguard.model.graph import ancestors_first, blockers, in_order, walk, with_descendants
+from ciguard.model.graph import (
+    ancestors_first,
+    blockers,
+    in_order,
+    inlined_parents,
+    walk,
+    with_descendants,
+)
 from ciguard.model.plan import Change
 from ciguard.model.progress import Progress
 from ciguard.model.project import Node, Relation
@@ -130,11 +137,25 @@ class RunState:
         """Whether the node's own inputs differ, so that it is not merely below a change."""
         return node_id in self.plan.nodes and self.plan.nodes[node_id].changed
 
+    def has_changed_text(self, node: Node) -> bool:
+        """Whether the node is changed, or an ephemeral model that is a part of its SQL."""
+        parts = (node, *inlined_parents(self.change.head, node))
+        return any(self.is_changed(part.id) for part in parts)
+
+    def old(self, node_id: str) -> Node:
+        """The base's version of a node that is not new."""
+        assert self.change.base
+        return self.change.base.nodes[self.plan.base_ids[node_id]]
+
+    @cached_property
+    def in_place(self) -> InPlace:
+        return InPlace(self.change, self.facts)
+
     # Where a node is.
 
     def head_copy(self, node_id: str) -> Relation | None:
         """Where the head reads a node, unless it has not needed it yet, or could not build it."""
-        if self.facts.results.get(node_id) in ("fail", "skipped"):
+        if self.is_broken(node_id):
             return None
         return self.head.place(node_id) or self.fresh_places.get(node_id)
 
@@ -162,6 +183,12 @@ class RunState:
         is_isolated = own_files or own_hooks or self._reconfigures_hooks()
         return Stage(side, "stored" if is_isolated else "real")
 
+    def with_hooks(self, side: Side) -> Side:
+        """Have a side's next run begin with `on-run-start`, unless the head has run that."""
+        if not self.head.has_run_hooks:
+            side.add_hooks(with_end=False)
+        return side
+
     @cached_property
     def base_has_own_files(self) -> bool:
         """If not, it reads the head's, since its copy lacks the data files that git ignores."""
@@ -179,6 +206,9 @@ class RunState:
         return False
 
     # What a failure blocks.
+
+    def is_broken(self, node_id: str) -> bool:
+        return self.facts.results.get(node_id) in ("fail", "skipped")
 
     def blockers(self, without: Set[str] = frozenset()) -> Mapping[str, str]:
         """The root cause for each node that cannot run, if the results `without` are set aside."""

@@ -6,64 +6,54 @@ twice   the base, and then again, if the change has gone wrong
 cured   the base's version, and then a full refresh, if that is to be the advice
 """
 
-from collections.abc import Collection, Mapping, Set
-from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Set
+from functools import cached_property, partial
 
 from ciguard.backend.protocol import Form, Side
-from ciguard.deploy.in_place import InPlace, declared_constraints
-from ciguard.deploy.needs import Break
+from ciguard.deploy.in_place import declared_constraints
+from ciguard.deploy.needs import Break, Harm
 from ciguard.deploy.relations import is_updated_in_place
-from ciguard.diff.options import diff_options
-from ciguard.model.diff import RowCounts
+from ciguard.diff.comparison import can_compare, compare
+from ciguard.diff.keys import choose_key
+from ciguard.diff.options import diff_options, requested_ignores
+from ciguard.diff.pair import NotComparableError, Pair, Query, Table, integers
+from ciguard.model.diff import IgnoredColumn, RowCounts
 from ciguard.model.errors import RenderError
 from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import reachable, with_ancestors, with_descendants
 from ciguard.model.project import Node
-from ciguard.run.against_fresh import column_losses, differing_rows, new_versions, rule_losses
-from ciguard.run.rehearsal_runs import Rerun, SecondRun
+from ciguard.run import blame
+from ciguard.run.pairs import run_comparisons, tolerance_of
+from ciguard.run.reruns import Reruns, Track
 from ciguard.run.stages import base_stage, build_apart, head_stage
 from ciguard.run.state import RunState, Stage
+from ciguard.sql.column_types import holds_every_value
 
-
-@dataclass
-class Track:
-    """A node's runs on one track, and how their result differs from a fresh build."""
-
-    rerun: Rerun = field(default_factory=Rerun)
-    # These have no cure yet.
-    losses: list[Break] = field(default_factory=list)
-    # It is None where no rows were to be compared, or a run has failed.
-    rows: RowCounts | Gap | None = None
-    is_like_fresh: bool = False
-
-    @property
-    def differing(self) -> int:
-        return self.rows.differing if isinstance(self.rows, RowCounts) else 0
-
-    @property
-    def growth(self) -> int:
-        """How many more rows it has than a fresh build."""
-        return self.rows.head - (self.rows.base or 0) if isinstance(self.rows, RowCounts) else 0
+# These tell when a version was made, and so differ between any two builds.
+_SNAPSHOT_COLUMNS = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from")
 
 
 class Tracks:
     def __init__(self, state: RunState) -> None:
-        self.in_place = InPlace(state.change, state.facts)
         self._state = state
-        self._facts = state.facts
-        self._project = state.change.head
+        self._in_place = state.in_place
+        self._nodes = state.nodes
         # These are by the head's ids.
         self._old: dict[str, Track] = {}
         self._own: dict[str, Track] = {}
         self._twice: dict[str, Track] = {}
 
     def run(self, ids: list[str], form: Form) -> None:
-        if old_ids := self._old_ids(ids):
-            self._old |= self._run_head(self._base, f"old{form}", old_ids, (form, form, form))
-        if own_ids := {node_id: node_id for node_id in ids if self._needs_own_track(node_id)}:
-            self._own |= self._run_head(self._head, f"own{form}", own_ids, (form, form))
+        runnable = self._sound_on_fresh_builds() if ids and form == "real" else set()
+        if any(self._in_place.met_version(self._nodes[node_id]) for node_id in ids):
+            reruns = Reruns(self._state, self._head, f"old{form}", runnable)
+            reruns.over_old(self._base, ids, form, [form, form])
+            self._old |= self._follow(reruns, is_old=True)
+        if own_ids := list(filter(self._needs_own_track, ids)):
+            reruns = Reruns(self._state, self._head, f"own{form}", runnable)
+            reruns.over_own(own_ids, form)
+            self._own |= self._follow(reruns, is_old=False)
             self._set_aside_what_varies(own_ids)
         self._run_base(ids, form)
 
@@ -73,20 +63,20 @@ class Tracks:
 
     def is_unlike_fresh(self, node_id: str) -> bool:
         tracks = filter(None, (self._old.get(node_id), self._own.get(node_id)))
-        return any(track.rerun.failures or not track.is_like_fresh for track in tracks)
+        return any(track.failures or not track.is_like_fresh for track in tracks)
 
     def failing_refresh(self, ids: Collection[str]) -> set[str]:
         """Those of the nodes whose full refresh fails on the old relation itself."""
-        ids = [each for each in ids if each in self._old and not self._old[each].rerun.obstacle]
+        ids = [each for each in ids if each in self._old and not self._old[each].obstacle]
         if not ids:
             return set()
-        second_run = SecondRun(self._state, self._base, self._head, "cured", set())
-        second_run.run_nodes(self._old_ids(ids), ("empty", "refreshed"))
-        for node_id, rerun in second_run.outcomes.items():
-            if rerun.obstacle:
-                gap = Why.REFRESH_NOT_TRIED.gap(node_id, obstacle=rerun.obstacle.reason)
-                self._facts.unchecked.append(gap)
-        return {node_id for node_id, rerun in second_run.outcomes.items() if rerun.failures}
+        reruns = Reruns(self._state, self._head, "cured", set())
+        reruns.over_old(self._base, ids, "empty", ["refreshed"])
+        for node_id, track in reruns.tracks.items():
+            if track.obstacle:
+                gap = Why.REFRESH_NOT_TRIED.gap(node_id, obstacle=track.obstacle.reason)
+                self._state.facts.unchecked.append(gap)
+        return {node_id for node_id, track in reruns.tracks.items() if track.failures}
 
     @cached_property
     def _head(self) -> Stage:
@@ -96,73 +86,62 @@ class Tracks:
     def _base(self) -> Stage:
         return base_stage(self._state)
 
-    def _old_ids(self, ids: Collection[str]) -> dict[str, str]:
-        olds = {node_id: self.in_place.met_version(self._project.nodes[node_id]) for node_id in ids}
-        return {node_id: old.id for node_id, old in olds.items() if old}
-
     def _needs_own_track(self, node_id: str) -> bool:
         """Unless the old track began and ended with a fresh build's rows, it may hide a fault."""
-        node, old = self._project.nodes[node_id], self._old.get(node_id)
-        if old is None or old.rerun.obstacle or old.rerun.failures or node.kind == "snapshot":
+        node, old = self._nodes[node_id], self._old.get(node_id)
+        if old is None or old.obstacle or old.failures or node.kind == "snapshot":
             return True
         if node.keeps_rows:
-            return not old.is_like_fresh or self.in_place.may_differ(node)
+            return not old.is_like_fresh or self._in_place.may_differ(node)
         return any(loss.harm in ("rule missing", "rule kept") for loss in old.losses)
 
-    def _run_head(
-        self, first: Stage, area: str, ids: Mapping[str, str], forms: tuple[Form, ...]
-    ) -> dict[str, Track]:
-        runnable = self._sound_on_fresh_builds() if forms[0] == "real" else set()
-        second_run = SecondRun(self._state, first, self._head, area, runnable)
-        second_run.run_nodes(ids, forms)
-        tracks, followers = {}, {}
-        for node_id, rerun in second_run.outcomes.items():
-            node, is_old = self._project.nodes[node_id], first is not self._head
-            tracks[node_id] = self._measure(self._state.head, node, rerun, is_old)
-            if not tracks[node_id].is_like_fresh:
-                followers[node_id] = self._followers(node, tracks[node_id], is_old)
-        second_run.run_readers(followers)
-        return tracks
+    def _follow(self, reruns: Reruns, is_old: bool) -> dict[str, Track]:
+        """Measure each result of the head's, and run its tests and what it may bear on."""
+        followers = {}
+        for node_id, track in reruns.tracks.items():
+            self._measure(self._state.head, self._nodes[node_id], track, is_old)
+            if not track.is_like_fresh:
+                followers[node_id] = self._followers(self._nodes[node_id], track, is_old)
+        reruns.run_readers(followers)
+        return reruns.tracks
 
     def _sound_on_fresh_builds(self) -> set[str]:
-        sound = set()
-        for node in self._project.nodes.values():
-            has_passed = self._facts.results.get(node.id) in ("pass", "spared", "recorded")
+        facts, sound = self._state.facts, set()
+        for node in self._nodes.values():
+            has_passed = facts.results.get(node.id) in ("pass", "spared", "recorded")
             if has_passed or node.is_ephemeral or node.kind == "source":
                 sound.add(node.id)
-        return sound - self._facts.old_failures.keys()
+        return sound - facts.old_failures.keys()
 
     def _run_base(self, ids: Collection[str], form: Form) -> None:
         """The base's own second run of the nodes that have gone wrong."""
         suspects, failed, to_measure = {}, set[str](), []
         for node_id in ids:
             old, own, _ = self.of(node_id)
-            before = self.in_place.base_version(self._project.nodes[node_id])
+            before = self._in_place.base_version(self._nodes[node_id])
             if before is None:
                 continue
             if own.differing or own.losses:
                 to_measure.append(before.id)
-            elif not own.rerun.failures and not (old.rerun.failures and before.keeps_rows):
+            elif not own.failures and not (old.failures and before.keeps_rows):
                 continue
             suspects[node_id] = before.id
-            failed.update(old.rerun.failures, own.rerun.failures)
+            failed.update(old.failures, own.failures)
         if not suspects:
             return
         base, base_ids = self._base.side.project, self._state.plan.base_ids
         runnable = with_ancestors(base, [base_ids[each] for each in failed & base_ids.keys()])
-        second_run = SecondRun(self._state, self._base, self._base, f"twice{form}", runnable)
-        second_run.run_nodes({old_id: old_id for old_id in suspects.values()}, (form, form))
-        second_run.run_readers(
-            {old_id: with_descendants(base, [old_id]) - {old_id} for old_id in suspects.values()}
-        )
+        reruns = Reruns(self._state, self._base, f"twice{form}", runnable)
+        old_ids = list(dict.fromkeys(suspects.values()))
+        reruns.over_own(old_ids, form)
+        reruns.run_readers({each: with_descendants(base, [each]) - {each} for each in old_ids})
         fresh = build_apart(self._state, self._base, f"once{form}", to_measure, form)
-        for node_id, old_id in suspects.items():
-            rerun, built = second_run.outcomes[old_id], fresh.get(old_id)
-            self._twice[node_id] = Track(rerun)
+        for old_id, built in fresh.items():
             if isinstance(built, Gap):
-                rerun.obstacle = built
-            elif built:
-                self._twice[node_id] = self._measure(built, base.nodes[old_id], rerun, is_old=False)
+                reruns.tracks[old_id].obstacle = built
+            else:
+                self._measure(built, base.nodes[old_id], reruns.tracks[old_id], is_old=False)
+        self._twice |= {node_id: reruns.tracks[old_id] for node_id, old_id in suspects.items()}
 
     def _set_aside_what_varies(self, ids: Collection[str]) -> None:
         """A second fresh build comes last, so even a row that a source got meanwhile shows."""
@@ -174,58 +153,180 @@ class Tracks:
                 built if isinstance(built, Gap) else differing_rows(state, state.head, built, node)
             )
             if isinstance(rows, Gap):
-                self._own[node_id].rows = rows
+                self._own[node_id].note_rows(rows)
             elif rows.differing:
-                self._own[node_id].rows = Why.FRESH_BUILDS_DIFFER.gap()
+                self._own[node_id].note_rows(Why.FRESH_BUILDS_DIFFER.gap())
 
-    def _measure(self, fresh: Side, node: Node, rerun: Rerun, is_old: bool) -> Track:
-        state, track, result = self._state, Track(rerun), rerun.result
+    def _measure(self, fresh: Side, node: Node, track: Track, is_old: bool) -> None:
+        state, in_place, result = self._state, self._in_place, track.result
         if result is None:
-            return track
-        old = self.in_place.predecessor(node) if is_old else None
+            return
+        old = in_place.predecessor(node) if is_old else None
         if node.kind == "function":
             # With other arguments, the old function may stay beside the new one.
             track.is_like_fresh = old is None or old.properties == node.properties
-            return track
-        with suppress(RenderError):
-            track.losses += column_losses(fresh, result, node)
-        rules = rule_losses(state, fresh, result, node)
-        track.losses += rules or ()
-        is_kept = rules is None and old and self.in_place.old_version(node)
+            return
+        rules = _rule_losses(state, fresh, result, node)
+        track.losses = [*column_losses(fresh, result, node), *(rules or ())]
+        is_kept = rules is None and old and in_place.old_version(node)
         if is_kept and old and declared_constraints(old) != declared_constraints(node):
-            gap = Why.CONSTRAINTS_UNREAD.gap(node.id, adapter=self._project.adapter)
-            self._facts.unchecked.append(gap)
-        is_in_place = is_old and self.in_place.updates_in_place(node)
+            gap = Why.CONSTRAINTS_UNREAD.gap(node.id, adapter=fresh.project.adapter)
+            state.facts.unchecked.append(gap)
+        is_in_place = is_old and in_place.updates_in_place(node)
         if not is_in_place and not is_updated_in_place(fresh.project, node):
             track.is_like_fresh = True
-            return track
+            return
         if node.keeps_rows or node.kind == "seed":
-            left_out = self.in_place.unsteady_columns(node) if is_old else ()
-            track.rows = differing_rows(state, fresh, result, node, old, left_out)
-        if node.kind == "snapshot" and not is_old and isinstance(track.rows, RowCounts):
-            # A version that differs only in columns which `diff.ignore` names is meant.
-            is_meant = diff_options(node).ignore and not track.differing
-            track.rows = track.rows if is_meant else new_versions(fresh, result, node)
-        is_uncertain = isinstance(track.rows, Gap) or (is_old and self._has_other_past(node))
+            left_out = in_place.unsteady_columns(node) if is_old else ()
+            track.note_rows(differing_rows(state, fresh, result, node, old, left_out))
+        # A version that differs only in columns which `diff.ignore` names is meant.
+        is_counted = node.kind == "snapshot" and not is_old and track.rows
+        if is_counted and (track.differing or not diff_options(node).ignore):
+            track.note_rows(_new_versions(fresh, result, node))
+        is_uncertain = track.uncompared or (is_old and self._has_other_past(node))
         track.is_like_fresh = not (track.losses or track.differing or is_uncertain)
-        return track
 
     def _has_other_past(self, node: Node) -> bool:
         """Whether the old relation may show in what no comparison of the result looks at."""
-        if self.in_place.is_reshaped(node):
+        if self._in_place.is_reshaped(node):
             return True
-        return node.materialized not in ("incremental", "seed") and self.in_place.may_differ(node)
+        return node.materialized not in ("incremental", "seed") and self._in_place.may_differ(node)
 
     def _followers(self, node: Node, track: Track, is_old: bool) -> Set[str]:
         """The descendants that may fare otherwise than on a fresh build of the node."""
-        descendants = with_descendants(self._project, [node.id]) - {node.id}
-        is_reshaped = is_old and self.in_place.is_reshaped(node)
-        if is_reshaped or not isinstance(track.rows, RowCounts) or track.growth > 0:
+        project = self._state.change.head
+        descendants = with_descendants(project, [node.id]) - {node.id}
+        is_reshaped = is_old and self._in_place.is_reshaped(node)
+        if is_reshaped or not track.rows or track.growth > 0:
             return descendants
 
         def replaced_children(parent_id: str) -> list[str]:
             """A child that keeps its rows has old ones anyway, and a rehearsal of its own."""
-            children = descendants.intersection(self._project.children[parent_id])
-            return [child for child in children if not self._project.nodes[child].keeps_rows]
+            children = descendants.intersection(project.children[parent_id])
+            return [child for child in children if not self._nodes[child].keeps_rows]
 
         return reachable([node.id], replaced_children) - {node.id}
+
+
+def column_losses(fresh: Side, result: Side, node: Node) -> Iterator[Break]:
+    """The breaks have no cure yet. Where the columns cannot be read, there are none."""
+    try:
+        found, wanted = result.columns(node.id), fresh.columns(node.id)
+    except RenderError:
+        return
+    kept = {column.name.lower(): column for column in found if not column.parent}
+    for column in wanted:
+        if column.parent:
+            continue
+        old = kept.pop(column.name.lower(), None)
+        if old is None:
+            yield Break("column missing", None, column.name)
+        elif not holds_every_value(old.type, column.type, fresh.project.adapter):
+            yield Break("old type", None, column.name, old.type)
+    for column in kept.values():
+        yield Break("column kept", None, column.name)
+
+
+def _rule_losses(state: RunState, fresh: Side, result: Side, node: Node) -> list[Break] | None:
+    """The indexes and constraints that differ, or None where the warehouse does not tell."""
+    wanted, kept = (
+        state.connection.warehouse.table_rules(side.sandbox_place(node.id))
+        for side in (fresh, result)
+    )
+    if wanted is None or kept is None:
+        return None
+    differences: dict[Harm, set[str]] = defaultdict(set)
+    for rule in {*wanted, *kept}:
+        named = f"{rule.kind} on ({rule.columns})" if rule.columns else rule.kind
+        if rule not in kept:
+            differences["rule missing"].add(named)
+        elif rule not in wanted:
+            differences["rule kept"].add(named)
+        elif kept.count(rule) > wanted.count(rule):
+            differences["rule repeated"].add(named)
+    harms = sorted(differences)
+    return [Break(harm, None, detail=", ".join(sorted(differences[harm]))) for harm in harms]
+
+
+def differing_rows(
+    state: RunState,
+    fresh: Side,
+    result: Side,
+    node: Node,
+    old: Node | None = None,
+    left_out: Collection[str] = (),
+) -> RowCounts | Gap:
+    """What the result has more, less or otherwise. Of a snapshot, only the open rows count.
+
+    `old` is the base's node, if that has made the result's table.
+    `result` must not be a side that `fresh` was forked from, whose tables it takes for its own.
+    """
+    adapter = fresh.project.adapter
+    if state.options.empty:
+        return Why.EMPTY_RUN.gap()
+    if not diff_options(node).enabled:
+        return Why.OPTED_OUT.gap()
+    if not can_compare(adapter):
+        return Why.NO_DIALECT.gap(adapter=adapter)
+    try:
+        before, after = _open_rows(fresh, node, old), _open_rows(result, node, old)
+    except RenderError:
+        return Why.NO_COLUMNS.gap()
+    names = {name.lower() for name in left_out}
+    names.update(column.name.lower() for column in requested_ignores(node, before.columns, adapter))
+    if node.kind == "snapshot":
+        names.update(_snapshot_column(node, name).lower() for name in _SNAPSHOT_COLUMNS)
+    ignored = [column.name for column in after.columns if column.name.lower() in names]
+    pair = Pair(
+        node.id,
+        adapter,
+        before,
+        after,
+        key=choose_key(fresh.project, node, before.columns, ignored),
+        ignored=tuple(IgnoredColumn(name, "") for name in ignored),
+        tolerance=tolerance_of(state, node),
+    )
+    job = partial(compare, pair, with_totals=False)
+    answer = run_comparisons(fresh, {node.id: job})[node.id]
+    if isinstance(answer, RenderError):
+        return Why.COMPARISON_FAILED.gap(error=blame.clause(answer))
+    if isinstance(answer, NotComparableError):
+        return RowCounts(0, 0) if answer.gap.why in (Why.NO_ROWS, Why.ALL_IGNORED) else answer.gap
+    return answer.diff.rows
+
+
+def _new_versions(fresh: Side, result: Side, snapshot: Node) -> RowCounts | Gap:
+    """How many more versions a snapshot has. The first row of a new key is none."""
+    key = snapshot.config.get("unique_key")
+    keys = key if isinstance(key, str) else ", ".join(key or ())
+
+    def versions(side: Side, query: Query) -> int:
+        rows = f"select count(*) as copies from {side.spelled(snapshot.id)} as t group by {keys}"
+        return integers(query(f"select sum(copies - 1) as n from ({rows}) as counted")[0])[0]
+
+    answers = fresh.run_jobs({snapshot.id: lambda q: (versions(fresh, q), versions(result, q))})
+    answer = answers[snapshot.id]
+    if isinstance(answer, RenderError):
+        return Why.COUNT_FAILED.gap(error=blame.clause(answer))
+    before, after = answer
+    return RowCounts(before, after, added=max(after - before, 0))
+
+
+def _open_rows(side: Side, node: Node, old: Node | None) -> Table:
+    """A row with the old version's mark for "current" is open too, since no run will close it."""
+    sql, columns = side.spelled(node.id), side.columns(node.id)
+    if node.kind != "snapshot":
+        return Table(sql, columns)
+    valid_to = _snapshot_column(node, "dbt_valid_to")
+    marks = [f"{valid_to} is null"]
+    for version in (node, old):
+        if version and (for_ever := version.config.get("dbt_valid_to_current")):
+            marks.append(f"{valid_to} = {for_ever}")
+    condition = f"({' or '.join(marks)})"
+    if node.config.get("hard_deletes") == "new_record":
+        condition += f" and {_snapshot_column(node, 'dbt_is_deleted')} = 'False'"
+    return Table(f"(select * from {sql} as versions where {condition})", columns)
+
+
+def _snapshot_column(snapshot: Node, name: str) -> str:
+    return str((snapshot.config.get("snapshot_meta_column_names") or {}).get(name) or name)

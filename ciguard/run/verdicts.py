@@ -1,55 +1,25 @@
-"""Compares nodes with the base's, and decides what each result proves."""
+"""Decides what each comparison proves, and settles the node's likeness by that."""
 
-from collections.abc import Collection
+from collections.abc import Set
 from dataclasses import replace
-from functools import partial
+from itertools import chain, product
 
 from ciguard.backend.protocol import Side
-from ciguard.deploy.relations import Relations, is_protected
-from ciguard.diff.comparison import compare
-from ciguard.diff.pair import Comparison, NotComparableError, Query, Table
+from ciguard.deploy.relations import is_protected
+from ciguard.diff.options import requested_ignores
+from ciguard.diff.pair import Table
 from ciguard.model.diff import Diff
-from ciguard.model.errors import RenderError
 from ciguard.model.facts import Likeness
 from ciguard.model.gaps import Gap, Why
-from ciguard.model.graph import inlined_parents, table_parents, with_ancestors
-from ciguard.model.project import Node
-from ciguard.run import blame
-from ciguard.run.both_sides import build_both_sides, mixed_ages
-from ciguard.run.pairs import Candidate, candidate, renamed_columns, words_of
-from ciguard.run.second_build import Observed, observe
+from ciguard.model.graph import inlined_parents, reachable, table_parents, with_ancestors
+from ciguard.model.project import Node, Project
+from ciguard.model.sandbox import Sandbox
+from ciguard.run.pairs import words_of
+from ciguard.run.second_build import Observed
 from ciguard.run.state import RunState
 from ciguard.selection.branches import Seen, edits_incremental_branch, edits_target_branch
 
-
-def compare_nodes(state: RunState, ids: Collection[str]) -> None:
-    if not ids:
-        return
-    head, problems = build_both_sides(state, {each: state.plan.base_ids[each] for each in ids})
-    for node_id, problem in problems.items():
-        leave_out(state, node_id, problem)
-    ready = [node_id for node_id in ids if node_id not in problems]
-    renames = renamed_columns(state, head, ready)
-    candidates = {}
-    with head.one_connection():
-        for node_id in ready:
-            try:
-                node, renamed = state.nodes[node_id], renames.get(node_id, ())
-                candidates[node_id] = candidate(state, head, node, renamed)
-            except RenderError as error:
-                leave_out(state, node_id, Why.SQL_UNREADABLE.gap(error=blame.clause(error)))
-    jobs = {node_id: partial(_compare, found) for node_id, found in candidates.items()}
-    compared = {}
-    for node_id, answer in head.run_jobs(jobs).items():
-        if isinstance(answer, RenderError):
-            leave_out(state, node_id, Why.COMPARISON_FAILED.gap(error=blame.clause(answer)))
-        elif isinstance(answer, NotComparableError):
-            # Both sides have the node, so its children can be compared.
-            leave_out(state, node_id, answer.gap, "different")
-        else:
-            compared[node_id] = answer
-    for node_id, observed in observe(state, head, compared).items():
-        _conclude(state, head, observed, candidates[node_id].may_be_exact)
+_DIRECTIONS = (",", "asc", "desc", "nulls", "first", "last", "all")
 
 
 def leave_out(state: RunState, node_id: str, gap: Gap, likeness: Likeness = "unknown") -> None:
@@ -57,11 +27,11 @@ def leave_out(state: RunState, node_id: str, gap: Gap, likeness: Likeness = "unk
     state.settle(node_id, likeness)
 
 
-def _conclude(state: RunState, head: Side, observed: Observed, may_be_exact: bool) -> None:
+def conclude(state: RunState, head: Side, observed: Observed) -> None:
     pair, diff = observed.comparison.pair, observed.comparison.diff
     node = state.nodes[diff.node]
     varies = node.id in state.varying
-    if varies or not may_be_exact:
+    if varies or _may_differ_unseen(state, head, node):
         state.spare_nothing_below(node.id)
     if observed.doubt:
         leave_out(state, node.id, observed.doubt, "different")
@@ -69,7 +39,7 @@ def _conclude(state: RunState, head: Side, observed: Observed, may_be_exact: boo
             return
     state.pairs[node.id] = pair
     if diff.status == "differs":
-        doubt = mixed_ages(state, head, node.id)
+        doubt = _mixed_ages(state, head, node.id)
         if not varies and (hint := _hint_on_order(state, head, node, diff)):
             diff = replace(diff, hints=(*diff.hints, hint))
     else:
@@ -86,6 +56,28 @@ def _conclude(state: RunState, head: Side, observed: Observed, may_be_exact: boo
         state.settle(node.id, "different")
     else:
         state.settle(node.id, "exact" if observed.comparison.is_exact else "close")
+
+
+def _may_differ_unseen(state: RunState, head: Side, node: Node) -> bool:
+    """Whether its children may come out otherwise, even if all that is compared is equal."""
+    base, old, columns = state.base.side, state.old(node.id), state.facts.columns[node.id]
+    if requested_ignores(node, columns, head.project.adapter):
+        return True
+    # A column's collation shows in neither its type nor its values, but in its readers' joins.
+    if words_of(head, node).has("collate") or words_of(base, old).has("collate"):
+        return True
+    # The order of the rows is not compared, but a child with a `limit` sees it.
+    orders = _orders(head, node)
+    if orders != _orders(base, old) or (node.kind == "seed" and node.id in state.plan.edited):
+        return True
+    # By anything but the compared columns, equal rows may come in another order.
+    known = {*_DIRECTIONS, *(column.name.lower() for column in columns)}
+    return not all(word.strip('"`') in known or word.isdigit() for word in chain(*orders))
+
+
+def _orders(side: Side, node: Node) -> list[list[str]]:
+    parts = (node, *inlined_parents(side.project, node))
+    return [order for part in parts for order in words_of(side, part).orders]
 
 
 def _hint_on_order(state: RunState, head: Side, node: Node, diff: Diff) -> str | None:
@@ -107,10 +99,9 @@ def _hint_on_order(state: RunState, head: Side, node: Node, diff: Diff) -> str |
 def doubt_about_sameness(state: RunState, side: Side, node: Node) -> Gap | None:
     """Why equal rows here do not mean that production's will be equal."""
     head, base = state.change.head, state.base.side.project
-    old, seen = base.nodes[state.plan.base_ids[node.id]], _seen(state, node)
-    parts = [node.id, *(part.id for part in inlined_parents(head, node))]
-    parts += [each for each in table_parents(head, node) if head.nodes[each].kind == "source"]
-    if seen.differing or any(map(state.is_changed, parts)):
+    old, seen = state.old(node.id), _seen(state, node)
+    sources = [each for each in table_parents(head, node) if head.nodes[each].kind == "source"]
+    if seen.differing or state.has_changed_text(node) or any(map(state.is_changed, sources)):
         if edits_incremental_branch(head, base, node, old, seen):
             return Why.EDIT_IS_INCREMENTAL.gap()
         if edits_target_branch(head, base, node, old, seen):
@@ -119,7 +110,7 @@ def doubt_about_sameness(state: RunState, side: Side, node: Node) -> Gap | None:
         for ancestor_id in sorted(with_ancestors(project, [node_id])):
             if project.nodes[ancestor_id].is_masked:
                 return Why.MASKED.gap(name=project.nodes[ancestor_id].name)
-    if is_protected(node) and Relations(state.change).predecessor(node) is None:
+    if is_protected(node) and state.in_place.predecessor(node) is None:
         return Why.HISTORY_LEFT.gap()
     if node.is_microbatch:
         return Why.SAME_BATCHES.gap()
@@ -129,11 +120,8 @@ def doubt_about_sameness(state: RunState, side: Side, node: Node) -> Gap | None:
         # A parent that a first run does not name is read by the later ones alone.
         for parent_id, place in side.compile(node.id).parents.items():
             diff = state.facts.diffs.get(parent_id)
-            if (
-                diff
-                and diff.status == "differs"
-                and not words_of(side, node).names(place.identifier)
-            ):
+            differs = diff and diff.status == "differs"
+            if differs and not words_of(side, node).names(place.identifier):
                 return Why.EDIT_IS_INCREMENTAL.gap()
     return None
 
@@ -150,15 +138,44 @@ def _names(table: Table) -> list[str]:
     return [column.name for column in table.columns]
 
 
-def _compare(found: Candidate, query: Query) -> Comparison | NotComparableError:
-    """A guessed rename counts only if the column's values bear it out."""
-    pair = found.pair
-    try:
-        comparison = compare(pair, query)
-        refuted = found.guessed.intersection(column.name for column in comparison.diff.columns)
-        if not refuted:
-            return comparison
-        base_names = {new: old for new, old in pair.base_names.items() if new not in refuted}
-        return compare(replace(pair, base_names=base_names), query)
-    except NotComparableError as error:
-        return error
+def _mixed_ages(state: RunState, head: Side, node_id: str) -> Gap | None:
+    """Why a difference may not be the change's own, if there is such a reason.
+
+    That takes a change that swaps one input for another with the same origin, where one of the two
+    is a table that this run has not built.
+    """
+    base = state.base.side
+    head_inputs = _inputs(state, head.project, node_id)
+    base_inputs = _inputs(state, base.project, state.plan.base_ids[node_id])
+    for new, old in product(sorted(head_inputs - base_inputs), sorted(base_inputs - head_inputs)):
+        if {_age(state, head, new), _age(state, base, old)} in ({"live"}, {"production"}):
+            continue
+        origins = with_ancestors(head.project, [new]) & with_ancestors(base.project, [old])
+        if any(state.nodes[origin].reads_outside for origin in origins):
+            new_name, old_name = head.project.nodes[new].name, base.project.nodes[old].name
+            return Why.MIXED_AGES.gap(name=new_name, other=old_name)
+    return None
+
+
+def _is_old_table(state: RunState, node: Node) -> bool:
+    is_new = node.id in state.built_now or node.id in state.refreshed
+    is_new = is_new or node.id in state.base.copies
+    return node.has_rows and node.materialized != "view" and not is_new
+
+
+def _inputs(state: RunState, project: Project, node_id: str) -> Set[str]:
+    """The sources and the old tables from which a node's rows were worked out in this run."""
+
+    def parents_read(child_id: str) -> tuple[str, ...]:
+        child = project.nodes[child_id]
+        return () if child_id != node_id and _is_old_table(state, child) else child.parents
+
+    read = reachable([node_id], parents_read) - {node_id}
+    return {ancestor for ancestor in read if not parents_read(ancestor)}
+
+
+def _age(state: RunState, side: Side, node_id: str) -> str:
+    place = side.place(node_id)
+    if place is None or not _is_old_table(state, side.project.nodes[node_id]):
+        return "live"
+    return "kept" if Sandbox.of_schema(place.schema) else "production"

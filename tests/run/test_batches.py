@@ -3,7 +3,7 @@
 import pytest
 
 from ciguard.model.project import Node, TestDetails
-from ciguard.run.batches import window_may_explain
+from ciguard.run.few_rows import window_may_explain
 from tests.diff.sides import model, project
 
 MODELS = [

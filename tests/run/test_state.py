@@ -8,7 +8,7 @@ from ciguard.model.facts import Facts
 from ciguard.model.gaps import Why
 from ciguard.model.project import TestDetails
 from ciguard.model.settings import Options
-from ciguard.run.both_sides import obstacle
+from ciguard.run.base import obstacle
 from ciguard.run.building import next_wave
 from tests.run.fake_backend import FakeConnection, change, model
 
