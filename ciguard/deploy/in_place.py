@@ -31,6 +31,13 @@ def defines_more(node: Node) -> bool:
     return bool(declared_constraints(node) or node.config.get("indexes") or has_hooks(node))
 
 
+def column_renames(change: Change, facts: Facts) -> dict[str, list[ColumnChange]]:
+    renames = {}
+    for node_id, changes in column_changes(change, facts).items():
+        renames[node_id] = [changed for changed in changes if changed.change == "renamed"]
+    return renames
+
+
 class InPlace(Relations):
     """Answers for the head's nodes from what a run has learned so far."""
 
@@ -159,12 +166,11 @@ class InPlace(Relations):
         return names
 
     def renamed_columns(self, node: Node) -> list[str]:
-        changes = self._column_changes.get(node.id, ())
-        return [changed.after or "" for changed in changes if changed.change == "renamed"]
+        return [changed.after or "" for changed in self._renames.get(node.id, ())]
 
     @cached_property
-    def _column_changes(self) -> Mapping[str, list[ColumnChange]]:
-        return column_changes(self._change, self._facts)
+    def _renames(self) -> Mapping[str, list[ColumnChange]]:
+        return column_renames(self._change, self._facts)
 
 
 def _table_name(node: Node) -> str | None:

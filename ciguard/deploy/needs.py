@@ -42,24 +42,20 @@ Harm = Literal[
     "rerun",
     "appends",
 ]
-_ERRORS: tuple[Harm, ...] = (
-    "run fails",
-    "test fails",
-    "child fails",
-    "unit test fails",
-    "fails after hooks",
-    "undone by hooks",
-    "rerun",
-)
-_WHAT_HAPPENS: dict[Harm, str] = {
+# What happens, for the harms that are errors and for those that are warnings.
+_ERRORS: dict[Harm, str] = {
+    "run fails": "{name} builds once, but its next run fails",
     "test fails": "{name} builds once, but after its next run the test {detail} fails",
     "child fails": "{name} builds once, but after its next run {detail} does not build",
     "unit test fails": "`dbt build` runs the unit test {detail} before {name}, and it fails on "
     "what production has",
     "fails after hooks": "{name} fails on what main's `on-run-start` has made in production",
+    "undone by hooks": "{name} builds once, but fails once `on-run-start` has run again",
+    "rerun": "With no new rows in its sources, another run of {name} {detail}",
+}
+_WARNINGS: dict[Harm, str] = {
     "differs after hooks": "{name} gives other columns or rows on what main's `on-run-start` has "
     "made in production",
-    "undone by hooks": "{name} builds once, but fails once `on-run-start` has run again",
     "fails on the base": "A second run of {name} fails, as it does on main",
     "column missing": "The next run of {name} silently leaves out the new column `{column}`",
     "column kept": "The next run of {name} keeps the removed column `{column}`",
@@ -78,7 +74,6 @@ _WHAT_HAPPENS: dict[Harm, str] = {
     "rule missing": "Production's next runs of {name} leave it without its {detail}",
     "rule kept": "Production's next runs of {name} leave it with the removed {detail}",
     "rule repeated": "Production's next runs of {name} give it another {detail}",
-    "rerun": "With no new rows in its sources, another run of {name} {detail}",
     "appends": "{name} has neither a unique_key nor an is_incremental() filter, so with no new "
     "rows in its sources, another run {detail}",
 }
@@ -186,8 +181,10 @@ def break_finding(
     node: Node, broken: Break, cause: str | None = None, line: int | None = None
 ) -> Finding:
     """The `cause` is the warehouse's message, which a receipt does not keep."""
+    wording = _ERRORS.get(broken.harm) or _WARNINGS[broken.harm]
+    detail = _what_a_rerun_does(node, broken.rows) if broken.rows else broken.detail
+    message = wording.format(name=node.name, column=broken.column, detail=detail)
     if broken.harm == "run fails":
-        message = f"{node.name} builds once, but its next run fails"
         if node.kind == "seed" and broken.cure == "full refresh":
             message = (
                 f"{node.name} needs a full refresh: dbt keeps a seed's old columns and types, "
@@ -197,9 +194,6 @@ def break_finding(
             message = f"{node.name} needs a {broken.cure}: over main's version it fails"
         message += f": {cause}" if cause else "."
     else:
-        wording = _WHAT_HAPPENS[broken.harm]
-        detail = _what_a_rerun_does(node, broken.rows) if broken.rows else broken.detail
-        message = wording.format(name=node.name, column=broken.column, detail=detail)
         message += f": {cause.rstrip('.')}." if cause else "."
         if broken.cure:
             message += f" It needs a {broken.cure}."

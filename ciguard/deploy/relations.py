@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from ciguard.model.graph import reachable, table_parents, with_ancestors
+from ciguard.model.graph import reachable, table_parents, walk, with_ancestors
 from ciguard.model.plan import Change
 from ciguard.model.project import Node, Project, Relation
 from ciguard.model.report import History
@@ -53,14 +53,13 @@ def _is_replaced(node: Node) -> bool:
 def is_dropped_with_a_parent(project: Project, view: Node) -> bool:
     if not traits_of(project.adapter).drops_cascade:
         return False
-    for parent_id in view.parents:
-        parent = project.nodes[parent_id]
-        if _is_replaced(parent):
-            return True
-        is_passed_on = parent.is_ephemeral or parent.materialized in STORED_QUERIES
-        if is_passed_on and is_dropped_with_a_parent(project, parent):
-            return True
-    return False
+
+    def parents_bound(node_id: str) -> tuple[str, ...]:
+        node = project.nodes[node_id]
+        is_passed_on = node.is_ephemeral or node.materialized in STORED_QUERIES
+        return node.parents if is_passed_on else ()
+
+    return any(_is_replaced(project.nodes[each]) for each in walk(view.parents, parents_bound))
 
 
 def bound_views(project: Project, node_id: str) -> list[str]:
@@ -94,9 +93,7 @@ class Relations:
 
     def predecessor(self, node: Node) -> Node | None:
         """The node of the base that has built the relation which this node of the head meets."""
-        if node.relation is None:
-            return None
-        return self._of_base.get(_key(self._change.head, node))
+        return self._of_base.get(_key(self._change.head, node)) if node.relation else None
 
     def dropped_with(self, node: Node) -> list[Node]:
         """The head's nodes that production has as views which are bound to this one's relation."""
@@ -191,9 +188,7 @@ class Relations:
 
     @cached_property
     def _of_base(self) -> dict[Key, Node]:
-        if self._change.base is None:
-            return {}
-        return _by_relation(self._change.base)
+        return _by_relation(self._change.base) if self._change.base else {}
 
 
 def _by_relation(project: Project) -> dict[Key, Node]:

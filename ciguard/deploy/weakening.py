@@ -1,20 +1,45 @@
 """The base's tests that the head has lost, or has in a looser form, while their subject remains."""
 
+import operator
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import Any, NamedTuple
 
-from ciguard.columns.changes import column_changes
+from ciguard.canonical.code import canonical_body
+from ciguard.deploy.in_place import column_renames
 from ciguard.deploy.needs import NodeDeploy
-from ciguard.deploy.strictness import Loosening, arguments, code_of, loosenings
 from ciguard.model.facts import Facts
 from ciguard.model.plan import Change
 from ciguard.model.project import Node, Project
+from ciguard.model.report import ColumnChange
 from ciguard.model.settings import RuleSettings, Settings
 
 _TestsByKind = defaultdict[tuple[str, str], list[Node]]
+_CONDITION = re.compile(r"\s*(>=|<=|!=|<>|=|>|<)\s*(\d+)\s*")
+_OPERATORS = {
+    ">=": operator.ge,
+    "<=": operator.le,
+    "!=": operator.ne,
+    "<>": operator.ne,
+    "=": operator.eq,
+    ">": operator.gt,
+    "<": operator.lt,
+}
+# A test is looser where one of these arguments has grown (1) or shrunk (-1).
+_BOUNDS = {"max_value": 1, "at_most": 1, "min_value": -1, "at_least": -1}
+_VALUE_LISTS = ("values", "value_set")
+# These say what is tested, and not how.
+_SUBJECT_ARGUMENTS = ("model", "column_name")
+
+
+class Loosening(NamedTuple):
+    # This completes "The test ...".
+    what: str
+    # Otherwise only a run of the old form can tell whether the new one is looser.
+    is_certain: bool = True
 
 
 @dataclass(frozen=True)
@@ -81,7 +106,7 @@ class _Matcher:
         # A wide model has thousands of tests, and each asks the same of it.
         self._lost_columns = cache(self._find_lost_columns)
         self._head_tests = cache(self._index_head_tests)
-        self._base_tests = cache(self._index_base_tests)
+        self._base_tests = cache(lambda subject_id: _by_kind(self._base.tests_of(subject_id)))
 
     def weakenings(self, test: Node) -> Iterator[Weakening]:
         if not test.main_subject or not self._head_ids.keys() >= {*test.parents, *test.subjects}:
@@ -126,11 +151,10 @@ class _Matcher:
 
     def _new_name(self, subject: Node, column: str) -> str | None:
         """The name that a column has in the head, or None if it is gone."""
-        if new_name := self._renamed_columns.get((subject.id, column.lower())):
-            return new_name
-        if column.lower() in self._lost_columns(subject.id):
-            return None
-        return column
+        for changed in self._renames.get(subject.id, ()):
+            if changed.column.lower() == column.lower():
+                return changed.after
+        return None if column.lower() in self._lost_columns(subject.id) else column
 
     def _find_lost_columns(self, subject_id: str) -> set[str]:
         """The names of the base's columns that the head lacks, in lower case."""
@@ -143,9 +167,7 @@ class _Matcher:
         if built is None:
             # The YAML is all that tells of a model that did not build.
             return before - {_unquoted(column.name).lower() for column in subject.columns}
-        before.update(
-            column.name.lower() for column in self._facts.base_columns.get(subject.id, ())
-        )
+        before.update(each.name.lower() for each in self._facts.base_columns.get(subject.id, ()))
         return before - {column.name.lower() for column in built}
 
     def _is_about_a_lost_column(self, test: Node, subject: Node) -> bool:
@@ -155,7 +177,7 @@ class _Matcher:
             return False
         text = test.code
         if test.test.generic:
-            text = f"{_column_of(test)} {list(arguments(test).values())}"
+            text = f"{_column_of(test)} {list(_arguments(test).values())}"
         return not self._lost_columns(subject.id).isdisjoint(re.findall(r"\w+", text.lower()))
 
     def _candidates(self, test: Node, subject: Node, column: str | None) -> Iterator[Node]:
@@ -177,8 +199,8 @@ class _Matcher:
     def _is_renamed(self, test: Node, new: Node) -> bool:
         """Whether a new singular or unit test has the content of one that is gone."""
         if test.kind == "unit_test":
-            return any(arguments(test)[key] == arguments(new)[key] for key in ("given", "expect"))
-        return code_of(test, self._head.adapter) == code_of(new, self._head.adapter)
+            return any(_arguments(test)[key] == _arguments(new)[key] for key in ("given", "expect"))
+        return _code_of(test, self._head.adapter) == _code_of(new, self._head.adapter)
 
     def _succeeds_another(self, candidate: Node, test: Node) -> bool:
         """Whether the head's test stands for another of the base's, and so not for this one."""
@@ -194,18 +216,9 @@ class _Matcher:
         diverted = self._head.diverted_tests.get(subject_id, ())
         return _by_kind([*self._head.tests_of(subject_id), *diverted])
 
-    def _index_base_tests(self, subject_id: str) -> _TestsByKind:
-        return _by_kind(self._base.tests_of(subject_id))
-
     @cached_property
-    def _renamed_columns(self) -> Mapping[tuple[str, str], str | None]:
-        """The new name of each renamed column, by its node's id and its old name in lower case."""
-        new_names = {}
-        for node_id, changes in column_changes(self._change, self._facts).items():
-            for changed in changes:
-                if changed.change == "renamed":
-                    new_names[node_id, changed.column.lower()] = changed.after
-        return new_names
+    def _renames(self) -> Mapping[str, list[ColumnChange]]:
+        return column_renames(self._change, self._facts)
 
 
 def _by_kind(tests: Iterable[Node]) -> _TestsByKind:
@@ -241,3 +254,110 @@ def _column_of(test: Node) -> str:
 
 def _unquoted(name: str) -> str:
     return name.strip('"`')
+
+
+def loosenings(old: Node, new: Node, adapter: str) -> list[Loosening]:
+    """How a test's new form lets through what its old form caught. The certain ways come first."""
+    if old.kind == "unit_test":
+        return []
+    found = [*_of_thresholds(old.config, new.config), *_of_filter(old.config, new.config)]
+    if old.test and old.test.generic:
+        found += _of_arguments(old.test.generic, _arguments(old), _arguments(new))
+    elif _code_of(old, adapter) != _code_of(new, adapter):
+        found.append(Loosening("has another query", is_certain=False))
+    return sorted(found, key=lambda loosening: not loosening.is_certain)
+
+
+def _arguments(test: Node) -> dict[str, Any]:
+    assert test.test
+    given = test.test.arguments
+    return {name: value for name, value in given.items() if name not in _SUBJECT_ARGUMENTS}
+
+
+def _code_of(test: Node, adapter: str) -> str:
+    return canonical_body(test.code, test.language, adapter, "closed")
+
+
+def _of_thresholds(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[Loosening]:
+    if _can_err(old) and not _can_err(new):
+        yield Loosening("now only warns")
+        return
+    keys = ("error_if", "warn_if", "limit")
+    if old.get("fail_calc") != new.get("fail_calc"):
+        yield Loosening("has another fail_calc", is_certain=False)
+    if all(old.get(key) == new.get(key) for key in keys):
+        return
+    conditions = [_condition(config, key) for config in (old, new) for key in keys[:2]]
+    if not all(map(_CONDITION.fullmatch, conditions)):
+        yield Loosening("has another threshold", is_certain=False)
+        return
+    # The verdict can change only next to a number that a condition or a limit names.
+    numbers = [int(number) for number in re.findall(r"\d+", " ".join(conditions))]
+    numbers += [config["limit"] for config in (old, new) if config.get("limit") is not None]
+    counts = {max(number + step, 0) for number in numbers for step in (-1, 0, 1)}
+    if any(_verdict(new, count) < _verdict(old, count) for count in counts):
+        yield Loosening("has a looser threshold")
+
+
+def _can_err(config: Mapping[str, Any]) -> bool:
+    return str(config.get("severity", "error")).lower() == "error"
+
+
+def _condition(config: Mapping[str, Any], key: str) -> str:
+    return str(config.get(key) or "!= 0")
+
+
+def _verdict(config: Mapping[str, Any], failing_rows: int) -> int:
+    """What dbt makes of this many failing rows: 2 is an error, 1 a warning and 0 a pass."""
+    if config.get("limit") is not None:
+        failing_rows = min(failing_rows, config["limit"])
+
+    def is_met(key: str) -> bool:
+        match = _CONDITION.fullmatch(_condition(config, key))
+        assert match
+        return bool(_OPERATORS[match[1]](failing_rows, int(match[2])))
+
+    if _can_err(config) and is_met("error_if"):
+        return 2
+    return int(is_met("warn_if"))
+
+
+def _of_filter(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[Loosening]:
+    before, after = _conjuncts(old), _conjuncts(new)
+    if after <= before:
+        return
+    if not before:
+        yield Loosening("now has a `where`")
+    elif before < after:
+        yield Loosening("has a narrower `where`")
+    else:
+        yield Loosening("has another `where`", is_certain=False)
+
+
+def _conjuncts(config: Mapping[str, Any]) -> set[str]:
+    where = " ".join(str(config.get("where") or "").lower().split())
+    return set(filter(None, where.split(" and ")))
+
+
+def _of_arguments(
+    generic: str, old: Mapping[str, Any], new: Mapping[str, Any]
+) -> Iterator[Loosening]:
+    for name in sorted(old.keys() | new.keys()):
+        before, after = old.get(name), new.get(name)
+        if before == after:
+            continue
+        if name in _BOUNDS and isinstance(before, int | float):
+            if after is None:
+                yield Loosening(f"no longer has a {name}")
+            elif not isinstance(after, int | float):
+                yield Loosening(f"has another {name}", is_certain=False)
+            elif (after - before) * _BOUNDS[name] > 0:
+                yield Loosening(f"has a looser {name}")
+        elif isinstance(before, list) and isinstance(after, list) and name in _VALUE_LISTS:
+            added = set(map(str, after)) - set(map(str, before))
+            dropped = set(map(str, before)) - set(map(str, after))
+            lists_forbidden_values = "not_" in generic
+            if dropped if lists_forbidden_values else added:
+                yield Loosening("accepts more values")
+        else:
+            yield Loosening(f"has another `{name}`", is_certain=False)

@@ -19,6 +19,7 @@ class Allowance:
         self._price_per_tib = settings.price_per_tib
         self._limit = math.inf if lifts_limit else settings.diff.limit
         self._timeout = settings.diff.timeout or math.inf
+        self._out_of_time = Why.DIFF_TIMEOUT.gap(count=f"{self._timeout:g}")
         self._seconds = 0.0
         self._compared = 0
 
@@ -57,11 +58,5 @@ class Allowance:
         billed = self._connection.rationed_bytes()
         if self.is_untouched and not billed:
             return []
-        cost = None
-        if billed is not None:
-            cost = billed / TIB * self._price_per_tib
+        cost = None if billed is None else billed / TIB * self._price_per_tib
         return [DiffCost(self.builds, self._seconds, billed, cost)]
-
-    @property
-    def _out_of_time(self) -> Gap:
-        return Why.DIFF_TIMEOUT.gap(count=f"{self._timeout:g}")

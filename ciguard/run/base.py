@@ -5,7 +5,7 @@ A renamed node has another id in the base. Every id here is the head's, but a `b
 """
 
 from collections.abc import Collection, Mapping, Set
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import nullcontext, suppress
 
 from ciguard.backend.protocol import Form, Side
 from ciguard.diff.comparison import can_compare
@@ -100,13 +100,13 @@ def build_base_rows(state: RunState, base_ids: Mapping[str, str]) -> dict[str, G
     due = [base_id for base_id in base_ids.values() if base_id not in base.copies]
     run = _build(state, due, unshared, base.form)
     state.allowance.builds += len(run.outcomes)
-    problems = {}
+    problems, root = {}, state.head.files.root.as_posix()
     for node_id, base_id in base_ids.items():
         old = base.side.project.nodes[base_id]
         needed = with_ancestors(base.side.project, [base_id])
         if problem := why_failed(base.side, run, "main's build of", needed):
             problems[node_id] = problem
-        elif _reads_the_heads_files(state, needed):
+        elif state.base_has_own_files and any(root in base.side.own_sql(each) for each in needed):
             problems[node_id] = Why.ABSOLUTE_PATH.gap()
         elif old.is_test:
             continue
@@ -147,10 +147,7 @@ def read_base_columns(state: RunState) -> None:
     if facts.base_columns.keys() >= set(ids):
         return
     state.progress.phase("Reading the columns as they were before the change")
-    rationing: AbstractContextManager[None] = nullcontext()
-    if state.compares:
-        rationing = state.allowance.spending(at_least=_SECONDS_FOR_COLUMNS)
-    with rationing:
+    with state.allowance.spending(_SECONDS_FOR_COLUMNS) if state.compares else nullcontext():
         tried = _follow_columns(state, ids)
     # A node that was not tried has the same code, and parents with the same columns.
     for node_id in set(ids) - tried:
@@ -222,10 +219,3 @@ def _describe(state: RunState, old: Node) -> None:
         compiled = side.compile(old.id)
         parents = {head_ids.get(each, each): place for each, place in compiled.parents.items()}
         state.facts.base_compiled[head_ids[old.id]] = CompiledModel(compiled.sql, parents)
-
-
-def _reads_the_heads_files(state: RunState, base_ids: Set[str]) -> bool:
-    if not state.base_has_own_files:
-        return False
-    root = state.head.files.root.as_posix()
-    return any(root in state.base.side.own_sql(base_id) for base_id in base_ids)

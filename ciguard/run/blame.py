@@ -101,7 +101,7 @@ def old_failure(project: Project, test: Node, rows: int, may_be_worse: bool) -> 
         f"{advice} After `ciguard test`, `ciguard compile` with a test's name prints the SQL that "
         "lists its rows."
     )
-    return _test_finding(test, "warning", message, fix, _test_location(test))
+    return _test_finding(test, "warning", message, fix)
 
 
 def with_new_rows(finding: Finding, new: int, total: int, found: int) -> Finding:
@@ -207,11 +207,9 @@ def _does_not_build(
 def _test_failure(side: Side, test: Node, run: Run) -> Finding:
     outcome = run.outcomes[test.id]
     subject = _subject_name(side.project, test)
-    location = _test_location(test)
+    location = None
     if outcome.status == "error":
-        cause, error_location = cause_and_location(side, test, run)
-        if _is_singular(test):
-            location = error_location
+        cause, location = cause_and_location(side, test, run)
         message = f"The test {test.name} of {subject} could not run: {cause}"
         if test.kind == "unit_test":
             fix = f"Make its `given` and `expect` rows agree with the columns of {subject}."
@@ -233,9 +231,14 @@ def _test_failure(side: Side, test: Node, run: Run) -> Finding:
 
 
 def _test_finding(
-    test: Node, severity: Severity, message: str, fix: str, location: Location
+    test: Node, severity: Severity, message: str, fix: str, location: Location | None = None
 ) -> Finding:
     assert test.test is not None
+    if test.kind == "unit_test" or test.test.generic:
+        # The line of a test in YAML is found later, when the rules place the finding.
+        location = Location(test.path)
+    elif location is None:
+        location = Location(test.path, 1)
     return Finding(
         "test-failed",
         severity,
@@ -251,15 +254,6 @@ def _test_finding(
 
 def _subject_name(project: Project, test: Node) -> str:
     return project.nodes[test.main_subject].name if test.main_subject else "the project"
-
-
-def _is_singular(test: Node) -> bool:
-    return test.kind == "test" and test.test is not None and not test.test.generic
-
-
-def _test_location(test: Node) -> Location:
-    """The line of a test in YAML is found later, when the rules place the finding."""
-    return Location(test.path, 1 if _is_singular(test) else None)
 
 
 def _difference(side: Side, test: Node, outcome: Outcome) -> str:

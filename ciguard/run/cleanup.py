@@ -4,7 +4,6 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from filelock import Timeout
@@ -16,6 +15,10 @@ from ciguard.model.signals import interrupts
 from ciguard.warehouses.protocol import Warehouse
 
 ABANDONED_AFTER = 7 * 24 * 3600
+_IS_LOCKED = (
+    "could not be dropped, because another session is using it. "
+    "Once that has ended, run `ciguard clean`."
+)
 
 
 @contextmanager
@@ -61,94 +64,74 @@ def tidy_afterwards(
 
     What the user is to be told of that is added to `notices`.
     """
-    tidying = _Tidying(warehouse, scratch, kept, notices)
+    # A message for each thing that could not be dropped. They are shown even if the run fails.
+    left_behind: list[str] = []
+
+    def tidy(may_copy: bool) -> None:
+        try:
+            if kept and may_copy:
+                detach_views(warehouse, sandboxes(warehouse).get(kept.sandbox, []))
+        finally:
+            # A cancelled CI job sends a second signal, which must not cut this short.
+            with interrupts.held():
+                _drop_after_run(warehouse, scratch, kept, notices, left_behind)
+
     try:
         try:
             yield
         except Exception:
             # What stopped the run is the better message, and says how to remove what is left.
             with suppress(CiguardError):
-                tidying.detach_and_drop()
+                tidy(may_copy=True)
             raise
         except BaseException:
             # Copying can take long, and the user has asked for the run to end.
             try:
-                with interrupts.held():
-                    tidying.drop()
+                tidy(may_copy=False)
             except CiguardError as error:
-                advice = f"{error.message}\nRun `ciguard clean` to remove what is left."
-                tidying.left_behind.append(advice)
+                left_behind.append(f"{error.message}\nRun `ciguard clean` to remove what is left.")
             raise
-        tidying.detach_and_drop()
+        tidy(may_copy=True)
     except KeyboardInterrupt:
-        raise KeyboardInterrupt(*tidying.left_behind) from None
+        raise KeyboardInterrupt(*left_behind) from None
     except CiguardError as error:
-        error.fix = " ".join([error.fix, *tidying.left_behind])
+        error.fix = " ".join([error.fix, *left_behind])
         raise
-    notices += tidying.left_behind
+    notices += left_behind
 
 
-@dataclass
-class _Tidying:
-    """The work at the end of one run, and what the user is to be told of it."""
-
-    warehouse: Warehouse
-    scratch: Schemas
-    kept: Schemas | None
-    notices: list[str]
-    # A message for each thing that could not be dropped. They are shown even if the run fails.
-    left_behind: list[str] = field(default_factory=list)
-
-    def detach_and_drop(self) -> None:
-        """Let the kept views that hold on to production read copies instead, and then drop."""
+def _drop_after_run(
+    warehouse: Warehouse,
+    scratch: Schemas,
+    kept: Schemas | None,
+    notices: list[str],
+    left_behind: list[str],
+) -> None:
+    """Drop the run's own sandbox, and each remaining view that holds on to production."""
+    locked_schemas = []
+    while scratch.made:
         try:
-            detach_views(self.warehouse, self._kept_schemas())
-        finally:
-            # A cancelled CI job sends a second signal, which must not cut this short.
-            with interrupts.held():
-                self.drop()
-
-    def drop(self) -> None:
-        """Drop the run's own sandbox, and each remaining view that holds on to production."""
-        locked_schemas = self._drop_scratch()
-        if locked_schemas:
-            self._note_locked(", ".join(locked_schemas))
-        kept_schemas = self._kept_schemas()
-        not_kept = set()
-        for view in self.warehouse.binding_views([*kept_schemas, *locked_schemas]):
-            try:
-                self.warehouse.drop_view(view)
-            except LockedError:
-                name = f"{view.relation.schema}.{view.relation.identifier}"
-                self._note_locked(f"The view {name}, which holds on to the tables it reads,")
-            else:
-                if view.relation.schema in kept_schemas:
-                    not_kept.add(view.relation.identifier)
-        if not_kept:
-            self.notices.append(
-                f"Not kept, because their rows could not be copied: {', '.join(sorted(not_kept))}, "
-                "and the views on top of them."
-            )
-
-    def _drop_scratch(self) -> list[str]:
-        """Drop the run's own schemas, and return those that another session has locked."""
-        locked_schemas = []
-        while self.scratch.made:
-            try:
-                self.scratch.drop()
-            except LockedError:
-                locked_schemas.append(self.scratch.made.pop())
-        return locked_schemas
-
-    def _kept_schemas(self) -> list[str]:
-        if self.kept is None:
-            return []
-        return sandboxes(self.warehouse).get(self.kept.sandbox, [])
-
-    def _note_locked(self, what: str) -> None:
-        self.left_behind.append(
-            f"{what} could not be dropped, because another session is using it. "
-            "Once that has ended, run `ciguard clean`."
+            scratch.drop()
+        except LockedError:
+            locked_schemas.append(scratch.made.pop())
+    if locked_schemas:
+        left_behind.append(f"{', '.join(locked_schemas)} {_IS_LOCKED}")
+    kept_schemas = sandboxes(warehouse).get(kept.sandbox, []) if kept else []
+    not_kept = set()
+    for view in warehouse.binding_views([*kept_schemas, *locked_schemas]):
+        try:
+            warehouse.drop_view(view)
+        except LockedError:
+            name = f"{view.relation.schema}.{view.relation.identifier}"
+            what = f"The view {name}, which holds on to the tables it reads,"
+            left_behind.append(f"{what} {_IS_LOCKED}")
+        else:
+            if view.relation.schema in kept_schemas:
+                not_kept.add(view.relation.identifier)
+    if not_kept:
+        notices.append(
+            f"Not kept, because their rows could not be copied: {', '.join(sorted(not_kept))}, "
+            "and the views on top of them."
         )
 
 

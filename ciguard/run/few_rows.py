@@ -1,7 +1,7 @@
 """Allows for a run that reads only some rows: none with --empty, a sample, or a few batches."""
 
 import re
-from collections.abc import Collection, Set
+from collections.abc import Collection, Iterator, Set
 from contextlib import suppress
 from functools import partial
 
@@ -107,7 +107,13 @@ def window_may_explain(
     """
     if test.kind != "test" or test.test is None:
         return None
-    read = _read_here(project, test, built_here)
+
+    def parents_here(node_id: str) -> Iterator[str]:
+        for parent in map(project.nodes.__getitem__, project.nodes[node_id].parents):
+            if parent.id in built_here or parent.is_ephemeral or parent.kind == "source":
+                yield parent.id
+
+    read = reachable(parents_here(test.id), parents_here)
     batched = {node_id for node_id in read if project.nodes[node_id].is_microbatch}
     sampling = set()
     if is_sample:
@@ -138,20 +144,6 @@ def window_may_explain(
         return Why.SAMPLE_MAY_EXPLAIN.gap(test.id, names=listing(names))
     models = [project.nodes[key].name for key in batched]
     return Why.BATCHES_MAY_EXPLAIN.gap(test.id, names=listing(models))
-
-
-def _read_here(project: Project, test: Node, built_here: Set[str]) -> set[str]:
-    """All that the test reads in the sandbox, directly or not."""
-
-    def parents_here(node_id: str) -> list[str]:
-        found = []
-        for parent_id in project.nodes[node_id].parents:
-            parent = project.nodes[parent_id]
-            if parent_id in built_here or parent.is_ephemeral or parent.kind == "source":
-                found.append(parent_id)
-        return found
-
-    return reachable(parents_here(test.id), parents_here)
 
 
 def _may_alter_rows(project: Project, node: Node, only_nulls: bool) -> bool:

@@ -8,9 +8,9 @@ from ciguard.diff.comparison import compare
 from ciguard.diff.layout import top_level
 from ciguard.diff.pair import Comparison, Pair, Table
 from ciguard.model.errors import CiguardError
+from ciguard.run.comparing import doubt_about_sameness
 from ciguard.run.pairs import run_comparisons
 from ciguard.run.state import RunState
-from ciguard.run.verdicts import doubt_about_sameness
 
 
 def compare_other_columns(state: RunState) -> None:

@@ -91,9 +91,7 @@ class Ledger:
 
     def has_current(self, node_id: str, fingerprints: Mapping[str, str]) -> bool:
         """Whether the sandbox has a node, built from this code and with no instant in it."""
-        if not self.holds(node_id):
-            return False
-        return self._fingerprints[self._key(node_id)] == fingerprints.get(node_id)
+        return self.holds(node_id) and self._entry(node_id) == fingerprints.get(node_id)
 
     def holds(self, node_id: str) -> bool:
         """Whether the ledger has an entry for a node, and the sandbox has its relation."""
@@ -119,22 +117,16 @@ class Ledger:
 
         An old table that stayed would be run incrementally, or not at all.
         """
-        ids = [node_id for node_id in ids if self._nodes[node_id].has_rows]
-        for node_id in ids:
-            # The entry stays, with a fingerprint that matches none, so its readers are not reused.
-            self._fingerprints[self._key(node_id)] = ""
-        self._save()
-        existing = [node_id for node_id in ids if self._is_table(node_id) is not None]
-        self._warehouse.drop_relations([self.place(node_id) for node_id in existing])
-        self._listing.cache_clear()
+        stored = [node_id for node_id in ids if self._nodes[node_id].has_rows]
+        existing = [self.place(each) for each in stored if self._is_table(each) is not None]
+        # The entry stays, with a fingerprint that matches none, so its readers are not reused.
+        self.enter(dict.fromkeys(stored, ""))
+        self._warehouse.drop_relations(existing)
 
     def strike_outdated(self, ids: Collection[str], fingerprints: Mapping[str, str]) -> None:
         """Strike those of these nodes that an earlier run has built from other code."""
-        outdated = []
-        for node_id in filter(self._was_built, ids):
-            if self._fingerprints[self._key(node_id)] != fingerprints.get(node_id):
-                outdated.append(node_id)
-        if outdated:
+        built = filter(self._was_built, ids)
+        if outdated := [each for each in built if self._entry(each) != fingerprints.get(each)]:
             self.strike(outdated)
 
     def enter(self, fingerprints: Mapping[str, str]) -> None:
@@ -149,13 +141,14 @@ class Ledger:
         """Return the parents that a query of this node reads, if it holds no rows itself."""
         node = self._nodes[node_id]
         is_view = self._was_built(node_id) and self._is_table(node_id) is False
-        if node.kind == "source" or node.is_ephemeral or is_view:
-            return node.parents
-        return ()
+        return node.parents if node.kind == "source" or node.is_ephemeral or is_view else ()
 
     def _was_built(self, node_id: str) -> bool:
         """Whether a build here was ever begun, even if its relation has gone since."""
-        return self._nodes[node_id].has_rows and self._key(node_id) in self._fingerprints
+        return self._entry(node_id) is not None
+
+    def _entry(self, node_id: str) -> str | None:
+        return self._fingerprints.get(self._key(node_id)) if self._nodes[node_id].has_rows else None
 
     def _key(self, node_id: str) -> str:
         place = self.place(node_id)
@@ -164,11 +157,9 @@ class Ledger:
     def _is_table(self, node_id: str) -> bool | None:
         """Whether the sandbox has a node as a table, or None if it lacks the node."""
         place = self.place(node_id)
-        is_table: bool | None = self._listing(place.schema).get(place.identifier.lower())
-        return is_table
+        return self._listing(place.schema).get(place.identifier.lower())
 
     def _save(self) -> None:
-        if self._file is None:
-            return
-        self._file.parent.mkdir(exist_ok=True)
-        write_atomically(self._file, json.dumps(self._fingerprints).encode())
+        if self._file:
+            self._file.parent.mkdir(exist_ok=True)
+            write_atomically(self._file, json.dumps(self._fingerprints).encode())

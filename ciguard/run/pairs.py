@@ -1,20 +1,22 @@
 """Works out what to compare of a node that both sides have built, and sends the queries."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
 from ciguard.backend.protocol import Answer, Job, Side
-from ciguard.columns.changes import column_changes
 from ciguard.columns.tracing import maybe_renamed, trace
+from ciguard.deploy.in_place import column_renames
 from ciguard.diff.comparison import compare
 from ciguard.diff.keys import choose_key
 from ciguard.diff.options import diff_options, requested_ignores
 from ciguard.diff.pair import Comparison, NotComparableError, Pair, Query, Table
 from ciguard.model.errors import RenderError
+from ciguard.model.gaps import Why
 from ciguard.model.graph import inlined_parents
 from ciguard.model.project import Node
 from ciguard.model.report import ColumnChange
+from ciguard.run import blame
 from ciguard.run.columns import read_parents_columns
 from ciguard.run.state import RunState
 from ciguard.sql.words import Words, read_words
@@ -34,54 +36,55 @@ def run_comparisons(
     return {**side.run_jobs({node_id: partial(answer, job) for node_id, job in jobs.items()})}
 
 
-def renamed_columns(
-    state: RunState, head: Side, ids: Collection[str]
-) -> Mapping[str, list[ColumnChange]]:
-    """The renames in those of these nodes that both lost and gained a column."""
+def comparison_jobs(state: RunState, head: Side, ids: list[str]) -> dict[str, Job[Comparison]]:
+    """A node whose SQL cannot be had is listed instead."""
     change, facts = state.change, state.facts
-    if maybe_renamed(facts).isdisjoint(ids):
-        return {}
-    read_parents_columns(state, head, ids)
-    facts.add(trace(change, facts, state.settings))
     renames = {}
-    for node_id, changes in column_changes(change, facts).items():
-        renames[node_id] = [changed for changed in changes if changed.change == "renamed"]
-    return renames
+    # Lineage is traced only where a node has both lost and gained a column.
+    if not maybe_renamed(facts).isdisjoint(ids):
+        read_parents_columns(state, head, ids)
+        facts.add(trace(change, facts, state.settings))
+        renames = column_renames(change, facts)
+    schemas = renamed_schemas(state.base.side, head, change.plan.base_ids)
+    jobs: dict[str, Job[Comparison]] = {}
+    with head.one_connection():
+        for node_id in ids:
+            try:
+                pair = _pair(state, head, state.nodes[node_id], schemas)
+            except RenderError as error:
+                state.leave_out(node_id, Why.SQL_UNREADABLE.gap(error=blame.clause(error)))
+            else:
+                jobs[node_id] = partial(_compare, pair, renames.get(node_id, []))
+    return jobs
 
 
-def comparison_job(
-    state: RunState,
-    head: Side,
-    node: Node,
-    renames: Collection[ColumnChange],
-    schemas: Mapping[str, str],
-) -> Job[Comparison]:
+def _pair(state: RunState, head: Side, node: Node, schemas: Mapping[str, str]) -> Pair:
     """`schemas` has the head's name of each of the base's. Raises RenderError."""
     project, columns = state.change.head, state.facts.columns[node.id]
     ignored = requested_ignores(node, columns, project.adapter)
     ancestry = map(project.nodes.__getitem__, state.unshared_ancestry([node.id]))
     may_hold_schemas = any(words_of(head, part).quotes(schemas.values()) for part in ancestry)
-    pair = Pair(
+    return Pair(
         node.id,
         project.adapter,
         Table(state.base.side.spelled(state.old(node.id).id), state.facts.base_columns[node.id]),
         Table(head.spelled(node.id), columns),
-        base_names={rename.after or "": rename.column for rename in renames},
         key=choose_key(project, node, columns, ignored=[column.name for column in ignored]),
         ignored=ignored,
         head_schemas=schemas if may_hold_schemas else {},
         tolerance=tolerance_of(state, node),
     )
-    return partial(_compare, pair, {rename.after or "" for rename in renames if rename.guessed})
 
 
-def _compare(pair: Pair, guessed: set[str], query: Query) -> Comparison:
+def _compare(pair: Pair, renames: list[ColumnChange], query: Query) -> Comparison:
     """A guessed rename counts only if the column's values bear it out."""
-    comparison = compare(pair, query)
-    refuted = guessed.intersection(column.name for column in comparison.diff.columns)
+    base_names = {rename.after or "": rename.column for rename in renames}
+    comparison = compare(replace(pair, base_names=base_names), query)
+    differing = {column.name for column in comparison.diff.columns}
+    refuted = {rename.after for rename in renames if rename.guessed and rename.after in differing}
     if not refuted:
         return comparison
-    base_names = {new: old for new, old in pair.base_names.items() if new not in refuted}
+    base_names = {new: old for new, old in base_names.items() if new not in refuted}
     return compare(replace(pair, base_names=base_names), query)
 
 

@@ -27,9 +27,8 @@ class Reader:
         warehouse = connection.warehouse
         self._connection = connection
         self._side = side = connection.head(Schemas(warehouse, kept))
-        self._ledger = Ledger(
-            ledger_file(workspace, kept), side.project, warehouse, side.sandbox_place
-        )
+        file = ledger_file(workspace, kept)
+        self._ledger = Ledger(file, side.project, warehouse, side.sandbox_place)
         # Why the warehouse does not answer, once that is known.
         self._down: OutageError | None = None
 

@@ -5,17 +5,18 @@ meanwhile shows between its two builds.
 """
 
 from collections.abc import Collection, Mapping, Set
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
-from ciguard.backend.protocol import Side
+from ciguard.backend.protocol import Job, Side
 from ciguard.columns.values import Value
 from ciguard.diff.pair import Comparison, NotComparableError, Table
 from ciguard.diff.variation import Steady, compare_steady
 from ciguard.model.diff import Diff
 from ciguard.model.errors import RenderError
 from ciguard.model.facts import CompiledModel
-from ciguard.model.gaps import Gap, Why
+from ciguard.model.gaps import Why
 from ciguard.model.graph import inlined_parents, reachable, table_parents
 from ciguard.model.project import Node
 from ciguard.model.wording import count, listing
@@ -27,47 +28,31 @@ _CHEAP_SECONDS = 60
 _NOT_BUILT_AGAIN = "A second build, which would show what varies by itself, could not be had."
 
 
-@dataclass(frozen=True)
-class Observed:
-    comparison: Comparison
-    # Why the node cannot be called identical, even if all that holds still is equal.
-    doubt: Gap | None = None
+def observe(state: RunState, head: Side, compared: Mapping[str, Comparison]) -> list[Comparison]:
+    """What holds of each comparison, once the nodes that call for it are built again.
 
-
-def observe(state: RunState, head: Side, compared: Mapping[str, Comparison]) -> dict[str, Observed]:
-    """What holds of each comparison, once the nodes that call for it are built again."""
-    nodes = head.project.nodes
-    observed = {node_id: Observed(first) for node_id, first in compared.items()}
-    due = [each for each in compared if _is_due(state, head, nodes[each], compared[each].diff)]
-    if not due:
-        return observed
-    second, built = _build_again(state, head, due)
-    jobs = {}
-    for node_id in built.intersection(due):
-        try:
-            table = Table(second.spelled(node_id), second.columns(node_id))
-        except RenderError:
-            continue
-        first = compared[node_id]
-        schemas = {}
-        if first.pair.head_schemas:
-            schemas = renamed_schemas(head, second, {other: other for other in built})
-        jobs[node_id] = partial(compare_steady, first, table, schemas)
-    answers = run_comparisons(head, jobs)
-    for node_id in due:
-        answer, first = answers.get(node_id), compared[node_id]
+    A node that varies too much to be called identical is listed instead.
+    """
+    due = {each: first for each, first in compared.items() if _is_due(state, head, first.diff)}
+    answers = run_comparisons(head, _build_again(state, head, due)) if due else {}
+    holding: dict[str, Comparison | None] = dict(compared)
+    for node_id, first in due.items():
+        node, answer = state.nodes[node_id], answers.get(node_id)
         if isinstance(answer, Steady):
-            observed[node_id] = _judge(state, head, nodes[node_id], answer)
+            holding[node_id] = _judge(state, head, node, answer)
         elif isinstance(answer, NotComparableError):
             state.varying.add(node_id)
-            doubt = Why.VARIES.gap(cause=_cause(state, head, nodes[node_id]))
-            observed[node_id] = Observed(_as_identical(first), doubt)
+            state.leave_out(node_id, Why.VARIES.gap(cause=_cause(state, head, node)), "different")
+            holding[node_id] = None
         elif first.diff.status == "differs":
-            observed[node_id] = Observed(_with_hint(first, _NOT_BUILT_AGAIN))
-    return observed
+            holding[node_id] = _with_hint(first, _NOT_BUILT_AGAIN)
+        if node_id in state.varying:
+            state.spare_nothing_below(node_id)
+    return [comparison for comparison in holding.values() if comparison]
 
 
-def _is_due(state: RunState, head: Side, node: Node, diff: Diff) -> bool:
+def _is_due(state: RunState, head: Side, diff: Diff) -> bool:
+    node = state.nodes[diff.node]
     if node.kind == "seed":
         return False
     differs = diff.status == "differs"
@@ -94,25 +79,37 @@ def _to_build_again(state: RunState, ids: Collection[str]) -> list[str]:
     return [node_id for node_id in stored if node_id not in done]
 
 
-def _build_again(state: RunState, head: Side, ids: Collection[str]) -> tuple[Side, set[str]]:
-    """Give a side that has second builds of the head's nodes, and the ids of those."""
-    side = head.fork(state.for_comparing, "second")
+def _build_again(
+    state: RunState, head: Side, compared: Mapping[str, Comparison]
+) -> dict[str, Job[Steady]]:
+    """Give the job that compares each node once more, if its second build can be had."""
+    second = head.fork(state.for_comparing, "second")
     for node_id in state.built_again:
-        side.read_at(node_id, side.sandbox_place(node_id))
-    due = _to_build_again(state, ids)
-    run = Stage(side).build(due)
+        second.read_at(node_id, second.sandbox_place(node_id))
+    due = _to_build_again(state, compared)
+    run = Stage(second).build(due)
     state.allowance.builds += len(due)
     state.built_again |= {node_id: run.passed(node_id) for node_id in due}
-    return side, {node_id for node_id, passed in state.built_again.items() if passed}
+    built = {node_id: node_id for node_id, passed in state.built_again.items() if passed}
+    jobs: dict[str, Job[Steady]] = {}
+    for node_id in built.keys() & compared.keys():
+        first = compared[node_id]
+        schemas = renamed_schemas(head, second, built) if first.pair.head_schemas else {}
+        with suppress(RenderError):
+            table = Table(second.spelled(node_id), second.columns(node_id))
+            jobs[node_id] = partial(compare_steady, first, table, schemas)
+    return jobs
 
 
-def _judge(state: RunState, head: Side, node: Node, steady: Steady) -> Observed:
+def _judge(state: RunState, head: Side, node: Node, steady: Steady) -> Comparison | None:
+    """The comparison of what holds still, unless that is equal and yet proves nothing."""
     comparison = steady.comparison
     if not steady.varies:
-        return Observed(comparison)
+        return comparison
     state.varying.add(node.id)
     if steady.has_other_shape and comparison.is_reordered:
-        return Observed(_as_identical(comparison), Why.COLUMNS_MOVE.gap())
+        state.leave_out(node.id, Why.COLUMNS_MOVE.gap(), "different")
+        return None
     cause = _cause(state, head, node, steady.rows)
     doubt = None
     if steady.rows:
@@ -123,10 +120,8 @@ def _judge(state: RunState, head: Side, node: Node, steady: Steady) -> Observed:
         fate = "Those were set aside." if steady.rows.key else "Those count here too."
         hint = f"Two builds of it differ in {found}, {cause}. {fate}"
         comparison = _with_hint(comparison, hint)
-    excused: Set[str] = set()
-    if steady.columns:
-        alike = steady.columns - steady.otherwise_spread
-        excused = _unedited_columns(state, head, node, alike)
+    alike = steady.columns - steady.otherwise_spread
+    excused = _unedited_columns(state, head, node, alike) if alike else set()
     if edited := steady.columns - excused:
         names = listing(f"`{name}`" for name in edited)
         doubt = Why.COLUMNS_VARY.gap(columns=names, cause=cause)
@@ -135,7 +130,9 @@ def _judge(state: RunState, head: Side, node: Node, steady: Steady) -> Observed:
     elif comparison.diff.status == "differs" and node.id not in state.plan.excepted_columns:
         # The doubt matters only where the rest may yet be called the same.
         doubt = None
-    return Observed(comparison, doubt)
+    if doubt:
+        state.leave_out(node.id, doubt, "different")
+    return None if doubt and comparison.diff.status == "identical" else comparison
 
 
 def _cause(state: RunState, head: Side, node: Node, rows: Diff | None = None) -> str:
@@ -174,11 +171,6 @@ def _chance(head: Side, node: Node) -> str | None:
 def _with_hint(comparison: Comparison, hint: str) -> Comparison:
     diff = replace(comparison.diff, hints=(*comparison.diff.hints, hint))
     return replace(comparison, diff=diff)
-
-
-def _as_identical(comparison: Comparison) -> Comparison:
-    """No difference stands. With its doubt, such a node is listed as not compared."""
-    return replace(comparison, diff=replace(comparison.diff, status="identical"))
 
 
 def _unedited_columns(state: RunState, head: Side, node: Node, names: Set[str]) -> Set[str]:

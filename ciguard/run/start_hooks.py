@@ -14,7 +14,7 @@ from ciguard.run import blame
 from ciguard.run.pairs import words_of
 from ciguard.run.stages import Attempt, attempt, base_stage, head_stage, with_parents
 from ciguard.run.state import RunState, Stage
-from ciguard.run.tracks import column_losses, differing_rows
+from ciguard.run.tracks import AgainstFresh
 
 # The side whose hooks run first, the models that are built then, and their form.
 _Step = tuple[Stage, list[str], Form]
@@ -150,14 +150,14 @@ class _Rehearsal:
                     self._report(node_id, "fails after hooks", step)
 
     def _is_unlike_fresh(self, step: Attempt, node_id: str) -> bool | Gap:
-        state, node = self._state, self._state.nodes[node_id]
         if step.failures([node_id]) and not step.is_over_budget(node_id):
             return True
         if obstacle := step.obstacle(node_id, Why.NO_PARENT):
             return obstacle
-        if any(column_losses(state.head, step.side, node)):
+        held = AgainstFresh(self._state, self._state.head, step.side, self._state.nodes[node_id])
+        if any(held.column_losses()):
             return True
-        rows = differing_rows(state, state.head, step.side, node)
+        rows = held.rows()
         return rows if isinstance(rows, Gap) else rows.differing > 0
 
     def _list(self, node_id: str, obstacle: Gap) -> None:

@@ -1,4 +1,8 @@
-"""The one state of a run on the warehouse. Building, comparing and rehearsing are steps over it."""
+"""The one state of a run on the warehouse. Building, comparing and rehearsing are steps over it.
+
+A node is spared if `may_be_spared` holds once all its parents are settled. `placement.py` says
+where a parent is read.
+"""
 
 from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass, field
@@ -10,6 +14,7 @@ from ciguard.deploy.in_place import InPlace, has_hooks
 from ciguard.diff.pair import Pair
 from ciguard.model.errors import UnreadableError
 from ciguard.model.facts import Facts, Likeness
+from ciguard.model.gaps import Gap
 from ciguard.model.graph import (
     ancestors_first,
     blockers,
@@ -205,6 +210,25 @@ class RunState:
                 return True
         return False
 
+    def _hooks_use_what_hooks_made(self) -> bool:
+        names, project = self.head.made_by_hooks(), self.change.head
+        if not names or self.settings.hooks == "all":
+            return False
+        analyzer, texts = Analyzer(project), []
+        for node in filter(has_hooks, self.affected.values()):
+            macros = analyzer.analysis(node).around_query.named("macro")
+            texts += [str(node.config.get(key)) for key in ("pre-hook", "post-hook")]
+            texts += [project.macros[macro_id].code for macro_id in macros]
+        return any(name.lower() in text.lower() for name in names for text in texts)
+
+    def _reconfigures_hooks(self) -> bool:
+        for project in filter(None, (self.change.head, self.change.base)):
+            for node_id in project.nodes.keys() & self.plan.reconfigured:
+                config = project.nodes[node_id].config
+                if any(config.get(key) for key in ("pre-hook", "post-hook", "sql_header")):
+                    return True
+        return False
+
     # What a failure blocks.
 
     def is_broken(self, node_id: str) -> bool:
@@ -248,6 +272,25 @@ class RunState:
             may_differ_itself = is_left_out or self.is_changed(node.id)
             self.settle(node.id, "different" if may_differ_itself else inherited)
 
+    def leave_out(self, node_id: str, gap: Gap, likeness: Likeness = "unknown") -> None:
+        """Settle a node that gets no verdict on its data, and list why."""
+        self.facts.unchecked.append(gap.at(node_id, "data"))
+        self.settle(node_id, likeness)
+
+    def is_shared(self, node_id: str) -> bool:
+        """Whether the base can read the head's copy of a node, as if it were its own."""
+        return self.likeness(node_id) == "exact" and not self._is_changed_view(node_id)
+
+    def unshared_ancestry(self, ids: Collection[str]) -> list[str]:
+        """These nodes, and the ancestors of which each side needs its own, parents first."""
+
+        def unshared_parents(node_id: str) -> list[str]:
+            return [parent for parent in self.nodes[node_id].parents if not self.is_shared(parent)]
+
+        return ancestors_first(ids, unshared_parents)
+
+    # Why a node is spared.
+
     @cached_property
     def unsparable(self) -> set[str]:
         """The nodes that are built whatever their parents give, and that both sides build."""
@@ -277,18 +320,6 @@ class RunState:
             return False
         return all(self.likeness(parent) in ("exact", None) for parent in node.parents)
 
-    def is_shared(self, node_id: str) -> bool:
-        """Whether the base can read the head's copy of a node, as if it were its own."""
-        return self.likeness(node_id) == "exact" and not self._is_changed_text(node_id)
-
-    def unshared_ancestry(self, ids: Collection[str]) -> list[str]:
-        """These nodes, and the ancestors of which each side needs its own, parents first."""
-
-        def unshared_parents(node_id: str) -> list[str]:
-            return [parent for parent in self.nodes[node_id].parents if not self.is_shared(parent)]
-
-        return ancestors_first(ids, unshared_parents)
-
     def _inlines_a_change(self, node: Node) -> bool:
         """Whether the text of a changed view or ephemeral model runs inside this node."""
 
@@ -296,27 +327,9 @@ class RunState:
             parent = self.nodes[node_id]
             return parent.parents if node_id in self.affected and not parent.has_rows else ()
 
-        return any(map(self._is_changed_text, walk(node.parents, inlined)))
+        return any(map(self._is_changed_view, walk(node.parents, inlined)))
 
-    def _is_changed_text(self, node_id: str) -> bool:
+    def _is_changed_view(self, node_id: str) -> bool:
+        """An ephemeral model counts as one, since its readers run its text too."""
         is_text = self.nodes[node_id].materialized in ("view", "ephemeral")
         return is_text and node_id in self.affected and self.is_changed(node_id)
-
-    def _hooks_use_what_hooks_made(self) -> bool:
-        names, project = self.head.made_by_hooks(), self.change.head
-        if not names or self.settings.hooks == "all":
-            return False
-        analyzer, texts = Analyzer(project), []
-        for node in filter(has_hooks, self.affected.values()):
-            macros = analyzer.analysis(node).around_query.named("macro")
-            texts += [str(node.config.get(key)) for key in ("pre-hook", "post-hook")]
-            texts += [project.macros[macro_id].code for macro_id in macros]
-        return any(name.lower() in text.lower() for name in names for text in texts)
-
-    def _reconfigures_hooks(self) -> bool:
-        for project in filter(None, (self.change.head, self.change.base)):
-            for node_id in project.nodes.keys() & self.plan.reconfigured:
-                config = project.nodes[node_id].config
-                if any(config.get(key) for key in ("pre-hook", "post-hook", "sql_header")):
-                    return True
-        return False

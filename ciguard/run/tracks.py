@@ -4,10 +4,13 @@ old     the base's version, and then the change twice, which is what production 
 own     the change, and then again, which is what production does after a full refresh
 twice   the base, and then again, if the change has gone wrong
 cured   the base's version, and then a full refresh, if that is to be the advice
+
+The result of each is held against a fresh build.
 """
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Set
+from contextlib import suppress
 from functools import cached_property, partial
 
 from ciguard.backend.protocol import Form, Side
@@ -20,6 +23,7 @@ from ciguard.diff.options import diff_options, requested_ignores
 from ciguard.diff.pair import NotComparableError, Pair, Query, Table, integers
 from ciguard.model.diff import IgnoredColumn, RowCounts
 from ciguard.model.errors import RenderError
+from ciguard.model.facts import Columns
 from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import reachable, with_ancestors, with_descendants
 from ciguard.model.project import Node
@@ -148,10 +152,10 @@ class Tracks:
         state = self._state
         changing = [node_id for node_id in ids if self._own[node_id].differing]
         for node_id, built in build_apart(state, self._head, "anew", changing).items():
-            node = state.nodes[node_id]
-            rows = (
-                built if isinstance(built, Gap) else differing_rows(state, state.head, built, node)
-            )
+            if isinstance(built, Gap):
+                self._own[node_id].note_rows(built)
+                continue
+            rows = AgainstFresh(state, state.head, built, state.nodes[node_id]).rows()
             if isinstance(rows, Gap):
                 self._own[node_id].note_rows(rows)
             elif rows.differing:
@@ -166,8 +170,9 @@ class Tracks:
             # With other arguments, the old function may stay beside the new one.
             track.is_like_fresh = old is None or old.properties == node.properties
             return
-        rules = _rule_losses(state, fresh, result, node)
-        track.losses = [*column_losses(fresh, result, node), *(rules or ())]
+        held = AgainstFresh(state, fresh, result, node)
+        rules = held.rule_losses()
+        track.losses = [*held.column_losses(), *(rules or ())]
         is_kept = rules is None and old and in_place.old_version(node)
         if is_kept and old and declared_constraints(old) != declared_constraints(node):
             gap = Why.CONSTRAINTS_UNREAD.gap(node.id, adapter=fresh.project.adapter)
@@ -178,11 +183,11 @@ class Tracks:
             return
         if node.keeps_rows or node.kind == "seed":
             left_out = in_place.unsteady_columns(node) if is_old else ()
-            track.note_rows(differing_rows(state, fresh, result, node, old, left_out))
+            track.note_rows(held.rows(old, left_out))
         # A version that differs only in columns which `diff.ignore` names is meant.
         is_counted = node.kind == "snapshot" and not is_old and track.rows
         if is_counted and (track.differing or not diff_options(node).ignore):
-            track.note_rows(_new_versions(fresh, result, node))
+            track.note_rows(held.new_versions())
         is_uncertain = track.uncompared or (is_old and self._has_other_past(node))
         track.is_like_fresh = not (track.losses or track.differing or is_uncertain)
 
@@ -208,115 +213,119 @@ class Tracks:
         return reachable([node.id], replaced_children) - {node.id}
 
 
-def column_losses(fresh: Side, result: Side, node: Node) -> Iterator[Break]:
-    """The breaks have no cure yet. Where the columns cannot be read, there are none."""
-    try:
-        found, wanted = result.columns(node.id), fresh.columns(node.id)
-    except RenderError:
-        return
-    kept = {column.name.lower(): column for column in found if not column.parent}
-    for column in wanted:
-        if column.parent:
-            continue
-        old = kept.pop(column.name.lower(), None)
-        if old is None:
-            yield Break("column missing", None, column.name)
-        elif not holds_every_value(old.type, column.type, fresh.project.adapter):
-            yield Break("old type", None, column.name, old.type)
-    for column in kept.values():
-        yield Break("column kept", None, column.name)
+class AgainstFresh:
+    """Holds what a node's later runs have left against a fresh build of it."""
 
+    def __init__(self, state: RunState, fresh: Side, result: Side, node: Node) -> None:
+        """`result` must not be what `fresh` was forked from, whose tables it takes for its own."""
+        self._state = state
+        self._fresh = fresh
+        self._result = result
+        self._node = node
 
-def _rule_losses(state: RunState, fresh: Side, result: Side, node: Node) -> list[Break] | None:
-    """The indexes and constraints that differ, or None where the warehouse does not tell."""
-    wanted, kept = (
-        state.connection.warehouse.table_rules(side.sandbox_place(node.id))
-        for side in (fresh, result)
-    )
-    if wanted is None or kept is None:
+    @cached_property
+    def _columns(self) -> tuple[Columns, Columns] | None:
+        """The fresh build's and the result's, if they can be read."""
+        fresh, node_id = self._fresh, self._node.id
+        known = self._state.facts.columns.get(node_id) if fresh is self._state.head else None
+        with suppress(RenderError):
+            return known or fresh.columns(node_id), self._result.columns(node_id)
         return None
-    differences: dict[Harm, set[str]] = defaultdict(set)
-    for rule in {*wanted, *kept}:
-        named = f"{rule.kind} on ({rule.columns})" if rule.columns else rule.kind
-        if rule not in kept:
-            differences["rule missing"].add(named)
-        elif rule not in wanted:
-            differences["rule kept"].add(named)
-        elif kept.count(rule) > wanted.count(rule):
-            differences["rule repeated"].add(named)
-    harms = sorted(differences)
-    return [Break(harm, None, detail=", ".join(sorted(differences[harm]))) for harm in harms]
+
+    def column_losses(self) -> Iterator[Break]:
+        """The breaks have no cure yet."""
+        wanted, found = self._columns or ((), ())
+        kept = {column.name.lower(): column for column in found if not column.parent}
+        for column in wanted:
+            if column.parent:
+                continue
+            old = kept.pop(column.name.lower(), None)
+            if old is None:
+                yield Break("column missing", None, column.name)
+            elif not holds_every_value(old.type, column.type, self._fresh.project.adapter):
+                yield Break("old type", None, column.name, old.type)
+        for column in kept.values():
+            yield Break("column kept", None, column.name)
+
+    def rule_losses(self) -> list[Break] | None:
+        """The indexes and constraints that differ, or None where the warehouse does not tell."""
+        places = (side.sandbox_place(self._node.id) for side in (self._fresh, self._result))
+        wanted, kept = map(self._state.connection.warehouse.table_rules, places)
+        if wanted is None or kept is None:
+            return None
+        differences: dict[Harm, set[str]] = defaultdict(set)
+        for rule in {*wanted, *kept}:
+            named = f"{rule.kind} on ({rule.columns})" if rule.columns else rule.kind
+            if rule not in kept:
+                differences["rule missing"].add(named)
+            elif rule not in wanted:
+                differences["rule kept"].add(named)
+            elif kept.count(rule) > wanted.count(rule):
+                differences["rule repeated"].add(named)
+        harms = sorted(differences)
+        return [Break(harm, None, detail=", ".join(sorted(differences[harm]))) for harm in harms]
+
+    def rows(self, old: Node | None = None, left_out: Collection[str] = ()) -> RowCounts | Gap:
+        """What the result has more, less or otherwise. Of a snapshot, only the open rows count.
+
+        `old` is the base's node, if that has made the result's table.
+        """
+        node, fresh, adapter = self._node, self._fresh, self._fresh.project.adapter
+        if self._state.options.empty:
+            return Why.EMPTY_RUN.gap()
+        if not diff_options(node).enabled:
+            return Why.OPTED_OUT.gap()
+        if not can_compare(adapter):
+            return Why.NO_DIALECT.gap(adapter=adapter)
+        if self._columns is None:
+            return Why.NO_COLUMNS.gap()
+        wanted, found = self._columns
+        names = {name.lower() for name in left_out}
+        names.update(column.name.lower() for column in requested_ignores(node, wanted, adapter))
+        if node.kind == "snapshot":
+            names.update(_snapshot_column(node, name).lower() for name in _SNAPSHOT_COLUMNS)
+        ignored = [column.name for column in found if column.name.lower() in names]
+        pair = Pair(
+            node.id,
+            adapter,
+            Table(_open_rows(fresh, node, old), wanted),
+            Table(_open_rows(self._result, node, old), found),
+            key=choose_key(fresh.project, node, wanted, ignored),
+            ignored=tuple(IgnoredColumn(name, "") for name in ignored),
+            tolerance=tolerance_of(self._state, node),
+        )
+        job = partial(compare, pair, with_totals=False)
+        answer = run_comparisons(fresh, {node.id: job})[node.id]
+        if isinstance(answer, RenderError):
+            return Why.COMPARISON_FAILED.gap(error=blame.clause(answer))
+        if isinstance(answer, NotComparableError):
+            is_alike = answer.gap.why in (Why.NO_ROWS, Why.ALL_IGNORED)
+            return RowCounts(0, 0) if is_alike else answer.gap
+        return answer.diff.rows
+
+    def new_versions(self) -> RowCounts | Gap:
+        """How many more versions a snapshot has. The first row of a new key is none."""
+        node_id, key = self._node.id, self._node.config.get("unique_key")
+        keys = key if isinstance(key, str) else ", ".join(key or ())
+
+        def versions(side: Side, query: Query) -> int:
+            rows = f"select count(*) as copies from {side.spelled(node_id)} as t group by {keys}"
+            return integers(query(f"select sum(copies - 1) as n from ({rows}) as counted")[0])[0]
+
+        def job(query: Query) -> RowCounts:
+            before, after = versions(self._fresh, query), versions(self._result, query)
+            return RowCounts(before, after, added=max(after - before, 0))
+
+        answer = self._fresh.run_jobs({node_id: job})[node_id]
+        if isinstance(answer, RenderError):
+            return Why.COUNT_FAILED.gap(error=blame.clause(answer))
+        return answer
 
 
-def differing_rows(
-    state: RunState,
-    fresh: Side,
-    result: Side,
-    node: Node,
-    old: Node | None = None,
-    left_out: Collection[str] = (),
-) -> RowCounts | Gap:
-    """What the result has more, less or otherwise. Of a snapshot, only the open rows count.
-
-    `old` is the base's node, if that has made the result's table.
-    `result` must not be a side that `fresh` was forked from, whose tables it takes for its own.
-    """
-    adapter = fresh.project.adapter
-    if state.options.empty:
-        return Why.EMPTY_RUN.gap()
-    if not diff_options(node).enabled:
-        return Why.OPTED_OUT.gap()
-    if not can_compare(adapter):
-        return Why.NO_DIALECT.gap(adapter=adapter)
-    try:
-        before, after = _open_rows(fresh, node, old), _open_rows(result, node, old)
-    except RenderError:
-        return Why.NO_COLUMNS.gap()
-    names = {name.lower() for name in left_out}
-    names.update(column.name.lower() for column in requested_ignores(node, before.columns, adapter))
-    if node.kind == "snapshot":
-        names.update(_snapshot_column(node, name).lower() for name in _SNAPSHOT_COLUMNS)
-    ignored = [column.name for column in after.columns if column.name.lower() in names]
-    pair = Pair(
-        node.id,
-        adapter,
-        before,
-        after,
-        key=choose_key(fresh.project, node, before.columns, ignored),
-        ignored=tuple(IgnoredColumn(name, "") for name in ignored),
-        tolerance=tolerance_of(state, node),
-    )
-    job = partial(compare, pair, with_totals=False)
-    answer = run_comparisons(fresh, {node.id: job})[node.id]
-    if isinstance(answer, RenderError):
-        return Why.COMPARISON_FAILED.gap(error=blame.clause(answer))
-    if isinstance(answer, NotComparableError):
-        return RowCounts(0, 0) if answer.gap.why in (Why.NO_ROWS, Why.ALL_IGNORED) else answer.gap
-    return answer.diff.rows
-
-
-def _new_versions(fresh: Side, result: Side, snapshot: Node) -> RowCounts | Gap:
-    """How many more versions a snapshot has. The first row of a new key is none."""
-    key = snapshot.config.get("unique_key")
-    keys = key if isinstance(key, str) else ", ".join(key or ())
-
-    def versions(side: Side, query: Query) -> int:
-        rows = f"select count(*) as copies from {side.spelled(snapshot.id)} as t group by {keys}"
-        return integers(query(f"select sum(copies - 1) as n from ({rows}) as counted")[0])[0]
-
-    answers = fresh.run_jobs({snapshot.id: lambda q: (versions(fresh, q), versions(result, q))})
-    answer = answers[snapshot.id]
-    if isinstance(answer, RenderError):
-        return Why.COUNT_FAILED.gap(error=blame.clause(answer))
-    before, after = answer
-    return RowCounts(before, after, added=max(after - before, 0))
-
-
-def _open_rows(side: Side, node: Node, old: Node | None) -> Table:
+def _open_rows(side: Side, node: Node, old: Node | None) -> str:
     """A row with the old version's mark for "current" is open too, since no run will close it."""
-    sql, columns = side.spelled(node.id), side.columns(node.id)
     if node.kind != "snapshot":
-        return Table(sql, columns)
+        return side.spelled(node.id)
     valid_to = _snapshot_column(node, "dbt_valid_to")
     marks = [f"{valid_to} is null"]
     for version in (node, old):
@@ -325,7 +334,7 @@ def _open_rows(side: Side, node: Node, old: Node | None) -> Table:
     condition = f"({' or '.join(marks)})"
     if node.config.get("hard_deletes") == "new_record":
         condition += f" and {_snapshot_column(node, 'dbt_is_deleted')} = 'False'"
-    return Table(f"(select * from {sql} as versions where {condition})", columns)
+    return f"(select * from {side.spelled(node.id)} as versions where {condition})"
 
 
 def _snapshot_column(snapshot: Node, name: str) -> str:

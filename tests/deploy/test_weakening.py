@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from ciguard.deploy.strictness import loosenings
+from ciguard.deploy.weakening import loosenings
 from ciguard.model.project import Node, TestDetails
 from tests.gate.databases import NO_RULES
 from tests.gate.projects import properties, unchecked
