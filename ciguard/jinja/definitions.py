@@ -1,7 +1,8 @@
 """What some text may reach, going by its words alone.
 
-`dependencies` is exact, but needs a whole project and Jinja that parses. This takes too much, and
-serves where that is the safe side.
+`dependencies` finds what can run, and a receipt's key holds just that. This also takes a macro that
+a comment names, or that is another adapter's. It serves where too much is the safe side, as in
+redaction, and where there is no `Project` yet.
 """
 
 import re
@@ -13,11 +14,6 @@ from ciguard.model.project import Macro
 
 WORD = re.compile(r"\w+")
 CALL = re.compile(r"\b(\w+)\s*\(")
-# These are the ways in which a template gets hold of rows, or of a macro that it does not name.
-READS_ROWS = re.compile(
-    r"\b(run_query|load_result|load_agate_table|add_query|get_partitions_metadata)\b"
-    r"|\.execute\s*\(|\b(context|adapter)(\[|\.get\()"
-)
 
 
 class Definitions:

@@ -3,11 +3,16 @@
 import re
 from functools import cache, cached_property
 
-from ciguard.jinja.definitions import READS_ROWS, WORD, Definitions
+from ciguard.jinja.definitions import WORD, Definitions
 from ciguard.jinja.text import blanked, spans
 from ciguard.model.graph import with_descendants
 from ciguard.model.project import Node, Project
 
+# These are the ways in which a template gets hold of rows, or of a macro that it does not name.
+READS_ROWS = re.compile(
+    r"\b(run_query|load_result|load_agate_table|add_query|get_partitions_metadata)\b"
+    r"|\.execute\s*\(|\b(context|adapter)(\[|\.get\()"
+)
 # With these calls, the warehouse itself makes SQL or names out of rows.
 ROWS_BECOME_SQL = re.compile(
     r"\b(getvariable|query|query_table)\s*\(|\bexecute\s+immediate\b", re.IGNORECASE

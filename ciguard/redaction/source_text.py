@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from ciguard.jinja.definitions import READS_ROWS, WORD, Definitions
+from ciguard.jinja.definitions import WORD, Definitions
 from ciguard.jinja.parsing import strings_in
 from ciguard.jinja.text import blanked
 from ciguard.model.graph import reachable
 from ciguard.model.project import Macro, Node, Project
-from ciguard.redaction.pivots import Pivots
+from ciguard.redaction.pivots import READS_ROWS, Pivots
 from ciguard.redaction.secrets import Secrets
 
 # Fixed text ends at these marks in a message that SQL, Jinja or Python puts together.
