@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from ciguard.diff.by_key import absences, joined_tables, key_values, rows_differ
 from ciguard.diff.disclosure import Disclosure
 from ciguard.diff.layout import SIDES, ColumnLayout, SharedColumn
 from ciguard.diff.pair import Query, integers
@@ -67,12 +66,10 @@ def count_buckets(
     query: Query,
     measure: SharedColumn | None = None,
     is_sample: bool = False,
-) -> list[list[Bucket]]:
-    """The buckets of each facet. Only rows with a key can have transitions."""
-    if diff.key:
-        rows = _paired_rows(layout, diff, facets, measure, is_sample)
-    else:
-        rows = _whole_rows(layout, diff, facets, measure, is_sample)
+) -> list[tuple[Facet, list[Bucket]]]:
+    """Each facet with its buckets. Only rows with a key can have transitions."""
+    weighed_rows = _paired_rows if diff.key else _whole_rows
+    rows = weighed_rows(layout, diff, facets, measure, is_sample)
     is_timeline = _is_among([facet.is_timeline for facet in facets])
     is_group = _is_among([facet.purpose == "groups" for facet in facets])
     movement = f"case when {is_group} and differing > 0 then abs(head_sum - base_sum) else 0 end"
@@ -101,23 +98,20 @@ def count_buckets(
         sums = float(base_sum or 0), float(head_sum or 0)
         size = distinct, differing, row_count
         buckets[facet].append(Bucket(rank, bool(is_null), *size, *sums, value, old, not old_labels))
-    return buckets
+    return list(zip(facets, buckets, strict=True))
 
 
 def _counted(layout: ColumnLayout, facets: Sequence[Facet], rows: str) -> str:
     """A query with a row for each value of each facet."""
-    labels, old_labels = [], []
+    labels, old_labels, wanted = [], [], ["1 = 1"]
     for number, facet in enumerate(facets):
         labels.append(f"when {number} then {_label(facet.column, f't{number}')}")
         if facet.purpose == "transitions":
             old_labels.append(f"when {number} then {_label(facet.column, f'old{number}')}")
+            wanted.append(f"(facet <> {number} or changed{number} = 1)")
     old_label = f"cast(null as {layout.dialect.text_type})"
     if old_labels:
         old_label = f"case facet {' '.join(old_labels)} end"
-    wanted = ["1 = 1"]
-    for number, facet in enumerate(facets):
-        if facet.purpose == "transitions":
-            wanted.append(f"(facet <> {number} or changed{number} = 1)")
     numbers = " union all ".join(f"select {number} as facet" for number in range(len(facets)))
     return (
         "select facet, label, old_label, greatest(sum(gained), sum(lost)) as differing, "
@@ -137,9 +131,8 @@ def _paired_rows(
     measure: SharedColumn | None,
     is_sample: bool,
 ) -> str:
-    is_added, is_removed = absences(layout)
-    changed = {column.name for column in diff.columns}
-    differs = rows_differ(layout, (column for column in layout.columns if column.name in changed))
+    is_added, is_removed = layout.absences
+    differs = layout.differs_in(layout.named(diff.column_names))
     terms = [_term(layout, measure, is_head) for is_head in SIDES]
     entries = _weights(f"case when {differs} then 1 else 0 end", "0", "1", "1", *terms)
     for number, facet in enumerate(facets):
@@ -154,13 +147,17 @@ def _paired_rows(
         elif diff.rows.removed:
             text = f"case when {is_removed} then {old} else {text} end"
         entries.append(f"{text} as t{number}")
-    sql = f"select {', '.join(entries)}\nfrom {joined_tables(layout)}"
+    rows = layout.joined
     if is_sample:
-        key = [f"coalesce({head}, {base})" for base, head in zip(*key_values(layout), strict=True)]
         others = diff.rows.head + (diff.rows.removed or 0) - diff.rows.differing
-        step = f"case when {differs} then {_step(diff.rows.differing)} else {_step(others)} end"
-        sql += f"\nwhere {_is_drawn(layout, key, step)}"
-    return sql + layout.dialect.fence
+        steps = _step(diff.rows.differing), _step(others)
+        # With one step a multiple of the other, the smaller can thin out the sides before the join.
+        of_differing, of_others = (step - step % min(steps) for step in steps)
+        key = [f"coalesce({part.normal(True)}, {part.normal(False)})" for part in layout.key]
+        step = f"case when {differs} then {of_differing} else {of_others} end"
+        rows = _sampled(layout, layout.key, min(steps)).joined
+        rows += f"\nwhere {_is_drawn(layout, key, step)}"
+    return f"select {', '.join(entries)}\nfrom {rows}{layout.dialect.fence}"
 
 
 def _whole_rows(
@@ -175,7 +172,9 @@ def _whole_rows(
     nothing = _term(layout, None, is_head=True)
     compared, counted, on_sides = layout, layout, ("0", "0")
     if is_sample:
-        compared, counted = _sampled(layout, diff.rows.differing), _sampled(layout, diff.rows.head)
+        exact = [column for column in layout.columns if not column.values.head.holds_floats]
+        compared = _sampled(layout, exact, _step(diff.rows.differing))
+        counted = _sampled(layout, exact, _step(diff.rows.head))
         # The second sample may lack most of these rows.
         on_sides = "removed", "added"
     entries = _weights("added", "removed", *on_sides, nothing, nothing)
@@ -193,23 +192,23 @@ def _whole_rows(
     return "\nunion all\n".join(selects)
 
 
-def _sampled(layout: ColumnLayout, rows: int) -> ColumnLayout:
-    """Both sides, cut so that a sample of these rows is left. Like rows stay or go together."""
-    exact = [column for column in layout.columns if not column.values.head.holds_floats]
+def _sampled(layout: ColumnLayout, columns: Sequence[SharedColumn], step: int) -> ColumnLayout:
+    """Both sides with one row in `step`. Rows that agree in these columns stay or go together."""
+    if step == 1:
+        return layout
 
     def drawn(is_head: bool) -> str:
-        values = [column.normal(is_head) for column in exact]
-        is_drawn = _is_drawn(layout, values or ["0"], _step(rows))
-        return f"(select * from {layout.table(is_head)} where {is_drawn})"
+        values = [column.normal(is_head) for column in columns] or ["0"]
+        return f"(select * from {layout.table(is_head)} where {_is_drawn(layout, values, step)})"
 
     return replace(layout, base=f"{drawn(False)} as base", head=f"{drawn(True)} as head")
 
 
-def _step(rows: int) -> str:
-    return str(max(1, math.ceil(rows / SAMPLE_ROWS)))
+def _step(rows: int) -> int:
+    return max(1, math.ceil(rows / SAMPLE_ROWS))
 
 
-def _is_drawn(layout: ColumnLayout, values: Sequence[str], step: str) -> str:
+def _is_drawn(layout: ColumnLayout, values: Sequence[str], step: int | str) -> str:
     """A condition that holds for one row in `step`, and for the same rows in every run."""
     hashes = [f"coalesce({layout.dialect.hash(value)}, 0)" for value in values]
     return f"mod({chain('+', hashes)}, {step}) = 0"

@@ -1,15 +1,15 @@
 """Comparing a node's two tables in the warehouse. Only counts and sums come back.
 
-The first statement counts the rows and tries the key, the second compares every column at once,
-and a third takes the totals of the columns that differ, if there are any.
+The first statement counts the rows and tries the base's key, and the second compares every column
+at once. Further ones try the head's key where that leaves a doubt, and take the totals of the
+columns that differ.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ciguard.diff.by_key import tally_by_key
-from ciguard.diff.layout import SIDES, ColumnLayout, lay_out
+from ciguard.diff.layout import SIDES, ColumnLayout, SharedColumn, lay_out
 from ciguard.diff.pair import Comparison, NotComparableError, Pair, Query, Table, Tally, integers
 from ciguard.diff.totals import column_diffs
 from ciguard.diff.whole_rows import tally_whole_rows
@@ -17,12 +17,15 @@ from ciguard.model.diff import ColumnDiff, Diff, DiffStatus, NullCounts, RowCoun
 from ciguard.model.gaps import Why
 from ciguard.model.traits import traits_of
 
+# What a pair of values, or of rows, comes to. The worst of a row's values decides.
+_SAME, _ALIKE, _CHANGED = 0, 1, 2
+
 
 @dataclass(frozen=True)
 class _KeyCounts:
     rows: int
-    null_keys: int = 0
-    repeated_keys: int = 0
+    null_keys: int
+    repeated_keys: int
 
 
 def can_compare(adapter: str) -> bool:
@@ -40,18 +43,24 @@ def compare(pair: Pair, query: Query, with_totals: bool = True) -> Comparison:
     layout = lay_out(pair)
     query = _within_length(layout, query)
     _refuse_long_values(layout, query)
-    base, head = _count_keys(layout, query)
+    # A join can explode only on a key that is bad on both sides, so one side's is tried first.
+    tried = () if pair.has_tried_key else layout.key
+    counting = f"{_counting(layout, False, tried)}\nunion all\n{_counting(layout, True, ())}"
+    base, head = (_KeyCounts(*row[1:]) for row in sorted(map(integers, query(counting))))
     if not base.rows and not head.rows:
         raise NotComparableError(Why.NO_ROWS.gap())
     if not layout.columns and base.rows == head.rows:
         raise NotComparableError(Why.ALL_IGNORED.gap())
 
     hints = []
-    key_problem = _key_problem(layout, base, head) if pair.key else None
-    if key_problem:
-        key_text = ", ".join(pair.key or ())
-        hints.append(f"The key ({key_text}) {key_problem}, so whole rows were compared.")
-    tally = _tally(layout, base, head, bool(layout.key) and not key_problem, query)
+    tally = _by_key(layout, base, head.rows, query) if pair.key else None
+    if isinstance(tally, str):
+        hints.append(f"The key ({', '.join(pair.key or ())}) {tally}, so whole rows were compared.")
+    if not isinstance(tally, Tally):
+        tally = _by_whole_rows(layout, head.rows - base.rows, query)
+    elif _may_be_noise(layout, tally):
+        whole_rows = tally_whole_rows(layout, query)
+        tally = tally if whole_rows.differs else whole_rows
     # A view is run anew by each statement, perhaps over a source that is being loaded.
     if base.rows + tally.added - tally.removed != head.rows:
         raise NotComparableError(Why.ROWS_MOVED.gap())
@@ -104,58 +113,86 @@ def _refuse_long_values(layout: ColumnLayout, query: Query) -> None:
                     raise NotComparableError(Why.VALUE_TOO_LONG.gap(column=column.name))
 
 
-def _count_keys(layout: ColumnLayout, query: Query) -> tuple[_KeyCounts, _KeyCounts]:
-    """Count each side's rows and bad keys. It comes first, as a join on a bad key can explode."""
-    selects = []
-    for is_head in SIDES:
-        side, table = int(is_head), layout.table(is_head)
-        key = [column.normal(is_head) for column in layout.key]
-        if not key:
-            selects.append(f"select {side} as side, count(*) as row_count from {table}")
-            continue
-        is_null = " or ".join(f"k{position} is null" for position in range(len(key)))
-        parts = ", ".join(f"{value} as k{position}" for position, value in enumerate(key))
-        groups = ", ".join(f"k{position}" for position in range(len(key)))
-        selects.append(
-            f"select {side} as side, sum(copies) as row_count, "
-            f"count(case when {is_null} then 1 end) as null_keys, "
-            "count(case when copies > 1 then 1 end) as repeated_keys\n"
-            f"from (select {groups}, count(*) as copies "
-            f"from (select {parts} from {table}) as parts group by {groups}) as counted"
-        )
-    base, head = sorted(integers(row) for row in query("\nunion all\n".join(selects)))
-    return _KeyCounts(*base[1:]), _KeyCounts(*head[1:])
+def _counting(layout: ColumnLayout, is_head: bool, key: Sequence[SharedColumn]) -> str:
+    """A query for the number of a side, and for its `_KeyCounts`."""
+    side, table = f"{is_head:d} as side", layout.table(is_head)
+    if not key:
+        no_faults = "0 as null_keys, 0 as repeated_keys"
+        return f"select {side}, count(*) as row_count, {no_faults} from {table}"
+    names = [f"k{position}" for position in range(len(key))]
+    is_null = " or ".join(f"{name} is null" for name in names)
+    parts = ", ".join(f"{column.normal(is_head)} as k{n}" for n, column in enumerate(key))
+    groups = ", ".join(names)
+    return (
+        f"select {side}, sum(copies) as row_count, "
+        f"count(case when {is_null} then 1 end) as null_keys, "
+        "count(case when copies > 1 then 1 end) as repeated_keys\n"
+        f"from (select {groups}, count(*) as copies "
+        f"from (select {parts} from {table}) as parts group by {groups}) as counted"
+    )
 
 
-def _key_problem(layout: ColumnLayout, base: _KeyCounts, head: _KeyCounts) -> str | None:
+def _by_key(layout: ColumnLayout, base: _KeyCounts, head_rows: int, query: Query) -> Tally | str:
+    """Count the differences between the rows that the key pairs up, or say why it will not do."""
     if not layout.key:
         return "is not among the columns that are compared"
+    tally = None
+    if not (base.null_keys or base.repeated_keys) and head_rows <= base.rows:
+        tally = _tally_join(layout, query)
+        # Where each of the head's rows has a partner of its own, its key is as good as the base's.
+        if not tally.added and head_rows == base.rows - tally.removed:
+            return tally
+    (row,) = query(_counting(layout, True, layout.key))
+    head = _KeyCounts(*integers(row[1:]))
     if base.null_keys or head.null_keys:
-        return f"has nulls {_where(base.null_keys, head.null_keys)}"
+        return f"has nulls {_when(base.null_keys, head.null_keys)}"
     if base.repeated_keys or head.repeated_keys:
-        return f"is not unique {_where(base.repeated_keys, head.repeated_keys)}"
-    return None
+        return f"is not unique {_when(base.repeated_keys, head.repeated_keys)}"
+    return tally or _tally_join(layout, query)
 
 
-def _where(in_base: int, in_head: int) -> str:
+def _when(in_base: int, in_head: int) -> str:
     if in_base and in_head:
         return "before and after the change"
     return "before the change" if in_base else "after the change"
 
 
-def _tally(
-    layout: ColumnLayout, base: _KeyCounts, head: _KeyCounts, has_key: bool, query: Query
-) -> Tally:
-    if not layout.columns:
-        growth = head.rows - base.rows
-        return Tally(max(growth, 0), max(-growth, 0), None, {}, is_exact=False)
-    if not has_key:
-        return tally_whole_rows(layout, query)
-    tally = tally_by_key(layout, query)
-    # A join knows no tolerance, so noise in a key looks like rows added and removed.
+def _tally_join(layout: ColumnLayout, query: Query) -> Tally:
+    is_added, is_removed = layout.absences
+    entries = [f"case when {is_added} then 1 when {is_removed} then -1 else 0 end as surplus"]
+    entries += [f"{_verdict(column)} as v{n}" for n, column in enumerate(layout.columns)]
+    names = [f"v{position}" for position in range(len(layout.columns))]
+    verdicts = f"select {', '.join(entries)}\nfrom {layout.joined}{layout.dialect.fence}"
+    conditions = ["surplus = 1", "surplus = -1", f"surplus = 0 and worst = {_CHANGED}", "worst > 0"]
+    conditions += [f"surplus = 0 and {name} = {_CHANGED}" for name in names]
+    counts = [f"count(case when {test} then 1 end) as n{n}" for n, test in enumerate(conditions)]
+    (row,) = query(
+        f"select {', '.join(counts)}\n"
+        f"from (select verdicts.*, greatest({_SAME}, {', '.join(names)}) as worst\n"
+        f"from ({verdicts}) as verdicts) as judged\n"
+        "where worst > 0 or surplus <> 0"
+    )
+    added, removed, changed, inexact, *by_column = integers(row)
+    changes = zip(layout.columns, by_column, strict=True)
+    columns = {column.name: count for column, count in changes if count}
+    return Tally(added, removed, changed, columns, is_exact=not (added or removed or inexact))
+
+
+def _verdict(column: SharedColumn) -> str:
+    same = column.values.exactly_same(column.base, column.head)
+    alike = column.is_alike
+    if alike == same:
+        return f"case when {same} then {_SAME} else {_CHANGED} end"
+    return f"case when {same} then {_SAME} when {alike} then {_ALIKE} else {_CHANGED} end"
+
+
+def _may_be_noise(layout: ColumnLayout, tally: Tally) -> bool:
+    """A join knows no tolerance, so noise in a key looks like rows added and removed."""
     has_floats = any(column.values.head.holds_floats for column in layout.key)
-    if has_floats and tally.added and tally.added == tally.removed and not tally.changed:
-        whole_rows = tally_whole_rows(layout, query)
-        if not whole_rows.differs:
-            return whole_rows
-    return tally
+    return has_floats and tally.added == tally.removed > 0 and not tally.changed
+
+
+def _by_whole_rows(layout: ColumnLayout, growth: int, query: Query) -> Tally:
+    if layout.columns:
+        return tally_whole_rows(layout, query)
+    return Tally(max(growth, 0), max(-growth, 0), None, {}, is_exact=False)

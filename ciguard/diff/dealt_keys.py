@@ -45,9 +45,9 @@ def _is_better(keyless: Pair, keyed: Diff, whole: Diff, query: Query) -> bool:
         return False
     if 2 * whole.rows.altered < keyed.rows.altered:
         return True
-    moved = {column.name for column in whole.columns}
-    steady = {column.name for column in lay_out(keyless).columns} - moved
-    seemed_to_change = has_other_keys or any(column.name in steady for column in keyed.columns)
+    moved = whole.column_names
+    steady = lay_out(keyless).names - moved
+    seemed_to_change = has_other_keys or steady & keyed.column_names
     if not (moved and len(steady) > len(moved) and seemed_to_change):
         return False
     rest = compare(keyless.without(moved, _LEFT_OUT), query, with_totals=False)

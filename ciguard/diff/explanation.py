@@ -70,7 +70,7 @@ def survey(pair: Pair, diff: Diff, by: Sequence[str], fetched: Disclosure, query
     if len(facets) > _UNSAMPLED and max(diff.rows.base or 0, diff.rows.head) > 10 * SAMPLE_ROWS:
         sample = count_buckets(layout, diff, facets, Disclosure(), query, is_sample=True)
         # Without a key, a sample cannot tell the other rows from those that differ.
-        best = _best(list(zip(facets, sample, strict=True)), by, most_of_others=1)
+        best = _best(sample, by, most_of_others=1)
         facets = [Facet(best.column, "where")] if best else []
 
     showable = [item for item in layout.columns if has_categories(item) and not item.is_sensitive]
@@ -91,7 +91,7 @@ def survey(pair: Pair, diff: Diff, by: Sequence[str], fetched: Disclosure, query
         return Survey(diff)
     measure = _measure(layout, diff) if by else None
     buckets = count_buckets(layout, diff, facets, fetched, query, measure)
-    return Survey(diff, list(zip(facets, buckets, strict=True)), measure.name if measure else None)
+    return Survey(diff, buckets, measure.name if measure else None)
 
 
 def explained(found: Survey, disclosure: Disclosure, by: Sequence[str]) -> Diff:
@@ -119,31 +119,25 @@ def explained(found: Survey, disclosure: Disclosure, by: Sequence[str]) -> Diff:
 
 def _why_no_groups(layout: ColumnLayout, name: str) -> str:
     reason = "it is new, or was left out of the comparison"
-    for column in layout.columns:
-        if column.name == name:
-            reason = MAY_BE_SENSITIVE if column.is_sensitive else "it holds floats or nested values"
+    for column in layout.named([name]):
+        reason = MAY_BE_SENSITIVE if column.is_sensitive else "it holds floats or nested values"
     return f"Its rows are not grouped by `{name}`, because {reason}."
 
 
 def _changed_columns(layout: ColumnLayout, diff: Diff) -> set[str]:
     if not diff.is_resized_without_key:
-        return {column.name for column in diff.columns}
+        return diff.column_names
     # Where rows both come and go, and no key pairs them, any column may have changed.
-    if diff.rows.added and diff.rows.removed:
-        return {column.name for column in layout.columns}
-    return set()
+    return layout.names if diff.rows.added and diff.rows.removed else set()
 
 
 def _candidates(
     layout: ColumnLayout, diff: Diff, changed: set[str], by: Sequence[str]
 ) -> list[SharedColumn]:
-    rows = diff.rows
-    if diff.key:
-        has_others = rows.head - (rows.added or 0) > (rows.changed or 0)
-    else:
-        has_others = rows.head > (rows.added or 0)
+    if diff.rows.head <= (diff.rows.added or 0) + (diff.rows.changed or 0):
+        return []
     candidates = []
-    for column in layout.columns if has_others else ():
+    for column in layout.columns:
         tells_nothing = diff.key == (column.name,) and not column.values.head.is_moment
         if column.name not in changed and not tells_nothing:
             candidates.append(column)
@@ -169,15 +163,13 @@ def _best(
             is_unlikely = suspect.log_chance < math.log(_CHANCE / len(candidates))
             if is_unlikely and suspect.separates(most_of_others):
                 suspects.append(suspect)
-    if not suspects:
-        return None
 
     def rank(suspect: _Suspect) -> tuple[float, bool, bool]:
         # Of two columns that say the same, a name tells a reader more than its id.
         column = suspect.column
         return suspect.log_chance, column.name not in by, column.values.head.family != "text"
 
-    return min(suspects, key=rank)
+    return min(suspects, key=rank, default=None)
 
 
 def _suspects(column: SharedColumn, buckets: list[Bucket]) -> Iterator[_Suspect]:

@@ -1,11 +1,12 @@
 """Which of a pair's columns are compared with which."""
 
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
 from ciguard.columns.names import built_names
 from ciguard.diff.dialect import Dialect, dialect_of
 from ciguard.diff.pair import NotComparableError, Pair, Table
-from ciguard.diff.values import Values
+from ciguard.diff.values import Values, chain
 from ciguard.model.dialects import column_key
 from ciguard.model.facts import BuiltColumn
 from ciguard.model.gaps import Why
@@ -28,9 +29,7 @@ class SharedColumn:
 
     def on_side(self, is_head: bool) -> tuple[str, ColumnType]:
         """The column's SQL and its type on one side."""
-        if is_head:
-            return self.head, self.values.head
-        return self.base, self.values.base
+        return (self.head, self.values.head) if is_head else (self.base, self.values.base)
 
     def normal(self, is_head: bool) -> str:
         return self.values.normal(*self.on_side(is_head))
@@ -61,6 +60,32 @@ class ColumnLayout:
 
     def table(self, is_head: bool) -> str:
         return self.head if is_head else self.base
+
+    @property
+    def names(self) -> set[str]:
+        return {column.name for column in self.columns}
+
+    def named(self, names: Container[str]) -> list[SharedColumn]:
+        return [column for column in self.columns if column.name in names]
+
+    @property
+    def same_key(self) -> str:
+        return " and ".join(f"{part.normal(False)} = {part.normal(True)}" for part in self.key)
+
+    @property
+    def joined(self) -> str:
+        """Both tables with their rows paired by the key, to follow `from`."""
+        return f"{self.base}\nfull join {self.head}\n  on {self.same_key}"
+
+    @property
+    def absences(self) -> list[str]:
+        """The conditions under which a row of the join was added, and was removed."""
+        return [f"{self.key[0].normal(is_head)} is null" for is_head in SIDES]
+
+    def differs_in(self, columns: Iterable[SharedColumn]) -> str:
+        """The condition under which a row of the join is on one side only, or differs in these."""
+        changes = [f"not coalesce({column.is_alike}, false)" for column in columns]
+        return chain("or", [*self.absences, *changes])
 
 
 def top_level(table: Table) -> list[BuiltColumn]:

@@ -40,11 +40,11 @@ def diff_options(node: Node) -> DiffOptions:
         # Jinja in a YAML file turns a boolean into text.
         enabled = _SWITCHES.get(str(written).strip().lower())
         if enabled is None:
-            raise _error(node, "is neither false nor a mapping", _FORM)
+            raise _error(node, "is neither false nor a mapping")
         return DiffOptions(enabled)
     for option in written:
         if option not in ("key", "ignore", "by", "tolerance"):
-            raise _error(node, f"has the unknown option `{option}`", _FORM)
+            raise _error(node, f"has the unknown option `{option}`")
     key = _names(node, "key", written.get("key"))
     ignore = _names(node, "ignore", written.get("ignore"))
     by = _names(node, "by", written.get("by"))
@@ -74,7 +74,7 @@ def _tolerance(node: Node, written: object) -> float | None:
     with suppress(ValueError):
         if 0 <= (tolerance := float(str(written))) <= _MAX_TOLERANCE:
             return tolerance
-    raise _error(node, f"has a `tolerance` that is no fraction from 0 to {_MAX_TOLERANCE}", _FORM)
+    raise _error(node, f"has a `tolerance` that is no fraction from 0 to {_MAX_TOLERANCE}")
 
 
 def _names(node: Node, option: str, written: object) -> tuple[str, ...]:
@@ -104,7 +104,7 @@ def _built_names(
     return tuple(dict.fromkeys(names))
 
 
-def _error(node: Node, fault: str, fix: str) -> CiguardError:
+def _error(node: Node, fault: str, fix: str = _FORM) -> CiguardError:
     return CiguardError(f"{_file(node)}: `meta.ciguard.diff` of {node.name} {fault}.", fix)
 
 

@@ -5,7 +5,6 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from ciguard.diff.by_key import absences, joined_tables
 from ciguard.diff.disclosure import MIN_ROWS
 from ciguard.diff.layout import SIDES, ColumnLayout, SharedColumn
 from ciguard.diff.pair import Query, Tally
@@ -28,7 +27,7 @@ _TINY = 1e-5
 def column_diffs(
     layout: ColumnLayout, tally: Tally, rows: int, query: Query
 ) -> tuple[ColumnDiff, ...]:
-    differing = [column for column in layout.columns if column.name in tally.columns]
+    differing = layout.named(tally.columns)
     numbers = [column for column in differing if column.values.are_numbers]
     why_no_sum = {column.name: _why_no_sum(column, rows) for column in numbers}
     summed = {name for name, reason in why_no_sum.items() if reason is None}
@@ -94,7 +93,7 @@ def _tiny_changes(
             f"else 1 end) as n{position}"
         )
     if is_keyed:
-        rows = f"{joined_tables(layout)}\nwhere not ({' or '.join(absences(layout))})"
+        rows = f"{layout.joined}\nwhere not ({' or '.join(layout.absences)})"
     else:
         base, head = _ranked(layout, is_head=False), _ranked(layout, is_head=True)
         rows = f"{base}\njoin {head} on base.ciguard_rank = head.ciguard_rank"

@@ -3,9 +3,8 @@
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace
 
-from ciguard.diff.by_key import without_differing_rows
 from ciguard.diff.comparison import compare
-from ciguard.diff.layout import SIDES, lay_out, top_level
+from ciguard.diff.layout import SIDES, ColumnLayout, lay_out, top_level
 from ciguard.diff.pair import Comparison, NotComparableError, Pair, Query, Table, integers
 from ciguard.model.diff import Diff
 
@@ -43,9 +42,13 @@ def compare_steady(
     `schemas` has the second build's name of each of the head's schemas that the data may name.
     """
     twins = _twins(first, second_build, schemas)
+    suspects = twins
+    # A column that agrees with the base's in every row of a first build holds still.
+    if first.diff.rows.changed and not first.diff.rows.added:
+        suspects = _only(twins, first.diff.column_names.union(first.diff.key or ()))
     try:
-        itself = compare(_only_suspects(twins, first.diff), query, with_totals=False)
-        if itself.diff.status == "differs" and itself.pair != twins:
+        itself = compare(suspects, query, with_totals=False)
+        if itself.diff.status == "differs" and suspects != twins:
             itself = compare(twins, query, with_totals=False)
     except NotComparableError:
         return Steady(first)
@@ -65,17 +68,12 @@ def _twins(first: Comparison, second_build: Table, schemas: Mapping[str, str]) -
     """The head's two builds, with only the columns that were compared with the base's."""
     pair = first.pair
     twins = replace(pair, base=pair.head, head=second_build, base_names={}, head_schemas=schemas)
-    twins = replace(twins, key=first.diff.key)
-    compared = {column.name for column in lay_out(pair).columns}
-    return twins.without({column.name for column in top_level(pair.head)} - compared, _VARIES)
+    twins = replace(twins, key=first.diff.key, has_tried_key=True)
+    return _only(twins, lay_out(pair).names)
 
 
-def _only_suspects(twins: Pair, diff: Diff) -> Pair:
-    """A column that agrees with the base's in every row of a first build holds still."""
-    if not diff.rows.changed or diff.rows.added:
-        return twins
-    suspects = {*(diff.key or ()), *(column.name for column in diff.columns)}
-    return twins.without({column.name for column in lay_out(twins).columns} - suspects, _VARIES)
+def _only(twins: Pair, names: Set[str]) -> Pair:
+    return twins.without({column.name for column in top_level(twins.head)} - names, _VARIES)
 
 
 def _varying_columns(itself: Comparison, query: Query) -> list[set[str]]:
@@ -97,10 +95,9 @@ def _with_new_values(twins: Pair, query: Query) -> set[str]:
     whole_rows = compare(twins, query, with_totals=False).diff
     if whole_rows.is_resized_without_key:
         return set()
-    names = {column.name for column in lay_out(twins).columns}
     found = set()
     for column in whole_rows.columns:
-        alone = compare(twins.without(names - {column.name}, _VARIES), query, with_totals=False)
+        alone = compare(_only(twins, {column.name}), query, with_totals=False)
         if (alone.diff.rows.added or 0) < _NEARLY_ALL * whole_rows.rows.head:
             break
         found.add(column.name)
@@ -117,7 +114,7 @@ def _without_columns(
     if itself.diff.status != "differs":
         return Steady(replace(compare(pair, query), is_exact=False), frozenset(names))
     if itself.diff.key:
-        rest = compare(without_differing_rows(pair, itself.pair), query)
+        rest = compare(_without_differing_rows(pair, itself.pair), query)
         return Steady(rest, frozenset(names), itself.diff)
     whole = compare(pair, query) if names else first
     if whole.diff.rows.differing <= _CLEAR_MARGIN * itself.diff.rows.differing:
@@ -125,10 +122,26 @@ def _without_columns(
     return Steady(whole, frozenset(names), itself.diff)
 
 
+def _without_differing_rows(pair: Pair, twins: Pair) -> Pair:
+    """The pair without the rows whose keys differ between the two builds of its head."""
+    layout = lay_out(twins)
+    quote = layout.dialect.quote
+    parts = [f"coalesce({part.base}, {part.head}) as {quote(part.name)}" for part in layout.key]
+    differs = layout.differs_in(layout.columns)
+    keys = f"(select {', '.join(parts)}\nfrom {layout.joined}\nwhere {differs})"
+
+    def rest(side: Table, sides: ColumnLayout) -> Table:
+        _, is_steady = sides.absences
+        sql = f"{side.sql} as base left join {keys} as head on {sides.same_key}"
+        return replace(side, sql=f"(select base.* from {sql}\nwhere {is_steady})")
+
+    return replace(pair, base=rest(pair.base, lay_out(pair)), head=rest(pair.head, layout))
+
+
 def _otherwise_spread(first: Comparison, names: Set[str], query: Query) -> frozenset[str]:
     """Even a column of chance tells something, as where a join repeats one of its values."""
     layout = lay_out(first.pair)
-    columns = [column for column in layout.columns if column.name in names]
+    columns = layout.named(names)
     if not columns:
         return frozenset()
     counts = []

@@ -35,10 +35,8 @@ def tally_whole_rows(layout: ColumnLayout, query: Query) -> Tally:
     added, removed, inexact, *digests = integers(row)
 
     # The digests only say where to look. Whether the rows differ never rests on a hash.
-    columns: dict[str, int | None] = {}
-    for column, digest_change in zip(layout.columns, digests, strict=True):
-        if digest_change or added != removed:
-            columns[column.name] = None
+    moves = zip(layout.columns, digests, strict=True)
+    columns = {column.name: None for column, moved in moves if moved or added != removed}
     return Tally(added, removed, None, columns, is_exact=not inexact)
 
 

@@ -131,6 +131,10 @@ class Diff:
         return replace(self, where=where, groups=(), transitions=())
 
     @property
+    def column_names(self) -> set[str]:
+        return {column.name for column in self.columns}
+
+    @property
     def is_resized_without_key(self) -> bool:
         """Then every column's values differ, so it tells nothing that one of them does."""
         return self.key is None and self.rows.base != self.rows.head

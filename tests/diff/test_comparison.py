@@ -69,6 +69,22 @@ def test_a_bad_key_gives_way_to_whole_rows(db, base, head, hint):
     assert diff.hints == (f"The key (id) {hint}, so whole rows were compared.",)
 
 
+@pytest.mark.parametrize(
+    ("head", "problem"),
+    [
+        (["1", "1"], "is not unique"),
+        (["1", "1", "2"], "is not unique"),
+        (["1", "4", "4"], "is not unique"),
+        (["1", "2", "null"], "has nulls"),
+    ],
+)
+def test_a_bad_key_is_found_in_a_head_that_has_not_grown(db, head, problem):
+    diff = db.diff(rows("id", "1", "2", "3"), rows("id", *head), key=("id",))
+
+    assert (diff.key, diff.rows.head) == (None, len(head))
+    assert diff.hints == (f"The key (id) {problem} after the change, so whole rows were compared.",)
+
+
 def test_a_key_that_the_base_lacks_gives_way_to_whole_rows(db):
     diff = db.diff("select 5 as x", "select 1 as id, 5 as x", key=("id",))
 

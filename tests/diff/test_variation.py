@@ -34,6 +34,19 @@ def test_a_difference_stands_where_both_builds_agree(db, key):
     assert (found.varies, found.comparison.diff.status) == (False, "differs")
 
 
+def test_where_both_builds_agree_only_the_bases_key_is_tried(db):
+    steady(db, orders(amount="n * 10"), orders(), orders(amount="n * 10"), ("id",))
+
+    assert " ".join(db.statements).count("group by") == 1
+
+
+def test_a_key_that_repeats_in_the_second_build_alone_shows_as_varying(db):
+    repeated = orders().replace("n as id", "greatest(n, 2) as id")
+    found = steady(db, orders(), orders(amount="n * 10"), repeated, ("id",))
+
+    assert (found.varies, found.rows.key) == (True, None)
+
+
 @KEYS
 def test_rows_that_arrive_are_no_difference_and_hide_none(db, key):
     same = steady(db, orders(50), orders(52), orders(53), key)
