@@ -224,10 +224,7 @@ class Report:
     def status(self) -> Status:
         if self.error:
             return "error"
-        for finding in self.findings:
-            if finding.severity == "error":
-                return "fail"
-        return "pass"
+        return "fail" if any(finding.severity == "error" for finding in self.findings) else "pass"
 
     @property
     def exit_status(self) -> int:

@@ -11,9 +11,7 @@ TAIL = re.compile(r" ((?:and )?[\d,]+ more[ a-z]*) \[((?:[^][\n]|\[[^][\n]*\])+)
 
 def count(number: int, noun: str) -> str:
     """Give a number with its noun, as in `1 model` or `1,200 models`."""
-    if number == 1:
-        return f"1 {noun}"
-    return f"{number:,} {noun}s"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def first_few(items: Sequence[str], limit: int) -> str:
@@ -47,16 +45,12 @@ def cut_tails(text: str) -> str:
 def listing(names: Iterable[str]) -> str:
     """Join names in sorted order, as `a`, `a and b`, or as `some` does if they are many."""
     ordered = sorted(set(names))
-    if len(ordered) > _MAX_NAMES + 1:
-        return some(ordered, _MAX_NAMES)
-    return joined(ordered)
+    return some(ordered, _MAX_NAMES) if len(ordered) > _MAX_NAMES + 1 else joined(ordered)
 
 
 def joined(items: Sequence[str]) -> str:
     *first, last = items
-    if not first:
-        return last
-    return f"{', '.join(first)} and {last}"
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def size(number: float) -> str:

@@ -45,14 +45,8 @@ def plan_report(
 ) -> Report:
     """Report what is affected and why, and what became of it, without a verdict."""
     plan = change.plan
-    exposures = []
-    for exposure in change.head.exposures:
-        if exposure.id in plan.exposures:
-            exposures.append(
-                ExposureReport(
-                    exposure.id, exposure.name, exposure.type, exposure.owner, exposure.parents
-                )
-            )
+    reached = [exposure for exposure in change.head.exposures if exposure.id in plan.exposures]
+    exposures = [ExposureReport(it.id, it.name, it.type, it.owner, it.parents) for it in reached]
     gaps = (*_plans_gaps(plan, facts), *_unseen_edits(workspace), *facts.unchecked)
     return replace(
         workspace.blank_report(command),
@@ -104,9 +98,7 @@ def make_report(
     report = replace(
         report,
         findings=tuple(verdict.findings),
-        unchecked=tuple(
-            dict.fromkeys((*report.unchecked, *Unchecked.each_once(verdict.unchecked)))
-        ),
+        unchecked=tuple(dict.fromkeys(report.unchecked + Unchecked.each_once(verdict.unchecked))),
         column_changes=tuple(verdict.column_changes),
         nodes=tuple(_with_code_digests(report.nodes, change, diffs)),
         sample=workspace.options.sample if facts.sampled else None,
@@ -165,10 +157,8 @@ def lint_report(
 def _plans_gaps(plan: Plan, facts: Facts) -> Iterator[Gap]:
     """Yield what the plan leaves out. A node that another one needs is built all the same."""
     for gap in plan.unchecked:
-        if gap.check == "build" and gap.node in facts.parents:
-            yield Why.ONLY_A_PARENT.gap(gap.node)
-        else:
-            yield gap
+        is_built = gap.check == "build" and gap.node in facts.parents
+        yield Why.ONLY_A_PARENT.gap(gap.node) if is_built else gap
 
 
 def _unseen_edits(workspace: Workspace) -> Iterator[Gap]:
@@ -181,10 +171,8 @@ def _unseen_edits(workspace: Workspace) -> Iterator[Gap]:
 
 def _require_results(report: Report, facts: Facts) -> None:
     """Raise if `check` has no result for a node that it planned, lest that count as passed."""
-    if report.command != "check":
-        return
     for node in report.nodes:
-        if node.action != "review" and node.id not in facts.results:
+        if report.command == "check" and node.action != "review" and node.id not in facts.results:
             raise CiguardError(
                 f"{node.name} was planned, but has no result.",
                 "Run again with --verbose to see dbt's own log.",
@@ -209,9 +197,6 @@ def _nodes(change: Change, facts: Facts, settings: Settings) -> Iterator[NodeRep
         planned = shown[node_id]
         node = change.head.nodes[node_id]
         billed = facts.bytes_billed.get(node_id)
-        cost = None
-        if billed is not None:
-            cost = billed / TIB * settings.price_per_tib
         is_planned = planned.action == "build" or node_id in change.plan.left_out
         yield NodeReport(
             id=node_id,
@@ -228,7 +213,7 @@ def _nodes(change: Change, facts: Facts, settings: Settings) -> Iterator[NodeRep
             selector=exact_selector(node),
             seconds=facts.seconds.get(node_id),
             bytes_billed=billed,
-            cost=cost,
+            cost=None if billed is None else billed / TIB * settings.price_per_tib,
             skipped_for=skipped_for.get(node_id),
             shared_code=tuple(reason.text for reason in planned.reasons if reason.edit),
             edits=edits_of(change, node_id),
@@ -255,9 +240,7 @@ def _shown_parents(node: Node, change: Change, shown: Container[str]) -> Iterato
         if parent_id in shown:
             yield parent_id
         elif parent.kind == "source" and not node.is_test:
-            for underlying_id in parent.parents:
-                if underlying_id in shown:
-                    yield underlying_id
+            yield from (underlying for underlying in parent.parents if underlying in shown)
 
 
 def _notices(workspace: Workspace, caveats: Caveats) -> Iterator[str]:
@@ -301,10 +284,8 @@ def _findings(findings: Iterable[Finding]) -> Iterator[Finding]:
         else:
             alike[finding] = 1
     for finding, number in alike.items():
-        if number == 1:
-            yield finding
-        else:
-            yield replace(finding, message=f"{finding.message} That goes for {_columns(number)}.")
+        more = f" That goes for {count(number, 'unnamed column')}." if number > 1 else ""
+        yield replace(finding, message=finding.message + more)
 
 
 def _changes(changes: Iterable[ColumnChange]) -> Iterator[ColumnChange]:
@@ -315,8 +296,4 @@ def _changes(changes: Iterable[ColumnChange]) -> Iterator[ColumnChange]:
         else:
             yield change
     for change, number in alike.items():
-        yield replace(change, column=f"({_columns(number)})")
-
-
-def _columns(number: int) -> str:
-    return count(number, "unnamed column")
+        yield replace(change, column=f"({count(number, 'unnamed column')})")

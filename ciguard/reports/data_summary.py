@@ -4,11 +4,10 @@ from collections import Counter
 from decimal import Decimal
 
 from ciguard.model.diff import ColumnDiff, Diff, Group, RowCounts
-from ciguard.model.report import Edit, Report
-from ciguard.model.wording import count, cut_tails, joined, some, with_tail
+from ciguard.model.report import Report
+from ciguard.model.wording import count, joined, some, with_tail
 from ciguard.reports import summary
-from ciguard.reports.causes import Start, causes
-from ciguard.reports.escaping import LONGEST, one_line, shorten
+from ciguard.reports.escaping import one_line, shorten
 from ciguard.reports.grouping import by_text
 from ciguard.reports.names import Names
 from ciguard.reports.summary import is_test
@@ -26,13 +25,12 @@ def data_headline(report: Report) -> str:
     has_gaps = any(gap.check == "data" for gap in report.unchecked)
     if tally[_NOT_COMPARED] == len(statuses):
         return "Data was not compared" if has_gaps else ""
-    noun = _noun(report, statuses)
+    kinds = {node.kind for node in report.nodes if node.id in statuses}
+    noun = "table" if len(kinds) > 1 else next(iter(kinds), "model")
     total = count(len(statuses), noun)
 
     def share(status: str) -> str:
-        if len(statuses) == 1:
-            return total
-        return f"{tally[status]:,} of {total}"
+        return total if len(statuses) == 1 else f"{tally[status]:,} of {total}"
 
     parts = []
     if tally["differs"]:
@@ -69,13 +67,16 @@ def diff_sentence(diff: Diff) -> str:
     if diff.status == "reshaped":
         return f"other columns, and the same {count(rows.head, 'row')}"
     columns = [column for column in diff.columns if column.name not in (diff.dealt_key or ())]
-    if diff.dealt_key and not rows.differing:
-        return f"{_dealt_key(diff)}; the {count(rows.head, 'row')} are otherwise the same"
-    parts = [_row_changes(diff), _dealt_key(diff)]
+    parts = [_row_changes(diff)]
+    if diff.dealt_key:
+        dealt = f"the key {joined([f'`{name}`' for name in diff.dealt_key])} was dealt anew"
+        if not rows.differing:
+            return f"{dealt}; the {count(rows.head, 'row')} are otherwise the same"
+        parts.append(dealt)
     described, undescribed = [], []
     for column in sorted(columns, key=_weight, reverse=True):
         has_moved = column.sum_change or column.largest_change
-        if column.changed is not None or has_moved or not _has_same_nulls(column):
+        if column.changed is not None or has_moved or column.nulls.base != column.nulls.head:
             described.append(column)
         elif not diff.is_resized_without_key:
             undescribed.append(f"`{column.name}`")
@@ -123,90 +124,6 @@ def breakdown(diff: Diff) -> list[str]:
     return [f"{start} {'; '.join(items)}" for start, items in lines.items()]
 
 
-def differences(report: Report) -> dict[str, str]:
-    """Say how each node that is not identical differs, by its id."""
-    column_changes = summary.column_changes_by_node(report)
-    sentences = {}
-    for diff in report.diffs:
-        if diff.status == "identical":
-            continue
-        sentence = diff_sentence(diff)
-        columns = column_changes.get(diff.node)
-        if columns and diff.status == "reshaped":
-            sentence = f"{columns}; the rows are the same"
-        elif columns:
-            sentence += f"; {columns}"
-        sentences[diff.node] = sentence
-    return sentences
-
-
-class Story:
-    """The differences under their edits, as lines with a depth from 0 to 2.
-
-    Only `most` edited nodes are shown, and beyond those all that an exposure reads.
-    """
-
-    def __init__(self, report: Report, most: int) -> None:
-        self.lines: list[tuple[int, str]] = []
-        self.edits: set[Edit] = set()
-        # The sentences of the nodes that have no line of their own, by id.
-        self.untold = differences(report)
-        self._report = report
-        self._name = Names(report)
-        self._readers: dict[str, list[str]] = {}
-        for exposure in report.exposures:
-            for parent in exposure.parents:
-                self._readers.setdefault(parent, []).append(summary.exposure(exposure))
-        hidden = []
-        for cause in causes(report):
-            title = [(0, cause.title)]
-            for start in cause.starts:
-                ids = {start.node, *(diff.node for diff in start.followers)}
-                if most <= 0 and not ids & self._readers.keys() & self.untold.keys():
-                    hidden.append(self._name(start.node))
-                    continue
-                most -= 1
-                self.lines += title
-                self.edits.update(cause.edits)
-                title = []
-                self._tell_start(start)
-        if hidden:
-            self.lines.append((0, f"Your edits also show in {some(hidden, 5)}"))
-
-    def _tell_start(self, start: Start) -> None:
-        if start.diff:
-            self._tell(start.diff, 1)
-        else:
-            self.lines.append((1, f"{self._name(start.node)}: its own rows were not compared"))
-        with_other_rows = [diff.node for diff in start.followers if diff.status == "differs"]
-        keeps_rows = not (start.diff and start.diff.status == "differs")
-        notable = set(with_other_rows[:1] if keeps_rows else [])
-        for diff in start.followers:
-            if diff.node in self._readers or diff.where or breakdown(diff):
-                notable.add(diff.node)
-        others = {diff.node for diff in start.followers} - notable
-        # One name is no shorter than its line, and the analyst runs `diff` to see every model.
-        if len(others) == 1 or self._report.command == "diff":
-            notable |= others
-        if named := [self._name(diff.node) for diff in start.followers if diff.node not in notable]:
-            verb = "differs" if len(named) == 1 else "differ"
-            self.lines.append((2, f"{some(named, 2)} {verb} with it"))
-        for diff in start.followers:
-            if diff.node in notable:
-                self._tell(diff, 2)
-
-    def _tell(self, diff: Diff, depth: int) -> None:
-        line = f"{self._name(diff.node)}: {self.untold.pop(diff.node)}"
-        if readers := self._readers.get(diff.node):
-            # A comment cuts a long line off at its end.
-            line = f"{shorten(line, LONGEST // 2)}, read by {some(readers, 5)}"
-        self.lines.append((depth, line))
-        self.lines += [(2, detail) for detail in breakdown(diff)]
-
-    def as_text(self) -> list[str]:
-        return [("", "  ", "    -> ")[depth] + cut_tails(line) for depth, line in self.lines]
-
-
 def left_out_columns(report: Report) -> list[str]:
     """Name the columns that were not compared, in one sentence for each reason."""
     name = Names(report)
@@ -214,17 +131,13 @@ def left_out_columns(report: Report) -> list[str]:
     for diff in report.diffs:
         for column in diff.ignored:
             by_reason.setdefault(column.reason, []).append(f"`{name(diff.node, column.name)}`")
-    sentences = []
-    for reason, columns in by_reason.items():
-        sentences.append(f"Left out, because {reason}: {some(columns, 5)}")
-    return sentences
+    return [f"Left out, because {reason}: {some(names, 5)}" for reason, names in by_reason.items()]
 
 
 def hints(report: Report) -> list[str]:
     name = Names(report)
-    return by_text(
-        {name(diff.node): " ".join(diff.hints) for diff in report.diffs if diff.hints}, 3
-    )
+    texts = {name(diff.node): " ".join(diff.hints) for diff in report.diffs if diff.hints}
+    return by_text(texts, 3)
 
 
 def diff_cost_sentence(report: Report) -> str:
@@ -240,18 +153,6 @@ def diff_cost_sentence(report: Report) -> str:
     return f"{text}."
 
 
-def data_overview(report: Report) -> list[str]:
-    """Say all that there is to say of the data, for a format that has room for one text."""
-    lines = [
-        data_headline(report),
-        *Story(report, len(report.nodes)).as_text(),
-        *left_out_columns(report),
-        summary.spared(report),
-        diff_cost_sentence(report),
-    ]
-    return list(filter(None, lines))
-
-
 def percent(fraction: float) -> str:
     """Write a change with its sign and without an exponent, as in `+12%` or `-0.003%`."""
     return f"{(Decimal(str(fraction)) * 100).normalize():+,f}%"
@@ -259,12 +160,8 @@ def percent(fraction: float) -> str:
 
 def _statuses(report: Report) -> dict[str, str]:
     """Return what is known of the data of each affected node that has rows."""
-    known: dict[str, str] = {}
-    for gap in report.unchecked:
-        if gap.check == "data" and gap.node:
-            known[gap.node] = _NOT_COMPARED
-    for diff in report.diffs:
-        known[diff.node] = diff.status
+    gaps = [gap.node for gap in report.unchecked if gap.check == "data" and gap.node]
+    known = dict.fromkeys(gaps, _NOT_COMPARED) | {diff.node: diff.status for diff in report.diffs}
     statuses = dict(known)
     for node in report.nodes:
         # A spared node that a child needed is listed as an unchanged parent.
@@ -287,18 +184,9 @@ def _statuses(report: Report) -> dict[str, str]:
 
 def _misses_something(report: Report) -> bool:
     """Tell whether affected data may lie beyond what the report has compared."""
-    if report.error:
-        return True
-    if any(node.action == "parent" and node.affected for node in report.nodes):
-        return True
-    return any(gap.check in ("data", "build") for gap in report.unchecked)
-
-
-def _noun(report: Report, statuses: dict[str, str]) -> str:
-    kinds = {node.kind for node in report.nodes if node.id in statuses}
-    if len(kinds) > 1:
-        return "table"
-    return next(iter(kinds), "model")
+    leaves_out = any(node.action == "parent" and node.affected for node in report.nodes)
+    has_gaps = any(gap.check in ("data", "build") for gap in report.unchecked)
+    return bool(report.error) or leaves_out or has_gaps
 
 
 def _row_changes(diff: Diff) -> str:
@@ -310,24 +198,15 @@ def _row_changes(diff: Diff) -> str:
         if diff.key is None and rows.removed == rows.added:
             # Without a key, a changed row counts as one removed and one added.
             return f"{rows.removed:,} of {before} replaced"
+        added = f"{rows.added:,} added"
         if rows.base != rows.head:
-            return (
-                f"from {before} to {rows.head:,} ({rows.removed:,} removed, {rows.added:,} added)"
-            )
-        return f"{rows.removed:,} of {before} removed, {rows.added:,} added"
+            return f"from {before} to {rows.head:,} ({rows.removed:,} removed, {added})"
+        return f"{rows.removed:,} of {before} removed, {added}"
     if rows.removed:
         return f"{rows.removed:,} of {before} removed"
     if rows.added:
         return f"{count(rows.added, 'row')} added to {rows.base or 0:,}"
-    if not diff.columns:
-        return f"{rows.changed or 0:,} of {before} changed"
-    return ""
-
-
-def _dealt_key(diff: Diff) -> str:
-    if not diff.dealt_key:
-        return ""
-    return f"the key {joined([f'`{name}`' for name in diff.dealt_key])} was dealt anew"
+    return "" if diff.columns else f"{rows.changed or 0:,} of {before} changed"
 
 
 def _group(group: Group) -> str:
@@ -352,10 +231,6 @@ def _share(fraction: float) -> str:
     return f"{min(fraction, 0.99):.0%}"
 
 
-def _has_same_nulls(column: ColumnDiff) -> bool:
-    return column.nulls.base == column.nulls.head
-
-
 def _weight(column: ColumnDiff) -> tuple[float, int]:
     return abs(column.sum_change or 0), column.changed or 0
 
@@ -376,6 +251,6 @@ def _column_change(column: ColumnDiff, rows: RowCounts, names_rows: bool) -> str
     nulls = column.nulls
     if nulls.head == rows.head > 0 and nulls.base != rows.base:
         text += ", now all null"
-    elif not _has_same_nulls(column):
+    elif nulls.base != nulls.head:
         text += f", nulls from {nulls.base:,} to {nulls.head:,}"
     return text

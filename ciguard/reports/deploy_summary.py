@@ -12,7 +12,9 @@ def deploy_lines(report: Report) -> list[str]:
     """Say what production needs beyond its usual run. There are no lines if that is nothing."""
     deploy = report.deploy
     lines = []
-    if broken := _beyond_cure(report):
+    breaks = [found for found in report.findings if found.rule == "incremental-break"]
+    incurable = [found for found in breaks if found.severity == "error" and found.cure is None]
+    if broken := [found.node for found in incurable if found.node]:
         lines.append(f"No step in production mends {_names(report, broken)}. Fix that first.")
     # A migration comes first, since the full refresh may read what it changes.
     lines += [_history(report, history) for history in deploy.histories]
@@ -47,15 +49,6 @@ _MIGRATIONS = {
     "function": "drop the old function first",
     "model": "change its old table or view by hand, since no full refresh replaces it",
 }
-
-
-def _beyond_cure(report: Report) -> list[str]:
-    ids = []
-    for finding in report.findings:
-        is_break = finding.rule == "incremental-break" and finding.severity == "error"
-        if is_break and finding.node and finding.cure is None:
-            ids.append(finding.node)
-    return ids
 
 
 def _history(report: Report, history: History) -> str:

@@ -17,7 +17,7 @@ _UNPRINTABLE = re.compile(
 _COMMAND_LINE = re.compile(r"^([^\S\n]*)(?=::)", re.MULTILINE)
 _COMMAND_MARK = re.compile(r"##(?=(?:vso)?\[)", re.IGNORECASE)
 LONGEST = 600
-_MARKUP = re.compile(r"[\\`*_\[\]<>&~$|#!]|^[-+=]|(?<=\d)[.)](?= )")
+_MARKUP = re.compile(r"[\\`*_\[\]<>&~$#!]|^[-+=]|(?<=\d)[.)](?= )")
 # GitHub finds mentions, issue numbers, emoji and addresses after it has undone escapes.
 # An invisible word joiner breaks them up.
 _ACTIVE = re.compile(r"(?<=[@#])(?=\w)|(?<=:)(?=[\w/+-])|(?<=www)(?=\.)|(?<=GH-)", re.IGNORECASE)
@@ -40,9 +40,7 @@ def one_line(text: str) -> str:
 
 def shorten(text: str, limit: int) -> str:
     visible = cut_tails(text)
-    if len(visible) <= limit:
-        return text
-    return visible[: limit - 1] + "…"
+    return text if len(visible) <= limit else visible[: limit - 1] + "…"
 
 
 def for_log(text: str) -> str:
@@ -71,14 +69,9 @@ def source_hash(text: str) -> str:
 
 def text(value: str) -> str:
     """Write a text as one line. What it puts between backticks stays code."""
-    pieces = []
+    pieces = _QUOTED.split(shorten(one_line(value), LONGEST))
     # The split leaves what was quoted at the odd positions.
-    for index, part in enumerate(_QUOTED.split(shorten(one_line(value), LONGEST))):
-        if index % 2:
-            pieces.append(code(part))
-        else:
-            pieces.append(_words(part))
-    return "".join(pieces)
+    return "".join(code(part) if index % 2 else _words(part) for index, part in enumerate(pieces))
 
 
 def code(value: str) -> str:
@@ -102,12 +95,8 @@ def row(*cells: str) -> str:
 
 
 def _words(value: str) -> str:
-    def escape(match: re.Match[str]) -> str:
-        if match[0] == "|":
-            return "&#124;"
-        return f"\\{match[0]}"
-
-    return _MARKUP.sub(escape, _ACTIVE.sub("\u2060", value))
+    escaped = _MARKUP.sub(r"\\\g<0>", _ACTIVE.sub("\u2060", value))
+    return escaped.replace("|", "&#124;")
 
 
 def _fence(value: str, least: int) -> str:

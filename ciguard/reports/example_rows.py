@@ -50,13 +50,9 @@ def _heading(examples: Examples, row: ExampleRow) -> str:
 def _lines(examples: Examples, row: ExampleRow) -> list[tuple[str, str, str]]:
     lines = []
     for position, name in enumerate(examples.columns):
-        if row.base is not None and row.head is not None:
-            base, head = _from_first_difference(row.base[position], row.head[position])
-            lines.append((_cell(name), _value(base), _value(head)))
-        elif row.base is not None:
-            lines.append((_cell(name), _value(row.base[position]), ""))
-        elif row.head is not None:
-            lines.append((_cell(name), "", _value(row.head[position])))
+        values = [side[position] if side else None for side in (row.base, row.head)]
+        base, head = map(_value, _from_first_difference(*values))
+        lines.append((_cell(name), base if row.base else "", head if row.head else ""))
     return lines
 
 

@@ -6,14 +6,22 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ciguard.model.report import Finding, Report
-from ciguard.reports.data_summary import data_overview
+from ciguard.reports import data_summary, summary
 from ciguard.reports.deploy_summary import deploy_lines
+from ciguard.reports.story import Story
 
 
 def overviews(report: Report) -> dict[str, str]:
     """Return the text of each section that has something to say, by its title."""
-    sections = {"Data": data_overview(report), "After the merge": deploy_lines(report)}
-    return {title: "\n".join(lines) for title, lines in sections.items() if lines}
+    data = [
+        data_summary.data_headline(report),
+        *Story(report, len(report.nodes)).as_text(),
+        *data_summary.left_out_columns(report),
+        summary.spared(report),
+        data_summary.diff_cost_sentence(report),
+    ]
+    sections = {"Data": data, "After the merge": deploy_lines(report)}
+    return {key: "\n".join(filter(None, lines)) for key, lines in sections.items() if any(lines)}
 
 
 def with_tracking_ids(report: Report) -> Iterator[tuple[Finding, str]]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from difflib import SequenceMatcher
+from functools import cache
 
 from ciguard.model.report import Finding, Report
 from ciguard.reports.escaping import for_log, shorten
@@ -16,23 +17,18 @@ LONGEST = 4000
 
 
 def annotations(report: Report) -> list[str]:
-    errors = []
-    if report.error:
-        errors.append(command("error", with_fix(report.error)))
-    errors += _of_severity(report, "error", MOST - len(errors))
-    notices = []
+    commands = [command("error", with_fix(report.error))] if report.error else []
+    commands += _of_severity(report, "error", MOST - len(commands))
+    commands += _of_severity(report, "warning", MOST)
     for title, text in overviews(report).items():
-        notices.append(command("notice", text, title=f"ciguard: {title}"))
-    return errors + _of_severity(report, "warning", MOST) + notices
+        commands.append(command("notice", text, title=f"ciguard: {title}"))
+    return commands
 
 
 def command(level: str, message: str, **properties: object) -> str:
     """Write a workflow command that shows a message, with properties such as `file` and `line`."""
     properties.setdefault("title", "ciguard")
-    pairs = []
-    for key, value in properties.items():
-        if value:
-            pairs.append(f"{key}={_property(str(value))}")
+    pairs = [f"{key}={_property(str(value))}" for key, value in properties.items() if value]
     return f"::{level} {','.join(pairs)}::{_data(shorten(message, LONGEST))}"
 
 
@@ -40,14 +36,11 @@ def follow_lines(
     findings: Iterable[Finding], versions: Callable[[str], tuple[bytes, bytes]]
 ) -> Iterator[Finding]:
     """Move findings from their lines in one version of a file to the same lines in another."""
-    moves: dict[str, dict[int, int]] = {}
+    moves = cache(lambda path: _line_moves(*versions(path)))
     for finding in findings:
         if finding.path and finding.line:
-            if finding.path not in moves:
-                moves[finding.path] = _line_moves(*versions(finding.path))
-            yield replace(finding, line=moves[finding.path].get(finding.line, finding.line))
-        else:
-            yield finding
+            finding = replace(finding, line=moves(finding.path).get(finding.line, finding.line))
+        yield finding
 
 
 def _line_moves(checked: bytes, shown: bytes) -> dict[int, int]:
@@ -72,10 +65,8 @@ def _of_severity(report: Report, severity: str, room: int) -> list[str]:
     if len(groups) <= room:
         return [_annotation(group) for group in groups]
     hidden = count_findings(groups[room - 1 :], f"more {severity}")
-    return [
-        *map(_annotation, groups[: room - 1]),
-        command(severity, f"{hidden} in the job summary."),
-    ]
+    rest = command(severity, f"{hidden} in the job summary.")
+    return [*map(_annotation, groups[: room - 1]), rest]
 
 
 def _annotation(group: list[Finding]) -> str:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from http.client import HTTPException
@@ -16,6 +16,11 @@ ATTEMPTS = 4
 # A comment is not worth holding a runner for longer.
 LONGEST_WAIT = 60
 TIMEOUT = 20
+_HEADERS = {
+    "Accept": "application/vnd.github+json",
+    "Content-Type": "application/json",
+    "User-Agent": "ciguard",
+}
 
 
 class CommentError(Exception):
@@ -53,9 +58,7 @@ class PullRequest:
                 self._write(first_line, write)
                 return
             except CommentError as error:
-                wait = error.wait
-                if wait is None:
-                    wait = 2 ** (attempt - 1)
+                wait = 2 ** (attempt - 1) if error.wait is None else error.wait
                 if not error.temporary or attempt == ATTEMPTS or wait > LONGEST_WAIT:
                     raise
                 self.sleep(wait)
@@ -71,27 +74,22 @@ class PullRequest:
             self._call("POST", f"{issues}/{self.number}/comments", content)
 
     def _find_ours(self, first_line: str) -> dict[str, Any] | None:
-        for comment in self._comments():
-            if comment["body"].startswith(first_line) and self._is_ours(comment):
-                return comment
-        return None
-
-    def _comments(self) -> Iterator[dict[str, Any]]:
         path = f"/repos/{self.repository}/issues/{self.number}/comments?per_page=100"
         for page in count(1):
             comments, links = self._call("GET", f"{path}&page={page}")
-            yield from comments
+            for comment in comments:
+                if comment["body"].startswith(first_line) and self._is_ours(comment):
+                    return dict(comment)
             if 'rel="next"' not in links:
-                return
+                break
+        return None
 
     def _is_ours(self, comment: dict[str, Any]) -> bool:
         """Tell whether the token's owner wrote the comment.
 
         Anyone can paste the first line, and the token could edit their comment too.
         """
-        author = comment["user"]
-        if not author:
-            return False
+        author = comment["user"] or {}
         if self._login:
             return bool(author.get("login") == self._login)
         return bool(author.get("type") == "Bot")
@@ -108,19 +106,8 @@ class PullRequest:
 
     def _call(self, method: str, path: str, content: object = None) -> tuple[Any, str]:
         """Send a request, and return the answer's JSON and its Link header."""
-        data = None
-        if content is not None:
-            data = json.dumps(content).encode()
-        request = Request(
-            self.api_url + path,
-            data=data,
-            method=method,
-            headers={
-                "Accept": "application/vnd.github+json",
-                "Content-Type": "application/json",
-                "User-Agent": "ciguard",
-            },
-        )
+        data = None if content is None else json.dumps(content).encode()
+        request = Request(self.api_url + path, data, _HEADERS, method=method)
         request.add_unredirected_header("Authorization", f"Bearer {self.token}")
         try:
             with urlopen(request, timeout=TIMEOUT) as response:

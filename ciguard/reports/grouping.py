@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import TypeVar
 
 from ciguard.model.graph import walk
 from ciguard.model.report import Finding, Report
 from ciguard.model.wording import count, some
 from ciguard.reports.names import Names, name_in
 from ciguard.rules.order import Topic, topic_of
+
+Item = TypeVar("Item")
+Key = TypeVar("Key", bound=Hashable)
 
 # Up to this many models with the same findings are clearer one by one.
 FEW = 2
@@ -34,12 +38,18 @@ class UncheckedGroup:
         return f"{self.check}: {self.reason}"
 
 
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    """Gather the items under their keys, and keep their order."""
+    groups: dict[Key, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
 def group_findings(findings: Iterable[Finding]) -> list[list[Finding]]:
     """Make one group for each model and rule, and join those that say the same of many models."""
-    paragraphs = _by_key(findings, _subject)
-    alike: dict[Hashable, list[list[Finding]]] = {}
-    for paragraph in paragraphs:
-        alike.setdefault(_gist(paragraph), []).append(paragraph)
+    paragraphs = grouped(findings, _subject).values()
+    alike = grouped(paragraphs, _gist)
     groups = []
     for paragraph in paragraphs:
         same = alike[_gist(paragraph)]
@@ -60,7 +70,7 @@ def remarks(group: list[Finding], limit: int) -> list[Explanation]:
     if first.rule == "not-run":
         return [_missing_receipts(group)]
     own = [finding for finding in group if finding.node == first.node]
-    repeats = _by_key(own, _wording)
+    repeats = list(grouped(own, _wording).values())
     shown = repeats if len(repeats) <= limit + 1 else repeats[:limit]
     by_fix: dict[str, Explanation] = {}
     for same in shown:
@@ -81,9 +91,7 @@ def remarks(group: list[Finding], limit: int) -> list[Explanation]:
 
 def by_text(texts: Mapping[str, str], limit: int) -> list[str]:
     """Write `name: text` for each name, with one line for all the names that share a text."""
-    names: dict[str, list[str]] = {}
-    for name, text in texts.items():
-        names.setdefault(text, []).append(name)
+    names = grouped(texts, texts.__getitem__)
     return [f"{some(sharing, limit)}: {text}" for text, sharing in names.items()]
 
 
@@ -91,24 +99,15 @@ def group_unchecked(report: Report) -> list[UncheckedGroup]:
     """Gather the nodes that missed the same check for the same reason."""
     name = Names(report)
     skipped_for = {node.id: node.skipped_for for node in report.nodes}
-    groups: dict[tuple[str, str], UncheckedGroup] = {}
+    groups: dict[tuple[str, str], list[str]] = {}
     for unchecked in report.unchecked:
         reason = unchecked.reason
         if unchecked.check in ("columns", "data") and skipped_for.get(unchecked.node or ""):
             reason = "skipped"
-        key = (unchecked.check, reason)
-        if key not in groups:
-            groups[key] = UncheckedGroup(unchecked.check, reason, [])
+        names = groups.setdefault((unchecked.check, reason), [])
         if unchecked.node:
-            groups[key].names.append(name(unchecked.node))
-    return list(groups.values())
-
-
-def _by_key(findings: Iterable[Finding], key: Callable[[Finding], Hashable]) -> list[list[Finding]]:
-    groups: dict[Hashable, list[Finding]] = {}
-    for finding in findings:
-        groups.setdefault(key(finding), []).append(finding)
-    return list(groups.values())
+            names.append(name(unchecked.node))
+    return [UncheckedGroup(*key, names) for key, names in groups.items()]
 
 
 def _subject(finding: Finding) -> Hashable:
@@ -160,10 +159,8 @@ def _more_columns(same: list[Finding], limit: int) -> str:
     first, *others = same
     columns = []
     for finding in others:
-        if finding.line == first.line:
-            columns.append(f"`{finding.column}`")
-        else:
-            columns.append(f"`{finding.column}` (line {finding.line})")
+        line = "" if finding.line == first.line else f" (line {finding.line})"
+        columns.append(f"`{finding.column}`{line}")
     return f"The same for {count(len(others), 'more column')}: {some(columns, limit)}"
 
 
@@ -178,40 +175,32 @@ def _missing_receipts(group: list[Finding]) -> Explanation:
     return Explanation(lines, group[0].fix)
 
 
-@dataclass
 class Outline:
-    # What did not build, pass or run, after the removed columns that may be the cause.
-    failures: list[list[Finding]] = field(default_factory=list)
-    # The errors and warnings about the data, and about what production needs.
-    risks: list[list[Finding]] = field(default_factory=list)
-    other_errors: list[list[Finding]] = field(default_factory=list)
-    other_warnings: list[list[Finding]] = field(default_factory=list)
-
-
-def outline(report: Report) -> Outline:
-    parts = Outline()
-    for group in group_findings(report.findings):
-        topic, is_error = topic_of(group[0]), group[0].severity == "error"
-        if topic == Topic.FAILURE and is_error:
-            # Whatever the report has put before a failure is its cause.
-            parts.failures += [*parts.risks, group]
-            parts.risks = []
-        elif topic in (Topic.DATA, Topic.PRODUCTION):
-            parts.risks.append(group)
-        elif is_error:
-            parts.other_errors.append(group)
-        else:
-            parts.other_warnings.append(group)
-    return parts
-
-
-class Origins:
-    """Tells where the change enters a node that does not build, unless that is in its own file."""
+    """The groups of findings, by the part of the page in which they are read."""
 
     def __init__(self, report: Report) -> None:
         self._nodes = {node.id: node for node in report.nodes}
+        # What did not build, pass or run, after the removed columns that may be the cause.
+        self.failures: list[list[Finding]] = []
+        # The errors and warnings about the data, and about what production needs.
+        self.risks: list[list[Finding]] = []
+        self.other_errors: list[list[Finding]] = []
+        self.other_warnings: list[list[Finding]] = []
+        for group in group_findings(report.findings):
+            topic, is_error = topic_of(group[0]), group[0].severity == "error"
+            if topic == Topic.FAILURE and is_error:
+                # Whatever the report has put before a failure is its cause.
+                self.failures += [*self.risks, group]
+                self.risks = []
+            elif topic in (Topic.DATA, Topic.PRODUCTION):
+                self.risks.append(group)
+            elif is_error:
+                self.other_errors.append(group)
+            else:
+                self.other_warnings.append(group)
 
-    def __call__(self, finding: Finding) -> str:
+    def origin(self, finding: Finding) -> str:
+        """Say where the change enters a node that does not build, unless it is in its own file."""
         failed = self._nodes.get(finding.node or "")
         if failed is None or finding.rule != "build-failed":
             return ""
@@ -223,12 +212,8 @@ class Origins:
             node = self._nodes[node_id]
             if node.changed:
                 origins.append(f"{node.name} ({some(node.reasons, 1)})")
-        if not origins:
-            return ""
-        return f"The change reaches it through {some(origins, 2)}."
+        return f"The change reaches it through {some(origins, 2)}." if origins else ""
 
     def _parents_of_unchanged(self, node_id: str) -> list[str]:
         node = self._nodes[node_id]
-        if node.changed:
-            return []
-        return [parent for parent in node.parents if parent in self._nodes]
+        return [] if node.changed else [each for each in node.parents if each in self._nodes]

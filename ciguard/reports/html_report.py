@@ -2,41 +2,25 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources import files
+from itertools import chain
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from ciguard.model.diff import ColumnDiff, Diff
-from ciguard.model.report import Edit, Finding, Report, edits_in_words
+from ciguard.model.report import Edit, Report, edits_in_words
 from ciguard.model.wording import TAIL, count, some
-from ciguard.reports import data_summary, summary
+from ciguard.reports import data_summary, summary, vertices
 from ciguard.reports.data_summary import percent
 from ciguard.reports.deploy_summary import deploy_lines
 from ciguard.reports.escaping import disarmed, one_line, printable, source_hash
-from ciguard.reports.grouping import (
-    Origins,
-    Outline,
-    group_findings,
-    group_unchecked,
-    outline,
-    remarks,
-)
+from ciguard.reports.grouping import Outline, group_findings, group_unchecked, grouped, remarks
 from ciguard.reports.names import Names
-from ciguard.reports.vertices import (
-    DIFF_STATES,
-    FAILED,
-    PASSED,
-    PLANNED,
-    SMALL_GRAPH,
-    STATES,
-    Badge,
-    Vertex,
-    by_urgency,
-    in_focus,
-    vertices,
-)
+from ciguard.reports.story import Story
+from ciguard.reports.vertices import SMALL_GRAPH, STATES, Vertex, by_urgency, in_focus
 
 _GRAPH_SCRIPTS = ("layout.js", "picture.js", "explorer.js")
 _CODE = Markup("<code>{}</code>")
@@ -48,16 +32,16 @@ _THINNEST_BAR = 1.5
 
 
 def render(report: Report) -> str:
-    graph = vertices(report)
+    graph = vertices.vertices(report)
     scripts = ("report.js", *_GRAPH_SCRIPTS) if graph else ("report.js",)
     script = "\n".join(map(_asset, scripts))
     style = _asset("report.css")
     policy = f"default-src 'none'; script-src {source_hash(script)}; style-src {source_hash(style)}"
-    parts = outline(report)
-    story = data_summary.Story(report, _EDITS_TOLD)
-    counts: Counter[Badge] = Counter()
-    for vertex in graph:
-        counts.update(vertex.states)
+    parts = Outline(report)
+    story = Story(report, _EDITS_TOLD)
+    counts = Counter(chain.from_iterable(vertex.states for vertex in graph))
+    groups = (*parts.failures, *parts.risks, *parts.other_errors)
+    errors = [group for group in groups if group[0].severity == "error"]
     page = _environment().get_template("report.html")
     html = page.render(
         report=report,
@@ -66,18 +50,17 @@ def render(report: Report) -> str:
         name=Names(report),
         overall=_overall(report),
         outline=parts,
-        errors=_errors_by_rule(parts),
+        errors=grouped(errors, lambda group: group[0].rule),
         anchors={finding: f"finding-{number}" for number, finding in enumerate(report.findings)},
         story=story.lines,
         other_edits=_other_edits(report, graph, story.edits),
         different=_differences(report),
         skips=summary.skips(report),
         data_headline=data_summary.data_headline(report),
-        origin=Origins(report),
         unchecked=group_unchecked(report),
         column_changes=summary.column_change_lines(report, 10),
         deploy=deploy_lines(report),
-        diff_states=DIFF_STATES,
+        diff_states=vertices.DIFF_STATES,
         graph=graph,
         by_id={vertex.node.id: vertex for vertex in graph},
         urgent_first=by_urgency(graph),
@@ -89,14 +72,6 @@ def render(report: Report) -> str:
         policy=policy,
     )
     return disarmed(html) + "\n"
-
-
-def _errors_by_rule(parts: Outline) -> dict[str, list[list[Finding]]]:
-    by_rule: dict[str, list[list[Finding]]] = {}
-    for group in (*parts.failures, *parts.risks, *parts.other_errors):
-        if group[0].severity == "error":
-            by_rule.setdefault(group[0].rule, []).append(group)
-    return by_rule
 
 
 def _differences(report: Report) -> list[Diff]:
@@ -126,17 +101,13 @@ def _other_edits(
 def _opening_focus(graph: list[Vertex]) -> set[int]:
     """Return the part of a large graph that the page opens on, or nothing to show the whole."""
     focus = in_focus(graph)
-    if len(graph) <= SMALL_GRAPH or len(focus) == len(graph):
-        return set()
-    return focus
+    return focus if len(graph) > SMALL_GRAPH and len(focus) < len(graph) else set()
 
 
-def _overall(report: Report) -> Badge:
+def _overall(report: Report) -> vertices.Badge:
     if summary.is_plan(report):
-        return PLANNED
-    if report.status == "pass":
-        return PASSED
-    return FAILED
+        return vertices.PLANNED
+    return vertices.PASSED if report.status == "pass" else vertices.FAILED
 
 
 def _environment() -> Environment:
@@ -195,7 +166,7 @@ class Share:
     label: str
     part: int | None
     whole: int
-    notes: tuple[str, ...] = ()
+    notes: Sequence[str] = ()
     why_no_sum: str | None = None
 
     @property
@@ -260,9 +231,7 @@ def column_shares(diff: Diff) -> list[Share]:
         if column.nulls.base != column.nulls.head:
             notes.append(f"nulls {column.nulls.base:,} → {column.nulls.head:,}")
         if notes or column.why_no_sum or not diff.is_resized_without_key:
-            shares.append(
-                Share(column.name, column.changed, whole, tuple(notes), column.why_no_sum)
-            )
+            shares.append(Share(column.name, column.changed, whole, notes, column.why_no_sum))
     return shares
 
 

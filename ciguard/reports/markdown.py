@@ -1,26 +1,32 @@
 """The report for a reviewer: the verdict, the data and what to do, then the details, folded."""
 
+import re
 import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import TypeVar
 from urllib.parse import quote
 
 from ciguard.model.report import Finding, Report, Waiver
 from ciguard.model.wording import count, first_few, some
-from ciguard.reports import data_summary, mermaid, pushes, summary
+from ciguard.reports import data_summary, pushes, summary
 from ciguard.reports.deploy_summary import deploy_lines
-from ciguard.reports.escaping import LONGEST, block, code, disarmed, printable, row, shorten, text
-from ciguard.reports.grouping import (
-    Explanation,
-    Origins,
-    by_text,
-    group_unchecked,
-    outline,
-    remarks,
+from ciguard.reports.escaping import (
+    LONGEST,
+    block,
+    code,
+    disarmed,
+    one_line,
+    printable,
+    row,
+    shorten,
+    text,
 )
+from ciguard.reports.grouping import Explanation, Outline, by_text, group_unchecked, remarks
 from ciguard.reports.names import Names
-from ciguard.reports.vertices import Vertex, by_urgency, vertices
+from ciguard.reports.story import Story
+from ciguard.reports.vertices import DIFFERS, Vertex, by_urgency, vertices
 
 Item = TypeVar("Item")
 
@@ -31,6 +37,34 @@ SUMMARY_LIMIT = 1_000_000
 UNFOLDED = 3
 _LIST_LENGTHS = (2000, 1000, 500, 200, 100, 50, 20, 10, 5, 2, 1, 0)
 _ICONS = {"pass": "✅", "fail": "❌", "error": "🛑"}
+# The chart has to be small enough to read in a comment.
+MOST_NODES = 30
+# GitHub draws no chart with more than 500 edges.
+MOST_EDGES = 150
+# Each style sets its own text colour, so it reads the same on a light and a dark page.
+_GREEN = "fill:#dcf5e3,stroke:#1a7f37,color:#0f3d1d"
+_GREY = "fill:#eef0f3,stroke:#8c959f,color:#424a53"
+_BLUE = "fill:#ddeeff,stroke:#0969da,color:#0a3069"
+_CHART_STYLES = {
+    "failed": "fill:#cf222e,stroke:#82071e,color:#ffffff",
+    "errors": "fill:#ffe4e2,stroke:#cf222e,color:#82071e",
+    "warnings": "fill:#fff3c4,stroke:#9a6700,color:#4d2d00",
+    "skipped": f"{_GREY},stroke-dasharray:4 3",
+    "passed": _GREEN,
+    "recorded": _GREEN,
+    "reused": _GREEN,
+    "planned": _BLUE,
+    "reviewed": _BLUE,
+    "parent": _GREY,
+    "differs": "fill:#eedcff,stroke:#8250df,color:#3e1f79",
+    "reshaped": _BLUE,
+    "new": _BLUE,
+    "identical": _GREEN,
+    "spared": _GREY,
+    "uncompared": f"{_GREY},stroke-dasharray:4 3",
+}
+# This matches all but letters, digits, and a `_` or `.` between two of them.
+_SPECIAL = re.compile(r"[^\w.]|(?<![^\W_])[_.]|[_.](?![^\W_])")
 
 
 @dataclass(frozen=True)
@@ -63,21 +97,20 @@ class _Page:
         self._links = links
         self._name = Names(report)
         self._graph = vertices(report)
-        self._outline = outline(report)
-        self._origin = Origins(report)
+        self._outline = Outline(report)
+        # Each list has at most this many entries.
         self._length = 0
 
     def within(self, limit: int) -> str:
         """Write the page. Every section is kept, and lists are cut until the whole fits."""
         for length in _LIST_LENGTHS:
-            draft = self._write(length)
+            self._length = length
+            draft = self._write()
             if len(draft.encode()) <= limit:
                 return draft
         raise ValueError(f"Even without its lists, the report is longer than {limit} bytes.")
 
-    def _write(self, list_length: int) -> str:
-        """Write the page with at most this many entries in each list."""
-        self._length = list_length
+    def _write(self) -> str:
         report, parts = self._report, self._outline
         blocks = [
             *self._verdict(),
@@ -88,7 +121,7 @@ class _Page:
             *self._findings("Before the merge", parts.risks),
             *self._after_the_merge(),
             *self._findings("What to do", parts.other_errors),
-            self._first_few(report.notices, _note, "more note"),
+            self._first_few(report.notices, lambda note: f"**Note:** {text(note)}", "more note"),
             *self._details(),
             self._footer(),
         ]
@@ -96,9 +129,7 @@ class _Page:
 
     def _verdict(self) -> Iterator[str]:
         report = self._report
-        title = "ciguard"
-        if report.directory:
-            title += f" in {code(report.directory)}"
+        title = f"ciguard in {code(report.directory)}" if report.directory else "ciguard"
         icon = "📋" if summary.is_plan(report) else _ICONS[report.status]
         yield f"### {icon} {title}: {summary.headline(report)}"
         if report.sample:
@@ -111,13 +142,11 @@ class _Page:
         headline = data_summary.data_headline(report)
         if not headline:
             return
-        story = data_summary.Story(report, UNFOLDED)
+        story = Story(report, UNFOLDED)
         left_out = data_summary.left_out_columns(report)
         hints = data_summary.hints(report)
         lines = [*story.lines, *((0, remark) for remark in (*hints[:1], *left_out[:1]))]
-        items = [f"{'  ' * depth}- {text(line)}" for depth, line in lines[: self._length]]
-        if len(lines) > len(items):
-            items.append(f"- and {len(lines) - len(items):,} more")
+        items = self._cut(lines, lambda line: f"{'  ' * line[0]}- {text(line[1])}", "- {}")
         yield "\n".join([f"**{text(headline)}.**", *items])
         untold = {self._name(node_id): sentence for node_id, sentence in story.untold.items()}
         rest = [*by_text(untold, 3), *left_out[1:], *hints[1:]]
@@ -138,12 +167,10 @@ class _Page:
         yield f"#### After the merge\n{shown}"
         # A command is of no use unless it is whole.
         long = "\n\n".join(line for line in lines if len(line) > LONGEST)
-        if not long:
-            return
-        if len(long) <= self._length * 200:
-            yield _folded("In full", block(long))
-        else:
+        if len(long) > self._length * 200:
             yield "This is cut short. The JSON report has all of it, under `deploy`."
+        elif long:
+            yield _folded("In full", block(long))
 
     def _findings(self, title: str, groups: list[list[Finding]]) -> Iterator[str]:
         if not groups:
@@ -151,21 +178,16 @@ class _Page:
         shown, rest = groups[:UNFOLDED], groups[UNFOLDED:]
         entries = self._list(shown, self._finding)
         yield f"#### {title}\n{entries}{self._removed_columns(rest)}"
-        noun = "more finding"
-        if all(group[0].severity == "error" for group in rest):
-            noun = "more error"
-        yield _folded(count(len(rest), noun), self._list(rest, self._finding))
+        noun = "error" if all(group[0].severity == "error" for group in rest) else "finding"
+        yield _folded(count(len(rest), f"more {noun}"), self._list(rest, self._finding))
 
     def _removed_columns(self, folded: list[list[Finding]]) -> str:
         """Name the removed columns among the folded findings, since nobody may miss those."""
         columns = []
-        for group in folded:
-            for finding in group:
-                if finding.rule == "column-removed" and finding.node:
-                    columns.append(code(self._name(finding.node, finding.column)))
-        if not columns:
-            return ""
-        return f"\n- **column-removed**: {first_few(columns, 10)}"
+        for finding in chain.from_iterable(folded):
+            if finding.rule == "column-removed" and finding.node:
+                columns.append(code(self._name(finding.node, finding.column)))
+        return f"\n- **column-removed**: {first_few(columns, 10)}" if columns else ""
 
     def _details(self) -> Iterator[str]:
         report = self._report
@@ -212,7 +234,7 @@ class _Page:
             heading += " (warning)"
         if first.path:
             heading = f"{self._location(first, first.path)} · {heading}"
-        pieces = [heading, *map(_explained, remarks(group, 5)), text(self._origin(first))]
+        pieces = [heading, *map(_explained, remarks(group, 5)), text(self._outline.origin(first))]
         return _joined(pieces)
 
     def _location(self, finding: Finding, path: str) -> str:
@@ -232,20 +254,25 @@ class _Page:
     def _node_table(self) -> str:
         if not self._graph:
             return ""
-        rows = [_node_row(vertex, self._name) for vertex in by_urgency(self._graph)[: self._length]]
-        hidden = len(self._graph) - len(rows)
-        if hidden:
-            rows.append(row(f"and {hidden:,} more", "", "", ""))
+        rows = self._cut(by_urgency(self._graph), self._node_row, row("{}", "", "", ""))
         return "\n".join([row("Node", "Result", "Why", "Time"), "|---|---|---|--:|", *rows])
+
+    def _node_row(self, vertex: Vertex) -> str:
+        node = vertex.node
+        why = some(node.reasons, 3)
+        if node.skipped_for:
+            why += f"; skipped, because {self._name(node.skipped_for)} failed"
+        result = f"{vertex.state.mark} {vertex.state.label}".replace(" ", "&nbsp;")
+        return row(code(node.name), result, text(why), summary.effort(node))
 
     def _chart(self) -> str:
         if len(self._graph) < 2 or not self._length:
             return ""
-        shown = mermaid.most_telling(self._graph)
+        shown = _most_telling(self._graph)
         title = "Graph"
         if len(shown) < len(self._graph):
             title += f" ({len(shown)} of {len(self._graph):,} shown)"
-        return _folded(title, block(mermaid.flowchart(shown), "mermaid"))
+        return _folded(title, block(_flowchart(shown), "mermaid"))
 
     def _section(self, title: str, items: Sequence[Item], write: Callable[[Item], str]) -> str:
         return _folded(f"{title} ({len(items):,})", self._list(items, write))
@@ -256,11 +283,15 @@ class _Page:
         return "\n\n".join(filter(None, (self._list(items[:UNFOLDED], write), folded)))
 
     def _list(self, items: Sequence[Item], write: Callable[[Item], str]) -> str:
-        entries = [write(item) for item in items[: self._length]]
-        hidden = len(items) - len(entries)
-        if hidden:
-            entries.append(f"and {hidden:,} more")
+        entries = self._cut(items, write, "{}")
         return "\n".join(f"- {textwrap.indent(entry, '  ').strip()}" for entry in entries)
+
+    def _cut(self, items: Sequence[Item], write: Callable[[Item], str], last: str) -> list[str]:
+        """Write as many items as there is room for, and count the others in the form of `last`."""
+        entries = [write(item) for item in items[: self._length]]
+        if hidden := len(items) - len(entries):
+            entries.append(last.format(f"and {hidden:,} more"))
+        return entries
 
 
 def _folded(title: str, body: str) -> str:
@@ -293,14 +324,32 @@ def _joined(pieces: Sequence[str]) -> str:
     return joined
 
 
-def _note(notice: str) -> str:
-    return f"**Note:** {text(notice)}"
+def _most_telling(graph: list[Vertex]) -> list[Vertex]:
+    """Choose what went wrong or changed, then the nodes nearest to it. Parents come first."""
+    chosen = {}
+    for vertex in by_urgency(graph):
+        if vertex.findings or vertex.node.changed or vertex.data_state == DIFFERS:
+            chosen[vertex.index] = vertex
+    for vertex in sorted(graph, key=lambda vertex: vertex.node.action != "build"):
+        chosen.setdefault(vertex.index, vertex)
+    shown = list(chosen.values())[:MOST_NODES]
+    return sorted(shown, key=lambda vertex: vertex.index)
 
 
-def _node_row(vertex: Vertex, name: Names) -> str:
-    node = vertex.node
-    why = some(node.reasons, 3)
-    if node.skipped_for:
-        why += f"; skipped, because {name(node.skipped_for)} failed"
-    result = f"{vertex.state.mark} {vertex.state.label}".replace(" ", "&nbsp;")
-    return row(code(node.name), result, text(why), summary.effort(node))
+def _flowchart(shown: list[Vertex]) -> str:
+    indexes = {vertex.index for vertex in shown}
+    boxes, edges, outlines = [], [], []
+    classes = {}
+    for vertex in shown:
+        state = vertex.state
+        boxes.append(f'n{vertex.index}["{state.mark} {_label(vertex)}"]:::{state.name}')
+        edges += [f"n{each} --> n{vertex.index}" for each in vertex.parents if each in indexes]
+        classes[state] = f"classDef {state.name} {_CHART_STYLES[state.name]}"
+        if vertex.node.changed:
+            outlines.append(f"style n{vertex.index} stroke-width:3px")
+    return "\n  ".join(["flowchart LR", *boxes, *edges[:MOST_EDGES], *classes.values(), *outlines])
+
+
+def _label(vertex: Vertex) -> str:
+    name = shorten(one_line(vertex.node.name), 60)
+    return _SPECIAL.sub(lambda match: f"#{ord(match[0])};", name)

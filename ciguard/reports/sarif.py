@@ -18,13 +18,10 @@ SCHEMA = (
 def render(report: Report) -> str:
     names = {finding.rule for finding in report.findings}
     rules = [_rule(name, report) for name in sorted(names)]
-    results = []
-    for finding, tracking_id in with_tracking_ids(report):
-        results.append(_result(finding, tracking_id, report))
     run = {
         "tool": {"driver": {"name": "ciguard", "version": __version__, "rules": rules}},
         "invocations": [_invocation(report)],
-        "results": results,
+        "results": [_result(*tracked, report) for tracked in with_tracking_ids(report)],
     }
     return to_json({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]})
 
@@ -38,14 +35,11 @@ def _rule(name: str, report: Report) -> dict[str, Any]:
 
 
 def _invocation(report: Report) -> dict[str, Any]:
-    notifications = []
+    notes = [f"{title}\n{text}" for title, text in overviews(report).items()]
+    notes += [f"Not checked: {group.sentence()}" for group in group_unchecked(report)]
+    notifications = [{"level": "note", "message": _message(note)} for note in notes]
     if report.error:
-        notifications.append({"level": "error", "message": _message(with_fix(report.error))})
-    for title, text in overviews(report).items():
-        notifications.append({"level": "note", "message": _message(f"{title}\n{text}")})
-    for group in group_unchecked(report):
-        message = _message(f"Not checked: {group.sentence()}")
-        notifications.append({"level": "note", "message": message})
+        notifications.insert(0, {"level": "error", "message": _message(with_fix(report.error))})
     return {
         "executionSuccessful": report.error is None,
         "exitCode": report.exit_status,
@@ -54,11 +48,9 @@ def _invocation(report: Report) -> dict[str, Any]:
 
 
 def _result(finding: Finding, tracking_id: str, report: Report) -> dict[str, Any]:
+    uri = quote(finding.path or project_file(report), errors="surrogateescape")
     location = {
-        "artifactLocation": {
-            "uri": quote(finding.path or project_file(report), errors="surrogateescape"),
-            "uriBaseId": "%SRCROOT%",
-        },
+        "artifactLocation": {"uri": uri, "uriBaseId": "%SRCROOT%"},
         "region": {"startLine": finding.line or 1},
     }
     return {

@@ -21,9 +21,6 @@ def render(report: Report) -> str:
     selectors = []
     for node in built:
         # dbt adds a selected node's tests itself, and one argument holds only 128 KiB on Linux.
-        if is_test(node) and with_tests.intersection(node.parents):
-            continue
-        selectors.append(str(node.selector))
-    if not selectors:
-        return NOTHING + "\n"
-    return " ".join(dict.fromkeys(selectors)) + "\n"
+        if not is_test(node) or with_tests.isdisjoint(node.parents):
+            selectors.append(str(node.selector))
+    return " ".join(dict.fromkeys(selectors or [NOTHING])) + "\n"

@@ -51,16 +51,11 @@ class Assets:
         file = (self.project_dir / unquote(address).lstrip("/")).resolve()
         kind, _ = mimetypes.guess_type(file.name)
         is_image = kind is not None and kind.startswith("image/")
-        if not (is_image and self._is_listed(file) and file.is_file()):
+        folders = [(self.project_dir / folder).resolve() for folder in self.folders]
+        if not (is_image and any(map(file.is_relative_to, folders)) and file.is_file()):
             return address
         content = base64.b64encode(file.read_bytes()).decode()
         return f"data:{kind};base64,{content}"
-
-    def _is_listed(self, file: Path) -> bool:
-        for folder in self.folders:
-            if file.is_relative_to((self.project_dir / folder).resolve()):
-                return True
-        return False
 
 
 def render(page: str, manifest: Mapping[str, Any], catalog: Mapping[str, Any]) -> str:

@@ -1,6 +1,6 @@
 """The counts and sentences that every format shares."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Container, Iterable
 
 from ciguard.model.project import TEST_KINDS
@@ -11,11 +11,10 @@ from ciguard.model.report import (
     Finding,
     NodeReport,
     Report,
-    Result,
     RunError,
 )
 from ciguard.model.wording import count, size, some
-from ciguard.reports.grouping import by_text, group_findings, group_unchecked
+from ciguard.reports.grouping import by_text, group_findings, group_unchecked, grouped
 from ciguard.reports.names import Names
 
 VERDICTS = {"pass": "Passed", "fail": "Failed", "error": "Could not finish"}
@@ -49,25 +48,18 @@ def own_tests(report: Report) -> list[NodeReport]:
 
 
 def location(finding: Finding) -> str:
-    if not finding.path:
-        return ""
-    if finding.line:
+    if finding.path and finding.line:
         return f"{finding.path}:{finding.line}"
-    return finding.path
+    return finding.path or ""
 
 
 def with_fix(problem: Finding | RunError) -> str:
-    if problem.fix:
-        return f"{problem.message}\nFix: {problem.fix}"
-    return problem.message
+    return f"{problem.message}\nFix: {problem.fix}" if problem.fix else problem.message
 
 
 def count_kinds(nodes: Iterable[NodeReport]) -> str:
     """Count the nodes by kind, as in `3 models, 1 seed`."""
-    kinds: Counter[str] = Counter()
-    for node in nodes:
-        kind = "test" if is_test(node) else node.kind
-        kinds[kind] += 1
+    kinds = Counter("test" if is_test(node) else node.kind for node in nodes)
     tests_last = sorted(kinds, key=lambda kind: (kind == "test", kind))
     return ", ".join(count(kinds[kind], kind) for kind in tests_last)
 
@@ -90,36 +82,29 @@ def sample(report: Report) -> str:
 
 def headline(report: Report) -> str:
     """Give the verdict, as in `Failed: 2 errors, 1 warning`. What is said once counts once."""
-    problems = Counter(group[0].severity for group in group_findings(report.findings))
-    parts = []
-    for severity in ("error", "warning"):
-        if problems[severity]:
-            parts.append(count(problems[severity], severity))
+    problems = Counter[str](group[0].severity for group in group_findings(report.findings))
+    parts = [count(problems[level], level) for level in ("error", "warning") if problems[level]]
     if report.unchecked:
         parts.append(f"{len(group_unchecked(report)):,} not checked")
     verdict = "Planned" if is_plan(report) else VERDICTS[report.status]
-    if not parts:
-        return verdict
-    return f"{verdict}: {', '.join(parts)}"
+    return f"{verdict}: {', '.join(parts)}" if parts else verdict
 
 
 def _work_done(report: Report) -> list[str]:
     """Say what became of the nodes, in short sentences."""
-    if is_plan(report):
-        return [_work_planned(report)]
     if report.command == "plan":
-        return []
+        return [_work_planned(report)] if is_plan(report) else []
     if not report.nodes and report.status == "pass" and report.command in _GATES:
         return ["Nothing to build."]
     with_failing_rows = {found.test for found in report.findings if found.rule == "test-failed"}
-    warned = []
-    by_result: dict[Result | None, list[NodeReport]] = defaultdict(list)
-    for node in report.nodes:
+
+    def outcome(node: NodeReport) -> str | None:
         if node.result == "pass" and node.id in with_failing_rows:
-            warned.append(node)
-        elif node.action != "review":
-            by_result[node.result].append(node)
-    passed = by_result["pass"]
+            return "warned"
+        return "review" if node.action == "review" else node.result
+
+    by_outcome = grouped(report.nodes, outcome)
+    passed = by_outcome.get("pass", [])
     sentences = []
     built = [count_kinds(affected_nodes(passed)), _count_ancestors(passed)]
     if any(built):
@@ -127,18 +112,15 @@ def _work_done(report: Report) -> list[str]:
     reviewed = "Linted {}." if report.command in ("lint", "format") else "Reviewed {}."
     groups = {
         "{} passed.": list(filter(is_test, passed)),
-        "{} warned.": warned,
-        "{} failed.": by_result["fail"],
-        "Skipped {}.": by_result["skipped"],
-        _SPARED: by_result["spared"],
-        "Recorded results cover {}.": by_result["recorded"],
-        "Reused {}.": by_result["reused"],
+        "{} warned.": by_outcome.get("warned"),
+        "{} failed.": by_outcome.get("fail"),
+        "Skipped {}.": by_outcome.get("skipped"),
+        _SPARED: by_outcome.get("spared"),
+        "Recorded results cover {}.": by_outcome.get("recorded"),
+        "Reused {}.": by_outcome.get("reused"),
         reviewed: with_action(report.nodes, "review"),
     }
-    for template, nodes in groups.items():
-        if nodes:
-            sentences.append(template.format(count_kinds(nodes)))
-    return sentences
+    return sentences + [form.format(count_kinds(nodes)) for form, nodes in groups.items() if nodes]
 
 
 def work_and_cost(report: Report) -> str:
@@ -153,25 +135,19 @@ def work_and_cost(report: Report) -> str:
 def spared(report: Report) -> str:
     """Say how many nodes and tests did not have to run, and why. The text is empty if none."""
     nodes = [node for node in report.nodes if node.result == "spared"]
-    if not nodes:
-        return ""
-    return _SPARED.format(count_kinds(nodes))
+    return _SPARED.format(count_kinds(nodes)) if nodes else ""
 
 
 def skips(report: Report) -> list[str]:
     """Say for each failure what was skipped for it."""
     name = Names(report)
-    by_cause: dict[str, list[NodeReport]] = defaultdict(list)
-    for node in report.nodes:
-        if node.skipped_for:
-            by_cause[node.skipped_for].append(node)
     sentences = []
-    for cause, nodes in by_cause.items():
-        sentence = f"Skipped {count_kinds(nodes)}, because {name(cause)} failed"
-        models = [node.name for node in nodes if not is_test(node)]
+    for cause, nodes in grouped(report.nodes, lambda node: node.skipped_for).items():
         # A model's own tests go without saying.
-        if models:
-            sentences.append(f"{sentence}: {some(models, 4)}")
+        models = some([node.name for node in nodes if not is_test(node)], 4)
+        if cause and models:
+            skipped = count_kinds(nodes)
+            sentences.append(f"Skipped {skipped}, because {name(cause)} failed: {models}")
     return sentences
 
 
@@ -183,19 +159,14 @@ def _work_planned(report: Report) -> str:
         "review": count_kinds(with_action(report.nodes, "review")),
     }
     clauses = [f"{verb} {what}" for verb, what in work.items() if what]
-    if not clauses:
-        return "Nothing to build."
-    return f"Would {'; '.join(clauses)}."
+    return f"Would {'; '.join(clauses)}." if clauses else "Nothing to build."
 
 
 def _count_ancestors(nodes: Iterable[NodeReport]) -> str:
     """Count the nodes that are built only for those below them. The text is empty if none is."""
     ancestors = with_action(nodes, "parent")
-    if not ancestors:
-        return ""
-    if any(ancestor.affected for ancestor in ancestors):
-        return count(len(ancestors), "needed ancestor")
-    return count(len(ancestors), "unchanged ancestor")
+    kind = "needed" if any(ancestor.affected for ancestor in ancestors) else "unchanged"
+    return count(len(ancestors), f"{kind} ancestor") if ancestors else ""
 
 
 def comparison(report: Report) -> str:
@@ -203,16 +174,12 @@ def comparison(report: Report) -> str:
     parts = []
     if report.base:
         commit = (report.base_commit or "")[:7]
-        if report.base.startswith(commit):
-            parts.append(f"compared with {report.base}")
-        else:
-            parts.append(f"compared with {report.base} ({commit})")
+        aside = "" if report.base.startswith(commit) else f" ({commit})"
+        parts.append(f"compared with {report.base}{aside}")
     if report.target:
         parts.append(f"on target {report.target}")
-    if not parts:
-        return ""
     text = ", ".join(parts)
-    return f"{text[0].upper()}{text[1:]}."
+    return f"{text[0].upper()}{text[1:]}." if text else ""
 
 
 def bill(bytes_billed: int, dollars: float | None) -> str:
@@ -253,11 +220,8 @@ def column_change(change: ColumnChange) -> str:
 
 def column_changes_by_node(report: Report) -> dict[str, str]:
     """List each node's column changes, by its id. The columns that are gone come first."""
-    changes: dict[str, list[ColumnChange]] = defaultdict(list)
-    for change in report.column_changes:
-        changes[change.node].append(change)
     texts = {}
-    for node_id, own in changes.items():
+    for node_id, own in grouped(report.column_changes, lambda change: change.node).items():
         own.sort(key=lambda change: change.change not in ("removed", "renamed"))
         texts[node_id] = some([column_change(change) for change in own], 8)
     return texts

@@ -1,20 +1,28 @@
 """The report for a person at a terminal: failures first, then the data, and the verdict last."""
 
 import sys
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from rich.text import Text
 
-from ciguard.model.report import Finding, Report, RunError
-from ciguard.reports import data_summary, plan_tree, summary
+from ciguard.model.report import Finding, NodeReport, Report
+from ciguard.model.wording import count
+from ciguard.reports import data_summary, summary
 from ciguard.reports.deploy_summary import deploy_lines
-from ciguard.reports.grouping import Origins, group_unchecked, outline, remarks
-from ciguard.reports.lines import BLANK, WIDEST, line, open_console, paragraph, plain
+from ciguard.reports.grouping import Outline, group_unchecked, remarks
+from ciguard.reports.lines import line, open_console, paragraph, plain
 from ciguard.reports.names import Names
+from ciguard.reports.story import Story
+from ciguard.reports.summary import is_test, own_tests, with_action
 
 COLOURS = {"error": "red", "warning": "yellow", "pass": "green", "fail": "red"}
 # Longer lists are cut short. The JSON and HTML reports have all of them.
 LONGEST_LIST = 20
+WIDEST = 110
+# Below this depth a plan's tree stops moving right. Each reason still names the parent.
+DEEPEST = 8
 
 
 def render(report: Report) -> str:
@@ -27,9 +35,7 @@ def show(report: Report) -> None:
     if not console.is_terminal:
         sys.stdout.write(render(report))
         return
-    width = None
-    if sys.stdout.isatty():
-        width = min(console.width, WIDEST)
+    width = min(console.width, WIDEST) if sys.stdout.isatty() else None
     console.print(Text("\n").join(layout(report, width)))
 
 
@@ -38,71 +44,72 @@ def layout(report: Report, width: int | None = None) -> list[Text]:
     rows: list[Text] = []
     for block in _blocks(report, width):
         if rows and block:
-            rows.append(BLANK)
+            rows.append(Text())
         rows += block
     return rows
 
 
 def _blocks(report: Report, width: int | None) -> Iterator[list[Text]]:
-    yield list(paragraph(summary.sample(report), width, "", "bold yellow"))
+    yield paragraph(summary.sample(report), width, "", "bold yellow")
     if report.command == "plan":
-        yield from plan_tree.sections(report)
-    parts = outline(report)
-    origin = Origins(report)
+        yield from _plan(report)
+    parts = Outline(report)
     for group in parts.failures:
-        yield list(_finding(group, width, origin(group[0])))
-    yield [row for skip in _cut(summary.skips(report)) for row in paragraph(skip, width)]
-    story = data_summary.Story(report, LONGEST_LIST)
-    yield _data(report, story, width)
+        yield _finding(group, width) + paragraph(parts.origin(group[0]), width, "  ", "dim")
+    yield _paragraphs(_cut(summary.skips(report)), width)
+    story = Story(report, LONGEST_LIST)
+    caveats = _cut(data_summary.left_out_columns(report)) + _cut(data_summary.hints(report))
+    yield _section("Data", story.as_text() + caveats, width)
     for group in parts.risks:
-        yield list(_finding(group, width))
+        yield _finding(group, width)
     # This is not wrapped, since it holds a command to copy.
     yield _section("After the merge", deploy_lines(report), None)
     for group in (*parts.other_errors, *parts.other_warnings):
-        yield list(_finding(group, width))
+        yield _finding(group, width)
     for title, items in _lists(report, story).items():
         # A plan's lists are never cut, since they are what it is asked for.
         yield _section(title, items if report.command == "plan" else _cut(items), width)
-    yield list(_notes(report, width))
+    notes = filter(None, (*report.notices, summary.debt(report)))
+    yield _paragraphs([f"Note: {note}" for note in notes], width)
     if report.nodes or report.findings or not report.error:
-        yield list(_verdict(report, width))
-    if report.error:
-        yield list(_error(report.error, width))
+        yield _verdict(report, width)
+    if error := report.error:
+        message = paragraph(f"Error: {error.message}", width, style="bold red")
+        yield message + _fix(error.fix, width)
 
 
-def _lists(report: Report, story: data_summary.Story) -> dict[str, list[str]]:
+def _lists(report: Report, story: Story) -> dict[str, list[str]]:
+    name = Names(report)
     different = {diff.node for diff in report.diffs if diff.status in ("differs", "reshaped")}
     readers = [each for each in report.exposures if different.intersection(each.parents)]
     told = {diff.node for diff in report.diffs if diff.status != "identical"} - story.untold.keys()
     exposures = [summary.exposure(other) for other in report.exposures if other not in readers]
+    waivers = [f"{it.rule} on {name(it.node, it.column)}: {it.reason}" for it in report.waivers]
     return {
         "Removed or renamed": summary.removals(report),
         "Column changes": summary.column_change_lines(report, 3, without=told),
         "Other exposures downstream" if readers else "Exposures downstream": exposures,
-        "Waived": _waivers(report),
+        "Waived": waivers,
         "Not checked": [group.sentence() for group in group_unchecked(report)],
     }
 
 
-def _finding(group: list[Finding], width: int | None, origin: str = "") -> Iterator[Text]:
+def _finding(group: list[Finding], width: int | None) -> list[Text]:
     first = group[0]
     colour = COLOURS[first.severity]
-    yield line(
-        (summary.location(first), "bold"), (first.severity, f"bold {colour}"), (first.rule, colour)
-    )
+    place = summary.location(first)
+    rows = [line((place, "bold"), (first.severity, f"bold {colour}"), (first.rule, colour))]
     for remark in remarks(group, LONGEST_LIST):
-        for text in remark.lines:
-            yield from paragraph(text, width, "  ")
-        if remark.fix:
-            yield from paragraph(f"Fix: {remark.fix}", width, "  ", "cyan")
-    yield from paragraph(origin, width, "  ", "dim")
+        rows += _paragraphs(remark.lines, width, "  ") + _fix(remark.fix, width, "  ")
+    return rows
 
 
-def _data(report: Report, story: data_summary.Story, width: int | None) -> list[Text]:
-    items = story.as_text()
-    items += _cut(data_summary.left_out_columns(report))
-    items += _cut(data_summary.hints(report))
-    return _section("Data", items, width)
+def _paragraphs(texts: Sequence[str], width: int | None, indent: str = "") -> list[Text]:
+    return list(chain.from_iterable(paragraph(text, width, indent) for text in texts))
+
+
+def _fix(fix: str, width: int | None, indent: str = "") -> list[Text]:
+    return paragraph(f"Fix: {fix}", width, indent, "cyan") if fix else []
 
 
 def _section(title: str, items: Sequence[str], width: int | None) -> list[Text]:
@@ -122,34 +129,68 @@ def _cut(items: list[str]) -> list[str]:
     return [*items[:LONGEST_LIST], f"and {hidden:,} more: --format json lists them all"]
 
 
-def _waivers(report: Report) -> list[str]:
-    name = Names(report)
-    lines = []
-    for waiver in report.waivers:
-        lines.append(f"{waiver.rule} on {name(waiver.node, waiver.column)}: {waiver.reason}")
-    return lines
-
-
-def _notes(report: Report, width: int | None) -> Iterator[Text]:
-    for note in (*report.notices, summary.debt(report)):
-        if note:
-            yield from paragraph(f"Note: {note}", width)
-
-
-def _verdict(report: Report, width: int | None) -> Iterator[Text]:
+def _verdict(report: Report, width: int | None) -> list[Text]:
     work = summary.work_and_cost(report)
     context = f"{summary.comparison(report)} {data_summary.diff_cost_sentence(report)}"
-    yield from paragraph(context.strip(), width, style="dim")
+    rows = paragraph(context.strip(), width, style="dim")
     if summary.is_plan(report):
-        yield from paragraph(work, width, style="bold")
-    else:
-        yield from paragraph(work, width)
-        if data := data_summary.data_headline(report):
-            yield from paragraph(f"{data}.", width, style="bold")
-        yield line((summary.headline(report) + ".", f"bold {COLOURS[report.status]}"))
+        return rows + paragraph(work, width, style="bold")
+    rows += paragraph(work, width)
+    if data := data_summary.data_headline(report):
+        rows += paragraph(f"{data}.", width, style="bold")
+    return [*rows, line((summary.headline(report) + ".", f"bold {COLOURS[report.status]}"))]
 
 
-def _error(error: RunError, width: int | None) -> Iterator[Text]:
-    yield from paragraph(f"Error: {error.message}", width, style="bold red")
-    if error.fix:
-        yield from paragraph(f"Fix: {error.fix}", width, style="cyan")
+def _plan(report: Report) -> Iterator[list[Text]]:
+    """Show what would be built, as a tree under what changed."""
+    if tree := list(_tree(with_action(report.nodes, "build"))):
+        yield [line(("Build", "bold")), *tree]
+    parents = with_action(report.nodes, "parent")
+    lists = {
+        "Run these tests": with_action(own_tests(report), "build"),
+        "Build first, unchanged": [node for node in parents if not node.affected],
+        "Build first, without checking": [node for node in parents if node.affected],
+        "Review, without building": with_action(report.nodes, "review"),
+    }
+    for title, nodes in lists.items():
+        if nodes:
+            yield [line((title, "bold")), *(_entry(node, "  ") for node in nodes)]
+
+
+def _tree(nodes: list[NodeReport]) -> Iterator[Text]:
+    """What changed is a root. Every other node hangs once, under its first affected parent."""
+    roots: list[NodeReport] = []
+    children: dict[str, list[NodeReport]] = {}
+    tests_of: Counter[str] = Counter()
+    for node in nodes:
+        if is_test(node):
+            tests_of.update(node.parents)
+            continue
+        above = [parent for parent in node.parents if parent in children]
+        siblings = children[above[0]] if above and not node.changed else roots
+        siblings.append(node)
+        children[node.id] = []
+    stack = [(root, "  ", "  ", 0) for root in reversed(roots)]
+    while stack:
+        node, branch, trunk, depth = stack.pop()
+        yield _entry(node, branch, tests_of[node.id])
+        for index, child in enumerate(reversed(children[node.id])):
+            if depth == DEEPEST:
+                stack.append((child, trunk + "┊  ", trunk, depth))
+            elif index == 0:
+                stack.append((child, trunk + "└─ ", trunk + "   ", depth + 1))
+            else:
+                stack.append((child, trunk + "├─ ", trunk + "│  ", depth + 1))
+
+
+def _entry(node: NodeReport, indent: str, tests: int = 0) -> Text:
+    notes = []
+    if node.kind != "model" and not is_test(node):
+        notes.append(node.kind)
+    if tests:
+        notes.append(count(tests, "test"))
+    aside = f"({', '.join(notes)})" if notes else ""
+    reasons = "; ".join(node.reasons)
+    if node.changed:
+        return line((node.name, "bold cyan"), (aside, "dim"), reasons, indent=indent)
+    return line(node.name, (aside, "dim"), (reasons, "dim"), indent=indent)

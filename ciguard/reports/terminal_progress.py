@@ -85,9 +85,7 @@ class PlainProgress(Progress):
 
     def _position(self) -> str:
         # Builds after the planned one, such as the base's, have no total.
-        if self._done > self._total:
-            return ""
-        return f"{self._done}/{self._total}"
+        return "" if self._done > self._total else f"{self._done}/{self._total}"
 
 
 class LiveProgress(PlainProgress):

@@ -1,9 +1,11 @@
 """The affected nodes as the pictures show them: each with its tests, findings and states."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from ciguard.model.diff import Diff
 from ciguard.model.report import ColumnChange, Finding, NodeReport, Report, Unchecked
+from ciguard.reports.grouping import grouped
 from ciguard.reports.summary import is_test, own_tests
 
 
@@ -57,18 +59,18 @@ class Vertex:
     index: int
     # The report is of a plan, so a node without a result has not been skipped.
     in_plan: bool
+    diff: Diff | None
+    column_changes: list[ColumnChange]
+    unchecked: list[Unchecked]
     parents: list[int] = field(default_factory=list)
     tests: list[NodeReport] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
-    column_changes: list[ColumnChange] = field(default_factory=list)
-    unchecked: list[Unchecked] = field(default_factory=list)
-    diff: Diff | None = None
 
     @property
     def state(self) -> Badge:
         return self.states[0]
 
-    @property
+    @cached_property
     def states(self) -> list[Badge]:
         """List the states that apply, the most urgent first."""
         states = []
@@ -91,11 +93,8 @@ class Vertex:
     def data_state(self) -> Badge | None:
         if self.diff and self.node.result != "spared":
             return DIFF_STATES[self.diff.status]
-        if self.node.result in ("fail", "skipped"):
-            return None
-        if any(unchecked.check == "data" for unchecked in self.unchecked):
-            return NOT_COMPARED
-        return None
+        has_gap = any(unchecked.check == "data" for unchecked in self.unchecked)
+        return NOT_COMPARED if has_gap and self.node.result not in ("fail", "skipped") else None
 
     def _outcome(self) -> Badge:
         result, action = self.node.result, self.node.action
@@ -113,29 +112,22 @@ def vertices(report: Report) -> list[Vertex]:
     """List the vertices, parents first. Most tests are shown only within their models."""
     models = {node.id for node in report.nodes if not is_test(node)}
     shown = models | {test.id for test in own_tests(report)}
+    diffs = {diff.node: diff for diff in report.diffs}
+    changes = grouped(report.column_changes, lambda change: change.node)
+    gaps = grouped(report.unchecked, lambda gap: gap.node)
     by_id: dict[str, Vertex] = {}
     for node in report.nodes:
         if node.id in shown:
-            by_id[node.id] = Vertex(node, len(by_id), in_plan=report.command == "plan")
+            facts = diffs.get(node.id), changes.get(node.id, []), gaps.get(node.id, [])
+            by_id[node.id] = Vertex(node, len(by_id), report.command == "plan", *facts)
     for vertex in by_id.values():
-        for parent in vertex.node.parents:
-            if parent in by_id:
-                vertex.parents.append(by_id[parent].index)
+        vertex.parents = [by_id[parent].index for parent in vertex.node.parents if parent in by_id]
     for test in filter(is_test, report.nodes):
         for parent in models.intersection(test.parents):
             by_id[parent].tests.append(test)
     for finding in report.findings:
         for node_id in by_id.keys() & {finding.node, finding.test}:
             by_id[node_id].findings.append(finding)
-    for change in report.column_changes:
-        if change.node in by_id:
-            by_id[change.node].column_changes.append(change)
-    for unchecked in report.unchecked:
-        if unchecked.node in by_id:
-            by_id[unchecked.node].unchecked.append(unchecked)
-    for diff in report.diffs:
-        if diff.node in by_id:
-            by_id[diff.node].diff = diff
     return list(by_id.values())
 
 
@@ -178,6 +170,4 @@ def in_focus(graph: list[Vertex]) -> set[int]:
             focus.add(vertex.index)
         if core.intersection(vertex.parents):
             readers.add(vertex.index)
-    if len(focus | readers) <= SMALL_GRAPH:
-        return focus | readers
-    return focus
+    return focus | readers if len(focus | readers) <= SMALL_GRAPH else focus

@@ -7,7 +7,7 @@ import pytest
 from ciguard.model.diff import Diff, RowCounts
 from ciguard.model.report import Edit, ExposureReport, Report, RunError, Unchecked
 from ciguard.reports import markdown
-from ciguard.reports.data_summary import Story
+from ciguard.reports.story import Story
 from tests.reports.samples import AWKWARD, model
 
 MACRO = (Edit("changed", "the macro `cents`", "macros/money.sql"),)
