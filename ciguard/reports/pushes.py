@@ -15,6 +15,8 @@ from ciguard.reports.names import Names
 _LINE = re.compile(r"<!-- ciguard push v1 ([0-9a-f]{1,64})((?: [\w.%~-]{1,300}=[0-9a-f]{8})*) -->")
 # The comment needs most of its room for the report. What does not fit is always marked as new.
 _LONGEST_LINE = 12_000
+# A model is named after its file, whose name need not be UTF-8.
+_BYTES = "surrogateescape"
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Push:
         entries = ""
         for name, code in self.digests.items():
             if len(entries) < _LONGEST_LINE:
-                entries += f" {quote(name, safe='')[:300]}={code}"
+                entries += f" {quote(name, safe='', errors=_BYTES)[:300]}={code}"
         return f"<!-- ciguard push v1 {self.commit}{entries} -->"
 
 
@@ -37,7 +39,7 @@ def last_push(comment: str, commit: str) -> Push | None:
         match = _LINE.fullmatch(line.strip())
         if match and match[1] != commit:
             entries = [entry.split("=") for entry in match[2].split()]
-            return Push(match[1], {unquote(name): code for name, code in entries})
+            return Push(match[1], {unquote(name, errors=_BYTES): code for name, code in entries})
     return None
 
 

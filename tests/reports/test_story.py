@@ -160,3 +160,8 @@ def test_an_edited_comment_gives_only_text():
 def test_the_digests_of_thousands_of_models_leave_room_for_the_report():
     report = pushed(**{f"model_{n}": "1" for n in range(1500)})
     assert len(comment(report, "b2", comment(report, "a1")).encode()) <= markdown.COMMENT_LIMIT
+
+
+def test_a_model_whose_files_name_is_no_utf8_is_followed_between_pushes():
+    report = pushed(**{"caf\udce9": "1"})
+    assert marks(comment(report, "b2", comment(report, "a1"))) == []
