@@ -24,8 +24,8 @@ _SAME, _ALIKE, _CHANGED = 0, 1, 2
 @dataclass(frozen=True)
 class _KeyCounts:
     rows: int
-    null_keys: int
-    repeated_keys: int
+    null_keys: int = 0
+    repeated_keys: int = 0
 
 
 def can_compare(adapter: str) -> bool:
