@@ -115,9 +115,9 @@ def replay_deploy(node: Node, receipt: Receipt, has_same_base: bool) -> Facts:
         for broken in NodeDeploy.of(receipt.deploy).breaks:
             facts.failures.append(break_finding(node, broken))
         return facts
-    # An older receipt has the rehearsal's findings as the only remarks that no test made.
-    for remark in receipt.remarks if has_same_base else ():
-        if remark.test is None:
+    for remark in receipt.remarks:
+        # An older receipt has the rehearsal's findings as the only remarks that no test made.
+        if has_same_base and remark.test is None:
             cure: Cure = "migration" if is_protected(node) else "full refresh"
             harm: Harm = "column lost" if remark.column else "run fails"
             facts.failures.append(break_finding(node, Break(harm, cure, remark.column)))

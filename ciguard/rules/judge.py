@@ -10,17 +10,16 @@ from ciguard.model.project import Location, Node
 from ciguard.model.report import ColumnChange, Finding, Waiver
 from ciguard.model.settings import Settings
 from ciguard.rules.built_in.data import one_jump_for_each_edit
-from ciguard.rules.built_in.dataflow import sensitive_unmarked
+from ciguard.rules.built_in.dataflow import mark_notices, sensitive_unmarked
 from ciguard.rules.built_in.reported import is_echo, with_likely_edit
 from ciguard.rules.catalog import RULES, active_rules, rules_in_use
 from ciguard.rules.checking import check, failing_closed
 from ciguard.rules.context import Context, Subject
 from ciguard.rules.declaration import Problem, Rule
 from ciguard.rules.inspection import neighbours, touched_exposures
-from ciguard.rules.notices import mark_notices, waiver_notices
 from ciguard.rules.order import by_importance
 from ciguard.rules.scope import applies, is_on, severity_of
-from ciguard.rules.waivers import Waivers, how_to_waive
+from ciguard.rules.waivers import Waivers, how_to_waive, waiver_notices
 
 
 @dataclass

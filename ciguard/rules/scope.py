@@ -34,9 +34,11 @@ def is_on(rule: Rule, settings: Settings) -> bool:
 
 def applies(rule: Rule, settings: Settings, project: Project, path: str) -> bool:
     """Whether a rule is on for the file at this path."""
+    if not is_on(rule, settings):
+        return False
     chosen = settings.rules.get(rule.name)
-    if chosen is None or chosen.severity == "off" or rule.always:
-        return is_on(rule, settings)
+    if chosen is None or rule.always:
+        return True
     path = in_project(project, path)
     is_included = not chosen.include or matches(path, chosen.include)
     return is_included and not matches(path, chosen.exclude)

@@ -1,7 +1,8 @@
-"""Decides which of the waivers on a node and its columns hold, and says how to write one."""
+"""Decides which waivers hold, says how to write one, and points out what a change does to them."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from math import inf
 
 import yaml
@@ -10,12 +11,16 @@ from ciguard.jinja.definitions import CALL, Definitions
 from ciguard.model.project import Macro, Node
 from ciguard.model.report import Waiver
 from ciguard.model.waivers import META_KEY, waiver_blocks
-from ciguard.rules.catalog import RULES, nearest_rule
+from ciguard.model.wording import listing
+from ciguard.rules.catalog import RULES, nearest_rule, rules_in_use
+from ciguard.rules.context import Context
 from ciguard.rules.declaration import Rule
 
 _WRONG_FORM = "write it as `config: {meta: {ciguard: {skip: {RULE: REASON}}}}`, with a reason"
 _BLOCK_IN_CODE = re.compile(rf"""['"]{META_KEY}['"]\s*:""")
 _META_IN_CODE = re.compile(r"""\bmeta(\s*=|['"]\s*:)""")
+# A column, and the two halves of a sentence that the names of a waiver's holders go between.
+_Remark = tuple[str | None, str, str]
 
 
 class Waivers:
@@ -119,3 +124,42 @@ def _fault(rule: str, reason: object, rules: Mapping[str, Rule] | None) -> str |
     if not isinstance(reason, str) or not reason.strip():
         return f"`{rule}` has no reason"
     return None
+
+
+def waiver_notices(context: Context) -> Iterator[str]:
+    """A sentence for each waiver that is ignored, added, reworded or removed.
+
+    One line of YAML can lift a rule, so a reviewer should see every such line. Nodes share a
+    sentence where they can, since a folder's `+meta` reaches many of them.
+    """
+    rules = rules_in_use(context.settings)
+    holders = defaultdict(list)
+    for node in (*context.change.head.nodes.values(), *context.head.exposures.values()):
+        if not node.owned or node.is_test:
+            continue
+        for column, opening, closing in _remarks(context, node, rules):
+            name = f"{node.name}.{column}" if column else node.name
+            holders[opening, closing].append(name)
+    for (opening, closing), names in holders.items():
+        yield f"{opening} {listing(names)}{closing}"
+
+
+def _remarks(context: Context, node: Node, rules: Mapping[str, Rule]) -> Iterator[_Remark]:
+    now = Waivers(node, rules)
+    before = Waivers(context.base_node(node.id), rules)
+    for column, fault in now.refused:
+        is_new = (column, fault) not in before.refused
+        if is_new or node.id in context.change.plan.nodes:
+            yield column, "The `skip` on", f" is ignored: {fault}."
+    if context.base is None:
+        return
+    for (rule, column), waiver in now.valid.items():
+        previous = before.valid.get((rule, column))
+        quoted_reason = f': "{waiver.reason}".'
+        if previous is None:
+            yield column, f"This change waives the rule {rule} on", quoted_reason
+        elif previous.reason != waiver.reason:
+            yield column, f"This change gives a new reason to waive {rule} on", quoted_reason
+    for rule, column in before.valid:
+        if (rule, column) not in now.valid:
+            yield column, f"This change stops waiving {rule} on", "."

@@ -85,7 +85,7 @@ class _Surroundings:
         file = self._repository.root / path
         if self._paths_depend_on_vars or _within(file, plugin_locations(self._workspace)):
             return False
-        if _within(file, [*self._resources, *self._submodules]) or file.is_symlink():
+        if _within(file, self._resources) or file.is_symlink() or _within(file, self._submodules):
             return False
         if file.suffix.lower() != ".md" and not self._is_unrelated(file):
             return False

@@ -53,8 +53,10 @@ def apply_edits(path: str, text: str, edits: Sequence[YamlEdit]) -> EditedYaml:
     # If the other edits go wrong together, halving finds the ones at fault.
     new_text = document.text
     accepted: list[YamlEdit] = []
-    batches = [[index for index in range(len(edits)) if index not in refused]]
-    while batches and (batch := batches.pop()):
+    safe = [index for index in range(len(edits)) if index not in refused]
+    batches = [safe] if safe else []
+    while batches:
+        batch = batches.pop()
         trial = accepted + [edits[index] for index in batch]
         if (result := _verified(document, trial)) is not None:
             new_text, accepted = result, trial

@@ -9,7 +9,7 @@ from ciguard.model.project import Node, TestDetails
 from ciguard.model.settings import Options
 from ciguard.rules.built_in.written_tables import written_tables
 from ciguard.rules.catalog import RULES
-from ciguard.rules.manual import page
+from ciguard.rules.manual import renewed
 from ciguard.rules.scope import in_project, matches
 from tests.rules.sketch import change, found, project, verdict, verdict_on
 from tests.support import ROOT
@@ -216,7 +216,10 @@ def test_paths_are_relative_to_the_dbt_project(pattern, expected):
 
 
 def test_the_rules_page_is_current():
-    assert (ROOT / "docs/reference/rules.md").read_text("utf-8") == page()
+    page = (ROOT / "docs/reference/rules.md").read_text("utf-8")
+    assert renewed(page) == page
+    outdated = page.replace("dbt cannot parse the project.", "An older text.")
+    assert outdated.count("An older text.") == 2 and renewed(outdated) == page
 
 
 def test_the_rules_command(tmp_path, monkeypatch):

@@ -9,8 +9,7 @@ from typing import Annotated, get_args
 
 from ciguard.jinja.text import blanked
 from ciguard.model.wording import listing
-from ciguard.rules.declaration import Problem, built_in
-from ciguard.rules.options import REGEX, Option, list_of
+from ciguard.rules.declaration import REGEX, Option, Problem, built_in, list_of
 from ciguard.rules.scope import matches
 from ciguard.rules.subjects import Column, Dataset, Exposure, Model, Seed, Snapshot, Source, Test
 from ciguard.sql.type_families import Family

@@ -12,8 +12,7 @@ from ciguard.model.project import Kind, Location, Node
 from ciguard.model.report import Edit, Finding
 from ciguard.model.wording import count, listing, some
 from ciguard.rules.context import Subject
-from ciguard.rules.declaration import Problem, built_in
-from ciguard.rules.options import Option
+from ciguard.rules.declaration import Option, Problem, built_in
 
 _KINDS: tuple[Kind, ...] = ("model", "seed", "snapshot")
 _THRESHOLD = Option("0.2", {"title": "a fraction, such as 0.2", "type": "number", "minimum": 0})

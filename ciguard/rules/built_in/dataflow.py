@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from ciguard.columns.sensitivity import DERIVED_KINDS
+from ciguard.columns.sensitivity import DERIVED_KINDS, column_marks, mark
 from ciguard.jinja.parsing import strings_in
 from ciguard.jinja.text import blanked, without_refs
 from ciguard.model.dialects import stored_name
@@ -108,6 +108,50 @@ def _why_in_doubt(model: Subject) -> Gap | None:
     return Why.NO_LINEAGE.gap(node.id)
 
 
+def mark_notices(context: Context) -> Iterator[str]:
+    """A sentence for the marks that a change removes, and one for the columns it calls safe.
+
+    One line of YAML can lift a mark, so a reviewer should see every such line.
+    """
+    if context.base is None:
+        return
+    key = context.settings.sensitive_key
+    lifted: list[str] = []
+    cleared = []
+    for node in context.change.head.nodes.values():
+        if node.is_test:
+            continue
+        old_marks = {}
+        if before := context.base_node(node.id):
+            old_marks = column_marks(before, key)
+            if mark(before.meta, key) and not mark(node.meta, key):
+                lifted.append(node.name)
+        new_marks = column_marks(node, key)
+        if old_marks:
+            lifted += _lifted_columns(context, node, old_marks, new_marks)
+        for name, sensitive in new_marks.items():
+            if not sensitive and name not in old_marks:
+                cleared.append(f"{node.name}.{name}")
+    if lifted:
+        yield f"This change removes `{key}: true` from {', '.join(lifted)}."
+    if cleared:
+        yield f"This change says `{key}: false` of {', '.join(cleared)}."
+
+
+def _lifted_columns(
+    context: Context, node: Node, old_marks: dict[str, bool], new_marks: dict[str, bool]
+) -> Iterator[str]:
+    """The columns that were sensitive and are no longer marked so, under either of their names."""
+    adapter = context.change.head.adapter
+    changes = context.column_changes.get(node.id, [])
+    new_names = {change.column: change.after for change in changes}
+    marked = {stored_name(adapter, name) for name, sensitive in new_marks.items() if sensitive}
+    for name, sensitive in old_marks.items():
+        stored = stored_name(adapter, name)
+        if sensitive and stored not in marked and new_names.get(stored) not in marked:
+            yield f"{node.name}.{name}"
+
+
 def rename_remark(lost: ColumnChange) -> str:
     """The sentence to append about a lost column's new name, if any. A guess is a question."""
     if lost.after is None:
@@ -160,9 +204,10 @@ def _edit_location(context: Context, node: Node, lost: ColumnChange) -> Location
     old_code = before.code if before else ""
     lines, deleted, places = _edited_lines(old_code, node.code, context.change.head.adapter)
     indexes = lines.of(lost.after) if lost.after else []
-    indexes = indexes or [places[index] for index in deleted.of(lost.column)] or [0]
-    # A query's own columns come after those of its CTEs.
-    return Location(node.path, node.first_line + indexes[-1])
+    if not indexes:
+        indexes = [places[index] for index in deleted.of(lost.column)]
+    # The last one counts, since a query's own columns come after those of its CTEs.
+    return Location(node.path, node.first_line + (indexes[-1] if indexes else 0))
 
 
 @lru_cache(maxsize=8)
