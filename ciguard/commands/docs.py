@@ -1,5 +1,7 @@
 """`ciguard docs`: make the YAML match the real columns."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,6 +19,7 @@ from ciguard.model.progress import Progress
 from ciguard.model.project import Node, Project
 from ciguard.model.report import Unchecked
 from ciguard.model.settings import Settings
+from ciguard.model.wording import listing
 from ciguard.reports.escaping import for_log
 from ciguard.rules.catalog import RULES
 from ciguard.rules.judge import judge
@@ -26,10 +29,9 @@ from ciguard.run.base import read_base_columns
 from ciguard.run.columns import inspect, read_parents_columns
 from ciguard.selection.planner import make_plan
 from ciguard.shortcuts.idle import active_paths
-from ciguard.sync import summary
+from ciguard.sync.advice import Policy, among
 from ciguard.sync.entry_places import with_adopted_entries
-from ciguard.sync.policy import Policy, among
-from ciguard.sync.updates import updates
+from ciguard.sync.updates import place, updates
 from ciguard.workspace.files import write_atomically
 from ciguard.workspace.workspace import Workspace
 
@@ -56,23 +58,28 @@ def run(workspace: Workspace, progress: Progress, check: bool, prune: bool, type
         touched = {each for each, node in change.plan.nodes.items() if node.changed or not node.via}
         policy = replace(policy, typed=ids if mends_all else touched)
     found = updates(change.head, facts, ids, policy, partial(_read, root))
-    notices: tuple[str, ...] = ()
-    if not check:
-        for update in found:
-            if update.done:
-                write_atomically(root / update.path, update.after.encode())
-        notices = tuple(summary.written(found))
+    findings = list(facts.failures)
+    diffs: list[str] = []
+    notices: list[str] = []
+    left_over: list[str] = []
+    for update in found:
+        if check:
+            diffs += update.diff()
+        elif update.done:
+            write_atomically(root / update.path, update.after.encode())
+            notices += update.summary()
+        findings += update.findings(is_written=not check)
+        left_over += update.left_over(is_written=not check)
     report = replace(
         workspace.blank_report("docs"),
         target=change.head.target,
-        findings=(*facts.failures, *summary.findings(found, is_written=not check)),
+        findings=tuple(findings),
         unchecked=Unchecked.each_once((*affected.plan.unchecked, *facts.unchecked)),
-        notices=notices,
+        notices=tuple(notices),
     )
+    said = [*notices, *left_over, *_unseen(change.head, facts, report.unchecked)]
     # The diff alone is not escaped, so that git can apply it.
-    lines = list(summary.diff(found) if check else map(for_log, notices))
-    lines += map(for_log, summary.left_over(found, is_written=not check))
-    lines += map(for_log, summary.unseen(change.head, facts.failures, report.unchecked))
+    lines = [*diffs, *map(for_log, said)]
     if not ids:
         lines.append("The change affects no model. `ciguard docs --all` looks at every one.")
     elif not found and ids <= facts.columns.keys():
@@ -147,3 +154,16 @@ def _policy(project: Project, settings: Settings, prune: bool) -> Policy:
 def _read(root: Path, path: str) -> str | None:
     file = root / path
     return file.read_bytes().decode() if file.exists() else None
+
+
+def _unseen(project: Project, facts: Facts, unchecked: tuple[Unchecked, ...]) -> Iterator[str]:
+    """Yield the lines that name the nodes whose columns could not be had, and say why."""
+    for failure in facts.failures:
+        yield f"{place(failure.path, failure.line)}  {failure.rule}: {failure.message}"
+    names_by_reason = defaultdict(list)
+    for gap in unchecked:
+        node = project.nodes.get(gap.node or "")
+        if node and gap.check in ("columns", "build"):
+            names_by_reason[gap.reason].append(node.name)
+    for reason, names in names_by_reason.items():
+        yield f"Not looked at: {listing(names)} ({reason})"

@@ -22,10 +22,17 @@ from ciguard.model.sandbox import NamedSandbox
 from ciguard.model.wording import count
 from ciguard.receipts.coverage import Coverage, Needs
 from ciguard.receipts.receipt import Receipt
-from ciguard.receipts.record import Entry, Record, decode, encode
 from ciguard.receipts.recording import earned
 from ciguard.receipts.replay import replay
-from ciguard.receipts.reuse import BothSides, findings_hold, still_holding
+from ciguard.receipts.reuse import (
+    BothSides,
+    Entry,
+    Record,
+    decode,
+    encode,
+    findings_hold,
+    still_holding,
+)
 from ciguard.rules.built_in.data import data_changed
 from ciguard.rules.catalog import ALWAYS
 from ciguard.rules.judge import judge

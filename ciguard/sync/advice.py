@@ -1,7 +1,7 @@
 """What lineage tells `ciguard docs`: renames, descriptions to inherit, and marks to add."""
 
 from collections import ChainMap, defaultdict
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass, field, replace
 
 from ciguard.columns.drift import Drift, drift_of
@@ -14,8 +14,32 @@ from ciguard.model.dialects import column_key
 from ciguard.model.facts import Facts, Lineage
 from ciguard.model.graph import parents_first
 from ciguard.model.project import Column, Node, Project
-from ciguard.sync.policy import Policy
+from ciguard.model.report import Finding
 from ciguard.yaml.positions import Positions
+
+# This tells something of a rule, for a node or for the given column of it.
+RuleTest = Callable[[Node, str, str | None], bool]
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What the user's settings and flags ask of `ciguard docs`."""
+
+    sensitive_key: str
+    waived: RuleTest
+    # Stale columns are removed even if they hold a description, a test or a comment.
+    prune: bool = False
+    one_file_per_model: Callable[[Node], bool] = lambda _: False
+    # This tells whether a problem is among those to be mended.
+    counts: RuleTest = lambda *_: True
+    # Every column of these nodes is listed, with its `data_type`.
+    typed: Set[str] = frozenset()
+
+
+def among(findings: Iterable[Finding]) -> RuleTest:
+    """A test for whether a problem is one of these findings."""
+    found = {(finding.node, finding.rule, finding.column) for finding in findings}
+    return lambda node, rule, column: (node.id, rule, column) in found
 
 
 @dataclass

@@ -10,8 +10,7 @@ from ciguard.model.dialects import column_key
 from ciguard.model.facts import BuiltColumn
 from ciguard.model.project import Column, Node, Project
 from ciguard.sql.type_families import types_disagree
-from ciguard.sync.advice import Advice, as_template
-from ciguard.sync.policy import Policy
+from ciguard.sync.advice import Advice, Policy, as_template
 from ciguard.yaml.edits import Append, KeyPath, Put, Remove, YamlEdit, nested, value_at
 from ciguard.yaml.positions import SECTIONS, EntryLines, Item, PropertyFile
 from ciguard.yaml.tree import Part

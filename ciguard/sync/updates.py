@@ -1,20 +1,28 @@
 """Making the YAML match the real columns: the new text of each file, and what is left to do."""
 
+import re
 from collections import defaultdict
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass
+from difflib import unified_diff
+from functools import lru_cache
 
 from ciguard.model.facts import Facts
 from ciguard.model.project import Project
-from ciguard.sync.advice import advise
+from ciguard.model.report import Finding, Severity
+from ciguard.sync.advice import Policy, advise
 from ciguard.sync.entry_edits import EntryEditor, Proposal
 from ciguard.sync.entry_places import EntryFiles
-from ciguard.sync.policy import Policy
 from ciguard.yaml.editor import apply_edits
-from ciguard.yaml.edits import Append, KeyPath, YamlEdit
+from ciguard.yaml.edits import Append, KeyPath, Put, YamlEdit, nested
 from ciguard.yaml.positions import SECTIONS, PropertyFile
+from ciguard.yaml.style import YamlStyle
 
 _NEW_FILE = "version: 2\n\n{section}:\n"
+# Many proposals are looked up in one file.
+_parsed = lru_cache(maxsize=1)(PropertyFile)
+# As in git, only a line feed ends a line.
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 
 @dataclass(frozen=True)
@@ -30,6 +38,58 @@ class FileUpdate:
     kept: list[Proposal]
     # These are not safe to do, and each comes with the reason.
     refused: list[tuple[Proposal, str]]
+
+    def summary(self) -> Iterator[str]:
+        """The lines that name the written file, and say what was done for each node."""
+        if self.done:
+            yield f"{'Created' if self.before is None else 'Updated'} {self.path}"
+        by_node = defaultdict(list)
+        for proposal in self.done:
+            by_node[proposal.node.name].append(proposal.words)
+        for name, words in by_node.items():
+            yield f"  {name}: {'; '.join(dict.fromkeys(words))}"
+
+    def diff(self) -> Iterator[str]:
+        """The lines of a diff, in the form that `git apply` reads."""
+        if not self.done:
+            return
+        source = "/dev/null" if self.before is None else f"a/{self.path}"
+        before, after = _LINE.findall(self.before or ""), _LINE.findall(self.after)
+        for line in unified_diff(before, after, source, f"b/{self.path}"):
+            yield line.removesuffix("\n")
+            if not line.endswith("\n"):
+                yield "\\ No newline at end of file"
+
+    def left_over(self, is_written: bool) -> Iterator[str]:
+        """The lines that say what a person has to do, with YAML to paste for a refused edit."""
+        to_do = [(proposal, "") for proposal in self.kept]
+        to_do += [(proposal, f" by hand, since {reason}.") for proposal, reason in self.refused]
+        for proposal, ending in to_do:
+            where = place(self.path, self._line(proposal, is_written))
+            yield f"{where}  {proposal.node.name}: {proposal.words}{ending}"
+            yield from _to_paste(proposal.edit).splitlines()
+
+    def findings(self, is_written: bool) -> Iterator[Finding]:
+        """A finding for each thing that is still to do. It is an error only if none was written."""
+
+        def finding(proposal: Proposal, severity: Severity, fix: str) -> Finding:
+            rule, node, column = proposal.rule, proposal.node, proposal.column
+            message, line = f"{node.name}: {proposal.words}", self._line(proposal, is_written)
+            return Finding(rule, severity, message, fix, node.id, column, path=self.path, line=line)
+
+        severity: Severity = "warning" if is_written else "error"
+        if not is_written:
+            for proposal in self.done:
+                yield finding(proposal, severity, "Run `ciguard docs`.")
+        for proposal, reason in self.refused:
+            yield finding(proposal, severity, f"Do it by hand, since {reason}.")
+        for proposal in self.kept:
+            yield finding(proposal, "warning", "Edit the entry by hand.")
+
+    def _line(self, proposal: Proposal, is_written: bool) -> int | None:
+        """The proposal's line in the file as it is on disk, which is what the user sees."""
+        text = self.after if is_written else self.before or ""
+        return _parsed(self.path, text).find(proposal.node, proposal.column).line
 
 
 def updates(
@@ -98,3 +158,18 @@ def _merged_edits(proposals: list[Proposal]) -> dict[tuple[type, KeyPath], YamlE
         elif isinstance(earlier, Append) and isinstance(edit, Append):
             edits[key] = Append(edit.path, [*earlier.items, *edit.items])
     return edits
+
+
+def place(path: str | None, line: int | None) -> str:
+    return ":".join(str(part) for part in (path, line) if part)
+
+
+def _to_paste(edit: YamlEdit | None) -> str:
+    """The YAML that belongs in the entry or the column that an edit is about."""
+    if isinstance(edit, Append):
+        return YamlStyle().block(edit.items, indent=4)
+    if isinstance(edit, Put):
+        # The keys after the path's last index are those inside the entry or the column.
+        last_index = max(depth for depth, key in enumerate(edit.path) if isinstance(key, int))
+        return YamlStyle().block(nested(edit.path[last_index + 1 :], edit.value), indent=4)
+    return ""

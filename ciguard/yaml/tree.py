@@ -99,23 +99,17 @@ class Part:
 
     def get(self, key: str) -> "Part | None":
         pair = self.pair(key)
-        if pair is None:
-            return None
-        return pair[1]
+        return pair[1] if pair else None
 
     def text(self, key: str) -> str | None:
         """The text of the scalar under a key, or None if the key is missing."""
         value = self.get(key)
-        if value is None:
-            return None
-        return value.resolved.value
+        return value.resolved.value if value else None
 
     def list_at(self, key: str) -> list["Part"]:
         """The items of the list under a key. There are none if the key is missing."""
         value = self.get(key)
-        if value is None:
-            return []
-        return value.items
+        return value.items if value else []
 
 
 class Document:

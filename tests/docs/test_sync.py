@@ -8,8 +8,7 @@ import yaml
 
 from ciguard.model.facts import BuiltColumn, Facts
 from ciguard.rules.waivers import is_waived
-from ciguard.sync import summary
-from ciguard.sync.policy import Policy, among
+from ciguard.sync.advice import Policy, among
 from ciguard.sync.updates import updates
 from tests.rules.sketch import change, inspect, project, verdict_on
 
@@ -59,7 +58,7 @@ def test_case(case, windows):
     assert after == {
         path: form(text) if path in files else text for path, text in case["after"].items()
     }
-    said = "\n".join([*summary.written(first), *summary.left_over(first, is_written=True)])
+    said = "\n".join(line for each in first for line in (*each.summary(), *each.left_over(True)))
     assert [words for words in case.get("says", []) if words not in said] == []
     assert [update.path for update in run(base, {**files, **after}, case) if update.done] == []
 
@@ -77,7 +76,7 @@ def test_names_are_spelled_as_people_write_them_on_snowflake():
 def test_the_diff_applies_with_git(make_repo):
     files = {"a.sql": "select 1 x", "b/b.sql": "select 1 y", "a.yml": "models:\r\n- name: a"}
     repo, found = make_repo(files), run({}, files, {})
-    repo.write("patch", "\n".join(summary.diff(found)) + "\n")
+    repo.write("patch", "".join(f"{line}\n" for update in found for line in update.diff()))
     repo.git("apply", "patch")
     assert [repo.read(update.path) for update in found] == [update.after for update in found]
     assert len(found) == 2

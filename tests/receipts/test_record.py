@@ -12,7 +12,7 @@ from ciguard.model.gaps import Why
 from ciguard.model.report import Finding
 from ciguard.model.sandbox import NamedSandbox, Sandbox
 from ciguard.receipts.receipt import Receipt
-from ciguard.receipts.record import Entry, Record, decode, encode
+from ciguard.receipts.reuse import Entry, Record, decode, encode
 from ciguard.run.ledger import repository_path
 
 RECORD = Record(

@@ -11,8 +11,7 @@ from ciguard.model.project import Column, Package
 from ciguard.model.report import Finding
 from ciguard.receipts.coverage import Needs
 from ciguard.receipts.receipt import Receipt
-from ciguard.receipts.record import Entry
-from ciguard.receipts.reuse import BothSides, findings_hold, still_holding
+from ciguard.receipts.reuse import BothSides, Entry, findings_hold, still_holding
 from ciguard.run.explaining import explain
 from tests.run.fake_backend import FakeConnection, change, model
 
