@@ -9,6 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from ciguard.backend.protocol import Files
+from ciguard.model.errors import RenderError
 from ciguard.model.facts import BuiltColumn, CompiledModel, Facts
 from ciguard.model.graph import in_order, reachable
 from ciguard.model.plan import Change, Plan, PlannedNode
@@ -131,7 +132,11 @@ class FakeSide:
         return _columns(self._connection.tables.get(self.relation(node_id), ()))
 
     def query_columns(self, node_id, sql=None):
-        return _columns(self._names(self.project.nodes[node_id])) if sql else self.columns(node_id)
+        if sql:
+            return _columns(self._names(self.project.nodes[node_id]))
+        if error := self._connection.denied.get(node_id):
+            raise error
+        return self.columns(node_id)
 
     def one_connection(self):
         return nullcontext()
@@ -145,9 +150,12 @@ class FakeSide:
         self._places.update(fork._places)
 
     def _names(self, node):
-        if node.code == "*":
-            return self._connection.tables[self.relation(node.parents[0])]
-        return node.code.split()
+        if node.code != "*":
+            return node.code.split()
+        parent = self.relation(node.parents[0])
+        if parent not in self._connection.tables:
+            raise RenderError(f"{parent.identifier} does not exist")
+        return self._connection.tables[parent]
 
 
 def _columns(names):
@@ -165,6 +173,8 @@ class FakeConnection:
         # The area, the node and the form of each build, in order.
         self.builds = []
         self.interrupt_at = None
+        # The error that a query of all its columns gives, by the node's id.
+        self.denied = {}
         self.warehouse = SimpleNamespace(relations=self._relations, table_rules=lambda _: [])
 
     def state(self, facts=None, compares=False, **settings):

@@ -1,7 +1,10 @@
 """The steps on the warehouse, with no dbt: what is built, where parents are read, and the base."""
 
+from dataclasses import replace
+
 import pytest
 
+from ciguard.model.errors import ColumnDeniedError, DeniedError
 from ciguard.model.project import Relation
 from ciguard.run.base import build_base_rows, read_base_columns
 from ciguard.run.building import build
@@ -156,3 +159,41 @@ def test_production_is_not_outdated_for_lacking_what_the_change_adds():
 
     assert state.production.outdated("b", state.is_changed) is None
     assert "lacks the column price" in state.production.outdated("b", lambda node_id: False)
+
+
+def test_a_parent_is_read_in_production_although_its_own_parent_is_gone_there():
+    planned = change(CHAIN, EDITED_ORDERS)
+    facts = built(planned, FakeConnection(planned, {"staged": "id amount"})).facts
+    assert facts.compiled["orders"].parents == {"staged": Relation("db", "prod", "staged")}
+    assert facts.unchecked == []
+
+
+def production_denying(columns, **errors):
+    planned = change([replace(CHAIN[0], kind="source"), *CHAIN[1:]], EDITED_ORDERS)
+    connection = FakeConnection(planned, {"raw": "id amount", "staged": columns})
+    connection.denied = {node_id: error("denied", "") for node_id, error in errors.items()}
+    return connection, connection.state().production
+
+
+@pytest.mark.parametrize(
+    ("on_source", "on_parent", "columns", "reason"),
+    [
+        (ColumnDeniedError, ColumnDeniedError, "id amount", None),
+        (ColumnDeniedError, ColumnDeniedError, "id", "lacks the column amount, unlike main"),
+        (DeniedError, ColumnDeniedError, "id amount", "cannot be read (denied)"),
+        (ColumnDeniedError, DeniedError, "id amount", "cannot be read (denied)"),
+    ],
+)
+def test_a_parent_with_a_protected_column_will_do_only_if_its_source_has_one_too(
+    on_source, on_parent, columns, reason
+):
+    _, production = production_denying(columns, raw=on_source, staged=on_parent)
+    expected = reason and f"production's staged {reason}"
+    assert production.outdated("staged", lambda node_id: False) == expected
+
+
+def test_a_source_that_the_head_could_not_read_is_not_read_by_the_base_either():
+    connection, production = production_denying("id amount", raw=DeniedError)
+    assert production.unreadable("raw") == "denied"
+    connection.denied.clear()
+    assert production.unchanged_source("raw") is None
