@@ -22,13 +22,13 @@ def declared_constraints(node: Node) -> list[object]:
     return [*node.constraints, *of_columns]
 
 
-def has_hooks(node: Node) -> bool:
-    return bool(node.config.get("pre-hook") or node.config.get("post-hook"))
+def hooks_of(node: Node) -> list[object]:
+    return [*(node.config.get("pre-hook") or ()), *(node.config.get("post-hook") or ())]
 
 
 def defines_more(node: Node) -> bool:
     """Whether a build makes more than a relation, which may clash with what the last one made."""
-    return bool(declared_constraints(node) or node.config.get("indexes") or has_hooks(node))
+    return bool(declared_constraints(node) or node.config.get("indexes") or hooks_of(node))
 
 
 def column_renames(change: Change, facts: Facts) -> dict[str, list[ColumnChange]]:
@@ -87,7 +87,7 @@ class InPlace(Relations):
         if planned is None or planned.action != "build" or node.id in plan.unaffected:
             return False
         # A hook may copy the rows to a table that still has the old columns.
-        is_touched = planned.changed or (has_hooks(node) and self.is_reshaped(node))
+        is_touched = planned.changed or (hooks_of(node) and self.is_reshaped(node))
         if is_touched and node.has_rows and node.language != "python" and defines_more(node):
             return True
         if not self.updates_in_place(node):
@@ -132,7 +132,7 @@ class InPlace(Relations):
             return False
         no_hooks = {"pre-hook": None, "post-hook": None}
         is_alike = old is not None and {**old.config, **no_hooks} == {**node.config, **no_hooks}
-        return is_alike and has_hooks(node)
+        return is_alike and bool(hooks_of(node))
 
     def _may_have_lost_a_column(self, node_id: str) -> bool:
         before = self._facts.base_columns.get(node_id)

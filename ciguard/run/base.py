@@ -157,7 +157,7 @@ def read_base_columns(state: RunState) -> None:
 def _follow_columns(state: RunState, ids: Collection[str]) -> set[str]:
     """Build what changed, as views, and go on to its children only while their columns differ."""
     plan, children = state.plan, state.change.head.children
-    differing: Set[str] = state.unspared | set(ids)
+    differing: Set[str] = state.altered | set(ids)
     ancestry = ancestors_first(ids, lambda node_id: state.nodes[node_id].parents)
     scope = [node_id for node_id in ancestry if node_id in differing]
     tried = {plan.head_ids[base_id] for base_id in state.base.copies.keys() & plan.head_ids.keys()}

@@ -90,6 +90,7 @@ def next_wave(state: RunState, pending: Set[str]) -> Wave:
         elif state.likeness_of_parents(node) is None:
             wave.waiting.add(node.id)
         else:
+            # It is unchanged, and every parent is exact, so it would come out as on the base.
             wave.spared.append(node.id)
             state.facts.spared.add(node.id)
             if not node.is_test:

@@ -68,6 +68,7 @@ def tidy_afterwards(
     left_behind: list[str] = []
 
     def tidy(may_copy: bool) -> None:
+        """Let the kept views that hold on to production read copies instead, and then drop."""
         try:
             if kept and may_copy:
                 detach_views(warehouse, sandboxes(warehouse).get(kept.sandbox, []))

@@ -302,8 +302,8 @@ def _mixed_ages(state: RunState, head: Side, node_id: str) -> Gap | None:
 
 
 def _is_old_table(state: RunState, node: Node) -> bool:
-    is_new = node.id in state.built_now or node.id in state.refreshed
-    is_new = is_new or node.id in state.base.copies
+    builds = (state.built_now, state.refreshed, state.base.copies)
+    is_new = any(node.id in built for built in builds)
     return node.has_rows and node.materialized != "view" and not is_new
 
 

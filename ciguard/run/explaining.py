@@ -55,7 +55,8 @@ def _job(
     first_pair, first_diff = state.pairs[node.id], state.facts.diffs[node.id]
     # `shown` is what a report may show, and `fetched` what may leave the warehouse.
     shown = fetched = Disclosure()
-    if is_surveyed := bool(by) or state.has_changed_text(node):
+    is_surveyed = bool(by) or state.has_changed_text(node)
+    if is_surveyed:
         shown = fetched = _disclosure(state, node, by)
         if shows_rows:
             names = {column.name for column in first_pair.head.columns}

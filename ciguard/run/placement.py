@@ -1,8 +1,8 @@
 """The one place that decides where a parent is read.
 
 It is read in a sandbox, if one has a copy that will do; else in production, if its copy will do;
-else it is built. The functions here differ only in which copies will do. Each gives the parents
-that must be built, with the reason, and tells the side where to read the others.
+else it is built. The `place_for` functions differ in which copies will do, and tell the side where
+those are. The two for builds give the parents that must be built too, each with a reader's name.
 """
 
 from collections.abc import Callable, Collection, Set
@@ -26,13 +26,13 @@ def place_for_head(state: RunState, side: Side, ids: Collection[str]) -> dict[st
     for node in map(state.nodes.__getitem__, ids):
         if node.kind == "unit_test":
             unit_tested.update(node.parents)
-    must_be_fresh = state.unspared | unit_tested
+    needs_sandbox = state.altered | unit_tested
 
     def choose(node_id: str) -> Relation | None:
         place = side.place(node_id)
         if place is None or (node_id in unit_tested and node_id in state.deferred):
             place = kept_copy(state, node_id, rebuilt)
-        if place is None and node_id not in must_be_fresh:
+        if place is None and node_id not in needs_sandbox:
             place = _current_in_production(state, node_id)
         if place is None:
             rebuilt.add(node_id)
@@ -48,8 +48,8 @@ def place_for_head(state: RunState, side: Side, ids: Collection[str]) -> dict[st
 def place_for_stage(
     state: RunState, stage: Stage, ids: Collection[str], differing: Set[str]
 ) -> dict[str, str]:
-    """For the base and for rehearsals. `differing` has the head's ids of what the change alters."""
-    parents = _search(stage.side, ids, partial(stage_place, state, stage, differing))
+    """For the base and for rehearsals. The sides may differ in `differing`, by the head's ids."""
+    parents = _search(stage.side, ids, partial(stage_copy, state, stage, differing))
     # The base may read a source that the head no longer does, or reads elsewhere.
     for source_id in _sources(stage.side, ids, parents):
         production = None if stage.side.place(source_id) else state.production
@@ -58,9 +58,7 @@ def place_for_stage(
     return parents
 
 
-def stage_place(
-    state: RunState, stage: Stage, differing: Set[str], node_id: str
-) -> Relation | None:
+def stage_copy(state: RunState, stage: Stage, differing: Set[str], node_id: str) -> Relation | None:
     """The head's copy comes first, so that both sides read the very same rows."""
     is_base = stage.side.project is not state.change.head
     head_id = state.plan.head_ids.get(node_id) if is_base else node_id

@@ -167,6 +167,7 @@ class Production:
         return stored_name(self._side.project.adapter, name)
 
     def _read_types(self, node_id: str) -> Mapping[str, str] | CiguardError | RenderError:
+        """A failure is remembered too, so that both sides and all waves choose the same place."""
         try:
             return _types(self._side.query_columns(node_id))
         except (CiguardError, RenderError) as error:

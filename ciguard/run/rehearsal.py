@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ciguard.backend.protocol import Form
-from ciguard.deploy.in_place import InPlace, has_hooks
+from ciguard.deploy.in_place import InPlace, hooks_of
 from ciguard.deploy.needs import Break, NodeDeploy, break_finding
 from ciguard.deploy.relations import STORED_QUERIES
 from ciguard.model.facts import Facts
@@ -52,7 +52,7 @@ def rehearse(state: RunState, built: Collection[str]) -> None:
     due = list(filter(state.in_place.needs_rehearsal, map(state.nodes.__getitem__, unsettled)))
     if state.ledger and state.head.made_by_hooks():
         # A rehearsed hook may rewrite a table that another has made, and a new build restores that.
-        hooked = [node.id for node in due if has_hooks(node) and state.settings.rehearse]
+        hooked = [node.id for node in due if hooks_of(node) and state.settings.rehearse]
         state.ledger.enter(dict.fromkeys(hooked, ""))
     by_form = _runnable_by_form(state, due, built)
     with state.connection.hooks_guarded():

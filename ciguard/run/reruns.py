@@ -30,6 +30,8 @@ from ciguard.selection.analysis import Analyzer
 from ciguard.sql.clock import pin_clock
 
 _JINJA_CLOCKS = re.compile(r"run_started_at|invocation_id|modules\.datetime")
+# Where the nodes are whose runs have all passed.
+_Results = Mapping[str, Relation]
 
 
 @dataclass
@@ -82,9 +84,6 @@ class Reruns:
         self._runnable = runnable
         self._areas_below = (f"{area}{number}" for number in count())
         self._levels: list[list[str]] = []
-        self._first_sql: dict[str, str] = {}
-        # Where the result is of each node that has passed so far.
-        self._results: dict[str, Relation] = {}
         # The failures of a node's readers that its own result does not cause alone.
         self._joint: list[tuple[str, str, Attempt]] = []
 
@@ -95,12 +94,13 @@ class Reruns:
             self.tracks[node_id] = track = Track()
             if state.in_place.predecessor(nodes[node_id]) is None:
                 track.early_failures = self._run_unit_tests(node_id)
+        first_sql = {}
         for node_id, built in build_apart(state, self._stage, self._area, ids, form).items():
             if isinstance(built, Gap):
                 self.tracks[node_id].obstacle = built
             else:
-                self._first_sql[node_id] = built.own_sql(node_id)
-        for level in self._in_levels(self._first_sql):
+                first_sql[node_id] = built.own_sql(node_id)
+        for level in self._in_levels(first_sql):
             snapshots = [node_id for node_id in level if nodes[node_id].kind == "snapshot"]
             self._run([node_id for node_id in level if node_id not in snapshots], form, {})
             if snapshots:
@@ -108,6 +108,9 @@ class Reruns:
                 tomorrow, ready = _a_day_later(state, self._stage, area, snapshots)
                 side = tomorrow.fork(state.scratch, self._area)
                 self._note(Attempt(side, side.build(ready, form)), snapshots, {})
+        for node_id, sql in first_sql.items():
+            if result := self.tracks[node_id].result:
+                self.tracks[node_id].has_filter = result.own_sql(node_id) != sql
 
     def over_old(self, base: Stage, ids: Collection[str], form: Form, later: list[Form]) -> None:
         """Build the version that each node meets in production, and run it in each later form."""
@@ -131,23 +134,27 @@ class Reruns:
             views = {node_id: self._endangered_views(nodes[node_id]) for node_id in level}
             for later_form in later:
                 self._run(level, later_form, views)
-                level, views = [node_id for node_id in level if node_id in self._results], {}
+                level, views = [each for each in level if self.tracks[each].result], {}
 
     def run_readers(self, followers: Mapping[str, Set[str]]) -> None:
         """Run the nodes' tests, and then each node's `followers` with theirs."""
-        self._run_readers({node_id: self._tests_reading([node_id]) for node_id in self._results})
+        results = {}
         for node_id, track in self.tracks.items():
-            if track.early_failures and node_id in self._results:
+            if track.result:
+                results[node_id] = track.result.sandbox_place(node_id)
+        self._run_readers(results, {node_id: self._tests_reading([node_id]) for node_id in results})
+        for node_id, track in self.tracks.items():
+            if track.early_failures and track.result:
                 track.failures |= self._run_unit_tests(node_id)
             if track.failures:
-                self._results.pop(node_id, None)
+                results.pop(node_id, None)
         # A follower may be a node of a later level, and is then built again.
         for level in self._levels:
             below = {}
-            for node_id in self._results.keys() & level:
+            for node_id in results.keys() & level:
                 built_on_it = followers.get(node_id, set()) & self._runnable
                 below[node_id] = built_on_it | self._tests_reading(built_on_it)
-            self._run_readers(below)
+            self._run_readers(results, below)
         explained = {failed for track in self.tracks.values() for failed in track.failures}
         for node_id, failed_id, failure in self._joint:
             if failed_id not in explained:
@@ -186,14 +193,8 @@ class Reruns:
             track, failures = self.tracks[node_id], tried.failures([node_id])
             for failed_id in failures | tried.failures(sorted(views.get(node_id, ()))):
                 self._blame(node_id, failed_id, tried)
-            if tried.run.passed(node_id):
-                self._results[node_id] = tried.side.sandbox_place(node_id)
-                track.result = tried.side
-                track.has_filter = tried.side.own_sql(node_id) != self._first_sql.get(node_id)
-                continue
-            self._results.pop(node_id, None)
-            track.result = None
-            if not failures:
+            track.result = tried.side if tried.run.passed(node_id) else None
+            if not (track.result or failures):
                 track.obstacle = Why.NO_PARENT.gap()
 
     def _endangered_views(self, node: Node) -> set[str]:
@@ -206,25 +207,24 @@ class Reruns:
         below = with_descendants(self._project, children)
         return {view.id for view in views if view.id in self._runnable} - below
 
-    def _run_readers(self, readers: Mapping[str, Set[str]]) -> None:
+    def _run_readers(self, results: _Results, readers: Mapping[str, Set[str]]) -> None:
         """Where a failure may come from several nodes, each one's result is tried alone."""
-        failures = self._build_on(self._results, set().union(*readers.values()))
+        failures = self._build_on(results, set().union(*readers.values()))
         for node_id, ids in readers.items():
             failed = [failed_id for failed_id in failures if failed_id in ids]
             alone = failures
-            if with_ancestors(self._project, failed) & (self._results.keys() - {node_id}):
-                alone = self._build_on([node_id], ids)
+            if with_ancestors(self._project, failed) & (results.keys() - {node_id}):
+                alone = self._build_on({node_id: results[node_id]}, ids)
             for failed_id in failed:
                 if failed_id in alone:
                     self._blame(node_id, failed_id, alone[failed_id])
                 elif not failures[failed_id].is_over_budget(failed_id):
                     self._joint.append((node_id, failed_id, failures[failed_id]))
 
-    def _build_on(self, rehearsed: Collection[str], ids: Set[str]) -> dict[str, Attempt]:
-        """Build these nodes on the results of those, and give the failures, parents first."""
+    def _build_on(self, results: _Results, ids: Set[str]) -> dict[str, Attempt]:
+        """Build these nodes on those results, and give the failures, parents first."""
         if not ids:
             return {}
-        results = {node_id: self._results[node_id] for node_id in rehearsed}
         area, due = next(self._areas_below), in_order(self._project, ids)
         return attempt(self._state, self._stage, area, due, instead=results).failures(due)
 

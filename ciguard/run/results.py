@@ -103,7 +103,8 @@ def _skipped_statements(project: Project, run: Run) -> Iterator[Gap]:
         details = {name: tidy(text) for name, text in noted.details}
         node_id = noted.node if noted.node in project.nodes else None
         is_start_hook = node_id is None and noted.why is Why.HOOK_SKIPPED
-        yield (Why.START_HOOK_SKIPPED if is_start_hook else noted.why).gap(node_id, **details)
+        why = Why.START_HOOK_SKIPPED if is_start_hook else noted.why
+        yield why.gap(node_id, **details)
 
 
 def _package_to_blame(project: Project, node: Node, run: Run) -> str | None:

@@ -9,7 +9,7 @@ from ciguard.deploy.weakening import is_stricter, untried_weakenings
 from ciguard.model.gaps import Why
 from ciguard.model.project import Relation
 from ciguard.run import blame
-from ciguard.run.placement import stage_place
+from ciguard.run.placement import stage_copy
 from ciguard.run.reruns import Reruns
 from ciguard.run.stages import head_stage, with_parents
 from ciguard.run.state import RunState
@@ -89,7 +89,7 @@ def _places(state: RunState, ids: Collection[str]) -> dict[str, Relation]:
     places = {}
     for node_id in ids:
         is_source = state.nodes[node_id].kind == "source"
-        if not is_source and (place := stage_place(state, stage, state.unspared, node_id)):
+        if not is_source and (place := stage_copy(state, stage, state.altered, node_id)):
             stage.side.read_at(node_id, place)
             places[node_id] = place
     ready = with_parents(state, stage, sorted(set(ids) - places.keys()))

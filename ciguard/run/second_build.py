@@ -132,7 +132,9 @@ def _judge(state: RunState, head: Side, node: Node, steady: Steady) -> Compariso
         doubt = None
     if doubt:
         state.leave_out(node.id, doubt, "different")
-    return None if doubt and comparison.diff.status == "identical" else comparison
+        if comparison.diff.status == "identical":
+            return None
+    return comparison
 
 
 def _cause(state: RunState, head: Side, node: Node, rows: Diff | None = None) -> str:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 
 from ciguard.columns.masking import sensitive_columns
+from ciguard.deploy.in_place import hooks_of
 from ciguard.jinja.reads import reads_of_value
 from ciguard.model.errors import CiguardError, OutageError
 from ciguard.model.gaps import Why
@@ -67,7 +68,7 @@ def readers_by_node(state: RunState) -> dict[str, list[str]]:
     allowed: dict[str, list[str]] = {}
     for node_id in state.plan.to_build:
         has_passed = facts.results.get(node_id) in ("pass", "recorded")
-        if not (has_passed and node_id in state.unspared and state.nodes[node_id].has_rows):
+        if not (has_passed and node_id in state.altered and state.nodes[node_id].has_rows):
             continue
         # A receipt may hold for other code than the table was built from.
         if node_id in state.built_now or state.ledger.has_current(node_id, state.plan.fingerprints):
@@ -114,22 +115,18 @@ def _declares_protection(analyzer: Analyzer, node: Node) -> bool:
         settings += [column.meta, column.extra]
     if any(map(_names_protection, settings)):
         return True
-    return _hooks_protect(analyzer, node.package, _hooks(node))
+    return _hooks_protect(analyzer, node.package, hooks_of(node))
 
 
 def _skips(state: RunState, node: Node, head_id: str | None) -> bool:
     """Whether a hook or a statement of either side's node has not run here, and may protect it."""
     if head_id is None:
-        return bool(_hooks(node))
+        return bool(hooks_of(node))
     if any(gap.node == head_id and gap.why in _SKIPPED for gap in state.facts.unchecked):
         return True
     has_passed = state.facts.results.get(head_id) in ("pass", "recorded")
-    ran = _hooks(state.nodes[head_id]) if has_passed and head_id not in state.deferred else []
-    return any(hook not in ran for hook in _hooks(node))
-
-
-def _hooks(node: Node) -> list[object]:
-    return [*(node.config.get("pre-hook") or ()), *(node.config.get("post-hook") or ())]
+    ran = hooks_of(state.nodes[head_id]) if has_passed and head_id not in state.deferred else []
+    return any(hook not in ran for hook in hooks_of(node))
 
 
 def _hooks_protect(analyzer: Analyzer, package: str, hooks: object) -> bool:

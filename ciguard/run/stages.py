@@ -45,7 +45,7 @@ def base_stage(state: RunState, area: str = "before", form: Form = "columns") ->
 
 def with_parents(state: RunState, stage: Stage, ids: Collection[str]) -> list[str]:
     """Those of these nodes whose parents can be read, once the missing ones are built."""
-    missing = place_for_stage(state, stage, ids, state.unspared)
+    missing = place_for_stage(state, stage, ids, state.altered)
     stage.build([node_id for node_id in missing if node_id not in stage.failed])
     blocked = reachable(stage.failed, stage.side.project.children.__getitem__)
     return [node_id for node_id in ids if node_id not in blocked]
@@ -88,7 +88,7 @@ def build_apart(
 def build_base_aside(state: RunState, base_id: str, form: Form = "columns") -> Attempt:
     """Build the base's node and what it needs in one run, as views where those will do."""
     stage = base_stage(state, "aside", form)
-    ids = list(place_for_stage(state, stage, [base_id], state.unspared))
+    ids = list(place_for_stage(state, stage, [base_id], state.altered))
     node = stage.side.project.nodes[base_id]
     if node.has_rows or node.is_test:
         ids.append(base_id)

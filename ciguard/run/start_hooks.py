@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from ciguard.backend.protocol import Form, Side
-from ciguard.deploy.in_place import has_hooks
+from ciguard.deploy.in_place import hooks_of
 from ciguard.deploy.needs import Break, Harm, NodeDeploy, break_finding
 from ciguard.deploy.relations import STORED_QUERIES, is_dropped_with_a_parent
 from ciguard.model.gaps import Gap, Why
@@ -27,7 +27,7 @@ def rehearse_start_hooks(state: RunState, passed: Collection[str]) -> None:
     nodes = map(state.nodes.__getitem__, passed)
     models = [node for node in nodes if node.kind == "model" and node.language == "sql"]
     readers = [node for node in models if any(map(words_of(state.head, node).names, names))]
-    users = [node for node in models if has_hooks(node) or node in readers]
+    users = [node for node in models if hooks_of(node) or node in readers]
     # dbt runs no hook without a node.
     ids = [node.id for node in users or models[:1]]
     if not state.settings.rehearse:

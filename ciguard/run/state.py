@@ -1,20 +1,23 @@
 """The one state of a run on the warehouse. Building, comparing and rehearsing are steps over it.
 
-A node is spared if `may_be_spared` holds once all its parents are settled. `placement.py` says
-where a parent is read.
+`RunState.may_be_spared` says why a node is spared, and `placement.py` where a parent is read.
 """
 
-from collections.abc import Collection, Mapping, Set
+import math
+import time
+from collections.abc import Collection, Iterator, Mapping, Set
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from ciguard.backend.protocol import Connection, Form, Side
 from ciguard.backend.schemas import Schemas
-from ciguard.deploy.in_place import InPlace, has_hooks
+from ciguard.deploy.in_place import InPlace, hooks_of
 from ciguard.diff.pair import Pair
+from ciguard.model.diff import DiffCost
 from ciguard.model.errors import UnreadableError
 from ciguard.model.facts import Facts, Likeness
-from ciguard.model.gaps import Gap
+from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import (
     ancestors_first,
     blockers,
@@ -29,7 +32,7 @@ from ciguard.model.project import Node, Relation
 from ciguard.model.run import Run
 from ciguard.model.sandbox import NamedSandbox
 from ciguard.model.settings import Options, Settings, compares_data, may_spare
-from ciguard.run.allowance import Allowance
+from ciguard.model.wording import TIB
 from ciguard.run.ledger import Ledger
 from ciguard.run.production import Production, find_production
 from ciguard.selection.analysis import Analyzer
@@ -134,8 +137,8 @@ class RunState:
         return {node.id: node for node in nodes if not node.is_test}
 
     @property
-    def unspared(self) -> Set[str]:
-        """The affected nodes for which production's copy will not do."""
+    def altered(self) -> Set[str]:
+        """The affected nodes that were not spared, so that production's copy will not do."""
         return self.affected.keys() - self.facts.spared
 
     def is_changed(self, node_id: str) -> bool:
@@ -173,6 +176,14 @@ class RunState:
             self.facts.notices.append(f"Unchanged parents were built, because {error}.")
             return None
 
+    def with_hooks(self, side: Side) -> Side:
+        """Have a side's next run begin with `on-run-start`, unless the head has run that."""
+        if not self.head.has_run_hooks:
+            side.add_hooks(with_end=False)
+        return side
+
+    # How the base is set up.
+
     @cached_property
     def base(self) -> Stage:
         """The base on the warehouse, with the base's ids. The first use may take a parse."""
@@ -187,12 +198,6 @@ class RunState:
         # A view would find the head's files and functions once the comparison reads it.
         is_isolated = own_files or own_hooks or self._reconfigures_hooks()
         return Stage(side, "stored" if is_isolated else "real")
-
-    def with_hooks(self, side: Side) -> Side:
-        """Have a side's next run begin with `on-run-start`, unless the head has run that."""
-        if not self.head.has_run_hooks:
-            side.add_hooks(with_end=False)
-        return side
 
     @cached_property
     def base_has_own_files(self) -> bool:
@@ -214,18 +219,19 @@ class RunState:
         names, project = self.head.made_by_hooks(), self.change.head
         if not names or self.settings.hooks == "all":
             return False
-        analyzer, texts = Analyzer(project), []
-        for node in filter(has_hooks, self.affected.values()):
+        analyzer = Analyzer(project)
+        texts: list[str] = []
+        for node in filter(hooks_of, self.affected.values()):
             macros = analyzer.analysis(node).around_query.named("macro")
-            texts += [str(node.config.get(key)) for key in ("pre-hook", "post-hook")]
+            texts += map(str, hooks_of(node))
             texts += [project.macros[macro_id].code for macro_id in macros]
         return any(name.lower() in text.lower() for name in names for text in texts)
 
     def _reconfigures_hooks(self) -> bool:
         for project in filter(None, (self.change.head, self.change.base)):
             for node_id in project.nodes.keys() & self.plan.reconfigured:
-                config = project.nodes[node_id].config
-                if any(config.get(key) for key in ("pre-hook", "post-hook", "sql_header")):
+                node = project.nodes[node_id]
+                if hooks_of(node) or node.config.get("sql_header"):
                     return True
         return False
 
@@ -278,7 +284,7 @@ class RunState:
         self.settle(node_id, likeness)
 
     def is_shared(self, node_id: str) -> bool:
-        """Whether the base can read the head's copy of a node, as if it were its own."""
+        """Whether the sides cannot differ in a node, so that the base reads the head's copy."""
         return self.likeness(node_id) == "exact" and not self._is_changed_view(node_id)
 
     def unshared_ancestry(self, ids: Collection[str]) -> list[str]:
@@ -291,9 +297,27 @@ class RunState:
 
     # Why a node is spared.
 
+    def may_be_spared(self, node: Node) -> bool:
+        """Whether nothing that is known so far asks for a run of the node or the test.
+
+        If that still holds once all its parents are settled, `building.next_wave` spares it.
+        """
+        if node.is_test:
+            # A test whose parents were all built runs with them, since that costs no other build.
+            if self.facts.spared.isdisjoint(node.parents):
+                return False
+        elif node.id not in self.affected or node.id in self.unsparable:
+            return False
+        if self.is_changed(node.id) or self._inlines_a_change(node):
+            return False
+        return all(self.likeness(parent) in ("exact", None) for parent in node.parents)
+
     @cached_property
     def unsparable(self) -> set[str]:
-        """The nodes that are built whatever their parents give, and that both sides build."""
+        """The nodes that are built whatever their parents give, and that both sides build.
+
+        Comparisons add to these, through `settle` and `spare_nothing_below`.
+        """
         # The hooks of `on-run-end` must see the whole build, which sparing would split into waves.
         ends_with_hooks = self.settings.hooks == "all" and self.head.has_end_hooks()
         if ends_with_hooks or not may_spare(self.settings, self.options):
@@ -308,18 +332,6 @@ class RunState:
         if node_id not in self.unsparable:
             self.unsparable.update(with_descendants(self.change.head, [node_id]))
 
-    def may_be_spared(self, node: Node) -> bool:
-        """Whether nothing that is known so far asks for a run of the node or the test."""
-        if node.is_test:
-            # A test whose parents were all built runs with them, since that costs no other build.
-            if self.facts.spared.isdisjoint(node.parents):
-                return False
-        elif node.id not in self.affected or node.id in self.unsparable:
-            return False
-        if self.is_changed(node.id) or self._inlines_a_change(node):
-            return False
-        return all(self.likeness(parent) in ("exact", None) for parent in node.parents)
-
     def _inlines_a_change(self, node: Node) -> bool:
         """Whether the text of a changed view or ephemeral model runs inside this node."""
 
@@ -333,3 +345,55 @@ class RunState:
         """An ephemeral model counts as one, since its readers run its text too."""
         is_text = self.nodes[node_id].materialized in ("view", "ephemeral")
         return is_text and node_id in self.affected and self.is_changed(node_id)
+
+
+class Allowance:
+    """What the base's builds, the comparisons and the reruns of tests may take in one run."""
+
+    def __init__(self, connection: Connection, settings: Settings, lifts_limit: bool) -> None:
+        self.builds = 0
+        self._connection = connection
+        self._price_per_tib = settings.price_per_tib
+        self._limit = math.inf if lifts_limit else settings.diff.limit
+        self._timeout = settings.diff.timeout or math.inf
+        self._out_of_time = Why.DIFF_TIMEOUT.gap(count=f"{self._timeout:g}")
+        self._seconds = 0.0
+        self._compared = 0
+
+    @property
+    def is_untouched(self) -> bool:
+        return not self._seconds
+
+    def has_room(self, count: int) -> bool:
+        return self._compared + count <= self._limit
+
+    def admit(self, reserved: int = 0) -> Gap | None:
+        """Count a node against the limit, or say why there is no room beside those `reserved`."""
+        if refusal := self.out_of_time():
+            return refusal
+        if not self.has_room(reserved + 1):
+            return Why.DIFF_LIMIT.gap(count=self._limit)
+        self._compared += 1
+        return None
+
+    def out_of_time(self) -> Gap | None:
+        return self._out_of_time if self._seconds >= self._timeout else None
+
+    @contextmanager
+    def spending(self, at_least: float = 0) -> Iterator[None]:
+        """Hold the block's statements to the bytes and the seconds that are left."""
+        started = time.monotonic()
+        seconds_left = max(self._timeout - self._seconds, at_least)
+        try:
+            with self._connection.rationed(seconds_left, self._out_of_time.reason):
+                yield
+        finally:
+            self._seconds += time.monotonic() - started
+
+    def costs(self) -> list[DiffCost]:
+        """What all of it has cost, unless nothing was done."""
+        billed = self._connection.rationed_bytes()
+        if self.is_untouched and not billed:
+            return []
+        cost = None if billed is None else billed / TIB * self._price_per_tib
+        return [DiffCost(self.builds, self._seconds, billed, cost)]

@@ -184,10 +184,11 @@ class Tracks:
         if node.keeps_rows or node.kind == "seed":
             left_out = in_place.unsteady_columns(node) if is_old else ()
             track.note_rows(held.rows(old, left_out))
-        # A version that differs only in columns which `diff.ignore` names is meant.
-        is_counted = node.kind == "snapshot" and not is_old and track.rows
-        if is_counted and (track.differing or not diff_options(node).ignore):
-            track.note_rows(held.new_versions())
+        if node.kind == "snapshot" and not is_old and track.rows:
+            # A version that differs only in columns which `diff.ignore` names is meant.
+            is_meant = diff_options(node).ignore and not track.differing
+            if not is_meant:
+                track.note_rows(held.new_versions())
         is_uncertain = track.uncompared or (is_old and self._has_other_past(node))
         track.is_like_fresh = not (track.losses or track.differing or is_uncertain)
 

@@ -93,7 +93,7 @@ def test_what_is_affected_is_neither_a_test_nor_above_the_edit():
     assert list(state.affected) == ["b", "c"]
     assert (state.likeness("a"), state.likeness("b")) == ("exact", None)
     state.facts.spared.add("c")
-    assert state.unspared == {"b"}
+    assert state.altered == {"b"}
 
 
 @pytest.mark.parametrize(
