@@ -73,9 +73,9 @@ class Guard:
 
     @contextmanager
     def already_screened(self) -> Iterator[None]:
-        """Mark a statement as allowed while it passes through the adapter's inner methods.
+        """Mark a statement as allowed. Unlike a trusted one, it counts against a deadline.
 
-        Those methods are watched too, and would screen it a second time.
+        The adapter's inner methods are watched too, and would screen it a second time.
         """
         before, self._thread.already_screened = self._thread.already_screened, True
         try:

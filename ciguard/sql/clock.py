@@ -43,9 +43,11 @@ def pin_clock(
         if not _is_query(statement):
             continue
         pins = list(_pins(sql, statement, traits, instant, is_column))
-        if pins and traits.clock_parser:
+        if not pins:
+            continue
+        if traits.clock_parser:
             edits += resolve_name(traits.clock_parser)(sql, statement, pins)
-        elif pins and not _would_rename(sql, statement, pins, traits):
+        elif not (traits.names_columns_by_text and _would_rename(sql, statement, pins)):
             edits += pins
     return spliced(sql, edits)
 
@@ -81,8 +83,14 @@ def _pins(
             if is_name or _is_table(at):
                 continue
         span = statement.span(position, position + length - 1)
+        pinned = clocks[spelling].format(
+            utc=instant.astimezone(timezone.utc).isoformat(" "),
+            milliseconds=int(instant.timestamp() * 1000),
+            name=name,
+            precision=precision,
+        )
         line_ends = "\n" * sql[span].count("\n")
-        yield Splice(span, _filled_in(clocks[spelling], instant, name, precision) + line_ends)
+        yield Splice(span, pinned + line_ends)
 
 
 def _is_name(word: Cursor, traits: Traits, is_column: IsColumn) -> bool:
@@ -159,16 +167,14 @@ def within(span: slice, edits: list[Splice]) -> list[Splice]:
     return [edit for edit in edits if span.start <= edit.span.start < span.stop]
 
 
-def _would_rename(sql: str, statement: Cursor, pins: list[Splice], traits: Traits) -> bool:
+def _would_rename(sql: str, statement: Cursor, pins: list[Splice]) -> bool:
     """Whether a column without an alias reads the clock, where its text gives it its name.
 
     Then the whole query stays as it is, since its `group by` may repeat that column.
     """
-    from sqlglot import exp, parse_one
+    from sqlglot import exp, parse_one  # It is slow to import.
     from sqlglot.errors import SqlglotError
 
-    if not traits.names_columns_by_text:
-        return False
     for span in named_items(statement):
         if not within(span, pins):
             continue
@@ -179,12 +185,3 @@ def _would_rename(sql: str, statement: Cursor, pins: list[Splice], traits: Trait
         if not (isinstance(item, exp.Alias) or item.is_star):
             return True
     return False
-
-
-def _filled_in(expression: str, instant: datetime, name: str, precision: str) -> str:
-    return expression.format(
-        utc=instant.astimezone(timezone.utc).isoformat(" "),
-        milliseconds=int(instant.timestamp() * 1000),
-        name=name,
-        precision=precision,
-    )

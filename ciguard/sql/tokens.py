@@ -57,11 +57,14 @@ class Splice:
     text: str
 
 
-def spliced(sql: str, edits: Iterable[Splice]) -> str:
-    """Return the text with the edits made."""
-    for edit in sorted(edits, key=lambda edit: edit.span.start, reverse=True):
-        sql = sql[: edit.span.start] + edit.text + sql[edit.span.stop :]
-    return sql
+def spliced(sql: str, edits: Iterable[Splice], span: slice = slice(0, None)) -> str:
+    """Return the text, or the span of it that holds all the edits, with the edits made."""
+    parts = []
+    position = span.start
+    for edit in sorted(edits, key=lambda edit: (edit.span.start, edit.span.stop)):
+        parts += [sql[position : edit.span.start], edit.text]
+        position = edit.span.stop
+    return "".join(parts) + sql[position : span.stop]
 
 
 @dataclass(eq=False, slots=True)
@@ -120,7 +123,7 @@ class Cursor:
 
     def skip_parentheses(self) -> None:
         """Move past the parentheses that open at the cursor, if any do."""
-        depth = int(self.take("("))
+        depth = 1 if self.take("(") else 0
         while depth and self.peek():
             depth += NESTING.get(self.next(), 0)
 

@@ -8,6 +8,7 @@ from ciguard.jinja.text import blanked
 from ciguard.redaction.pivots import Pivots
 from ciguard.rules.built_in.written_tables import written_tables
 from ciguard.sql.quoting import quoting_of
+from ciguard.sql.tokens import Splice, spliced
 from tests.diff.sides import model, project
 
 DIALECTS = """
@@ -86,3 +87,9 @@ def test_an_error_is_placed_outside_comments():
 )
 def test_a_pivot_counts_outside_comments_and_a_tag_inside_them_too(code, pivots):
     assert bool(Pivots(project(model("m", code))).own) == pivots
+
+
+def test_edits_at_one_place_keep_their_order():
+    edits = [Splice(slice(2, 3), "B"), Splice(slice(2, 2), "1"), Splice(slice(2, 2), "2")]
+    assert spliced("a b c", edits) == "a 12B c"
+    assert spliced("a b c", edits, slice(1, 4)) == " 12B "

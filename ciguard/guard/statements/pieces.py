@@ -37,7 +37,7 @@ class Piece:
             yield from mentions(statement)
 
     def text(self, edits: Iterable[Splice] = ()) -> str:
-        return spliced(self.sql[: self.span.stop], edits)[self.span.start :]
+        return spliced(self.sql, edits, self.span)
 
 
 def pieces_of(sql: str, dialect: str | None) -> list[Piece]:

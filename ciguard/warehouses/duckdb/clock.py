@@ -1,5 +1,6 @@
 """Has DuckDB's own parser check the edits that pin its clock."""
 
+from functools import cache
 from itertools import pairwise
 
 import duckdb
@@ -17,12 +18,12 @@ def checked_pins(sql: str, statement: Cursor, pins: list[Splice]) -> list[Splice
 
     def parses(edits: list[Splice]) -> bool:
         try:
-            parser.extract_statements(_edited(sql, statement.span(), edits))
+            parser.extract_statements(spliced(sql, edits, statement.span()))
         except duckdb.Error:
             return False
         return True
 
-    with duckdb.connect(config={"threads": 1}) as parser:
+    with _empty_database().cursor() as parser:
         if not parses([]):
             return []
         if not parses(pins):
@@ -32,7 +33,7 @@ def checked_pins(sql: str, statement: Cursor, pins: list[Splice]) -> list[Splice
     for span in reversed(list(named_items(statement))):
         if not within(span, pins) or _is_many_columns(sql[span]):
             continue
-        pinned = _edited(sql, span, edits)
+        pinned = spliced(sql, within(span, edits), span)
         try:
             name = duckdb.SQLExpression(sql[span]).get_name()
             if name == duckdb.SQLExpression(pinned).get_name():
@@ -54,9 +55,10 @@ def checked_pins(sql: str, statement: Cursor, pins: list[Splice]) -> list[Splice
     return edits
 
 
-def _edited(sql: str, span: slice, edits: list[Splice]) -> str:
-    """Give a part of the text, with the edits that lie in it."""
-    return spliced(sql[: span.stop], within(span, edits))[span.start :]
+@cache
+def _empty_database() -> duckdb.DuckDBPyConnection:
+    """Opening a database takes far longer than parsing a query."""
+    return duckdb.connect(config={"threads": 1})
 
 
 def _is_many_columns(item: str) -> bool:

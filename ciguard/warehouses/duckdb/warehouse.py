@@ -39,7 +39,7 @@ class DuckDB(GenericWarehouse):
 
     def columns(self, relation: Relation) -> Columns:
         # The adapter flattens a struct and drops the column itself.
-        with self.gateway.connected():
+        with self.gateway.connected(), self.gateway.guard.already_screened():
             rows = self.gateway.rows(
                 "select column_name, data_type from duckdb_columns() "
                 f"where {self._is_about(relation)} order by column_index"

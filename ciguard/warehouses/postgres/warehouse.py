@@ -102,7 +102,7 @@ class Postgres(SharedServer):
 
     def columns(self, relation: Relation) -> Columns:
         # The adapter reads information_schema, which has no materialized views.
-        with self.gateway.connected():
+        with self.gateway.connected(), self.gateway.guard.trusted():
             return tuple(BuiltColumn(*row) for row in self._rows_about(relation, _COLUMNS))
 
     def syntax_error(self, sql: str) -> str | None:
