@@ -102,7 +102,8 @@ class Screening:
             return send(spliced(sql, edits))
         # What the database says of a statement depends on those before it.
         answers = []
-        with enforcer.batch() if len(pieces) > 1 else NO_BATCH as begin:
+        batch = enforcer.batch() if len(pieces) > 1 else NO_BATCH
+        with batch as begin:
             for piece in pieces:
                 begin(piece.first)
                 if needs_search_path(self._overlay, piece.first):
@@ -129,6 +130,7 @@ class Screening:
         """Return the text to send for one piece, or None to skip it."""
         rewriting = Rewriting(self._overlay, self._enforcer, piece, self._connection)
         if self._guard.lets_hook_through():
+            # Even under `hooks: all`, no write is led to production's copy of a node.
             text = rewriting.text([])
             is_outside = self._guard.judge(text, self._connection)
             return rewriting.text_for_outside() if is_outside else text

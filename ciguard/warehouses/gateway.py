@@ -52,7 +52,7 @@ class Gateway:
         self.running = RunningAdapter(adapter.type(), guard)
         self.enforcer = self.enforcer_class(self.running)
         self.interception = Interception(self.enforcer, self.new_overlay({}))
-        # What is put on this stack is closed when the gateway is.
+        # What is put on this stack is closed when the gateway is, before the guard is taken away.
         self.exits = ExitStack()
         # While this is set, no connection is opened.
         self.offline = False

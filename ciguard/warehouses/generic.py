@@ -223,8 +223,11 @@ class GenericWarehouse(Warehouse):
 
     def _dated(self, schema: str, pattern: re.Pattern[str]) -> dict[Relation, int]:
         """Return a schema's markers or its leases, each with the time that its name holds."""
-        names = filter(None, map(pattern.fullmatch, self.relations(self.database, schema)))
-        return {Relation(self.database, schema, name[0]): int(name[1]) for name in names}
+        dated = {}
+        for name in self.relations(self.database, schema):
+            if match := pattern.fullmatch(name):
+                dated[Relation(self.database, schema, name)] = int(match[1])
+        return dated
 
     def _described(self, columns: Collection[Any]) -> Columns:
         """Turn the adapter's columns into ciguard's, with a column for each struct field."""

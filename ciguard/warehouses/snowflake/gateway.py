@@ -59,7 +59,8 @@ class SnowflakeGateway(Gateway):
         """Also tell the session of each text that went to the warehouse, in whole or in part."""
 
         def noted(connections: Any, sql: str, *arguments: Any, **keywords: Any) -> Any:
-            connection, has_failed = connections.get_thread_connection(), True
+            connection = connections.get_thread_connection()
+            has_failed = True
             try:
                 result = send(connections, sql, *arguments, **keywords)
                 has_failed = False
