@@ -5,6 +5,7 @@ import os
 import pytest
 
 from tests.support import EXAMPLE, Repo
+from tests.support.cheap_keys import use_cheap_keys
 from tests.support.environment import FIXED, TOOL_PREFIXES
 from tests.support.postgres import postgres_server
 
@@ -15,6 +16,12 @@ OUTSIDE_WORLD = {"tmp_path_factory", "request", "running_postgres", "browser"}
 def pytest_configure():
     # By default, a third of a test that parses in this process goes to walking earlier parses.
     gc.set_threshold(200_000, 100, 100)
+    use_cheap_keys()
+
+
+def pytest_sessionfinish():
+    # pytest and Python would each walk every parse several times more on their way out.
+    gc.freeze()
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -20,16 +20,21 @@ from sqlfluff.core import Linter
 
 from ciguard.dbt.core.speedups import quick_commands
 from tests.support.built_in_macros import parse_built_in_macros
+from tests.support.cheap_keys import use_cheap_keys
 from tests.support.environment import ROOT
 
 # A fork loses threads. Importing duckdb starts none that dbt uses, but connecting would.
 MODULES = (
+    "_strptime",
     "babel.dates",
     "git",
     "dbt_common.clients.agate_helper",
     "dbt.cli.main",
-    "dbt.adapters.duckdb",
-    "dbt.adapters.postgres",
+    "dbt.adapters.duckdb.__version__",
+    "dbt.adapters.duckdb.environments.local",
+    "dbt.adapters.postgres.__version__",
+    "google.protobuf.descriptor_pb2",
+    "multiprocessing.dummy",
     "sqlfluff.core.parser.rust_parser",
     "sqlglot.dialects.duckdb",
     "sqlglot.dialects.postgres",
@@ -93,6 +98,7 @@ def compile_built_in_macros():
 
 
 gc.disable()
+use_cheap_keys()
 import_code()
 generate_serializers()
 with quick_commands():
