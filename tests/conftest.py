@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import EXAMPLE, Repo
 from tests.support.cheap_keys import use_cheap_keys
-from tests.support.environment import FIXED, TOOL_PREFIXES
+from tests.support.environment import FIXED, TOOL_PREFIXES, keep_temporary_files_in_memory
 from tests.support.postgres import postgres_server
 
 # git, dbt, pip and the browser all need a folder, and `request` can ask for any fixture.
@@ -17,6 +17,7 @@ def pytest_configure():
     # By default, a third of a test that parses in this process goes to walking earlier parses.
     gc.set_threshold(200_000, 100, 100)
     use_cheap_keys()
+    keep_temporary_files_in_memory()
 
 
 def pytest_sessionfinish():

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,8 @@ ROOT = Path(__file__).parents[2]
 FIXTURES = ROOT / "tests" / "fixtures"
 EXAMPLE = ROOT / "examples" / "shop"
 IN_CI = bool(os.environ.get("CI"))
+MEMORY = "/dev/shm"
+ROOM_BYTES = 4 * 2**30
 
 TOOL_PREFIXES = ("CI_", "GITHUB_", "GITLAB_", "GIT_", "DBT_", "PG", "CIGUARD_DEEPEN")
 SHELL_PREFIXES = (
@@ -31,6 +34,16 @@ def clean_environment(home: Path) -> dict[str, str]:
     }
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     return {**kept, **FIXED, "HOME": str(home), "PATH": path}
+
+
+def keep_temporary_files_in_memory() -> None:
+    """DuckDB waits for the disk at each commit. Set TMPDIR to choose another folder."""
+    if "TMPDIR" in os.environ or not os.access(MEMORY, os.W_OK):
+        return
+    # In a container it is usually small, and runs none of the hooks and scripts that tests write.
+    mount = os.statvfs(MEMORY)
+    if mount.f_bavail * mount.f_frsize >= ROOM_BYTES and not mount.f_flag & os.ST_NOEXEC:
+        os.environ["TMPDIR"] = tempfile.tempdir = MEMORY
 
 
 def missing_tool(message: str):
