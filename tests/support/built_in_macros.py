@@ -22,6 +22,8 @@ def parse_built_in_macros() -> list[str]:
     from dbt_common.clients import jinja
 
     jinja.test_caching_enabled = jinja_static.test_caching_enabled = lambda: True
+    # dbt makes an environment for each macro before it looks into that cache, and only parses.
+    jinja_static.get_environment = cache(jinja_static.get_environment)
     macros = []
     for folder in dbt.include.__path__:
         for file in Path(folder).glob("*/macros/**/*.sql"):

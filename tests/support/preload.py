@@ -13,27 +13,30 @@ from contextlib import suppress
 from importlib import import_module
 from types import SimpleNamespace
 
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from dbt.contracts.graph.manifest import Manifest
+from dbt.plugins import manager as plugins
 from dbt_common.clients import jinja
 from dbt_common.dataclass_schema import dbtClassMixin
 from sqlfluff.core import Linter
 
 from ciguard.dbt.core.speedups import quick_commands
 from tests.support.built_in_macros import parse_built_in_macros
-from tests.support.cheap_keys import use_cheap_keys
+from tests.support.cheap_keys import cheap_scrypt, use_cheap_keys
 from tests.support.environment import ROOT
 
 # A fork loses threads. Importing duckdb starts none that dbt uses, but connecting would.
 MODULES = (
     "_strptime",
+    "asyncio",
     "babel.dates",
     "git",
     "dbt_common.clients.agate_helper",
     "dbt.cli.main",
-    "dbt.adapters.duckdb.__version__",
     "dbt.adapters.duckdb.environments.local",
-    "dbt.adapters.postgres.__version__",
+    "dbt.adapters.postgres",
     "google.protobuf.descriptor_pb2",
+    "jinja2.debug",
     "multiprocessing.dummy",
     "sqlfluff.core.parser.rust_parser",
     "sqlglot.dialects.duckdb",
@@ -97,6 +100,12 @@ def compile_built_in_macros():
         jinja.template_cache.get_node_template(SimpleNamespace(macro_sql=macro))
 
 
+def list_plugins():
+    """dbt would go through every installed module's name, and has this cache for its own tests."""
+    plugins.test_caching_enabled = lambda: True
+    plugins.PluginManager.from_modules("none")
+
+
 gc.disable()
 use_cheap_keys()
 import_code()
@@ -104,6 +113,9 @@ generate_serializers()
 with quick_commands():
     generate_schemas()
 compile_built_in_macros()
+list_plugins()
+# OpenSSL loads its algorithms at their first use.
+AESGCM(cheap_scrypt(b"", 32, 2, 8, 1).derive(b"")).encrypt(bytes(12), b"", None)
 # Each adapter calls this, and its first call looks up the file of every module.
 inspect.stack()
 # A collection in a child would write to every inherited page, and so copy it.
