@@ -5,6 +5,7 @@
 The adapter's macros and connection manager are the real ones. In the driver's place is a cursor
 that writes each statement to LOG. With TABLES set, those tables exist in every schema.
 With OWN set, the adapter itself sends that statement whenever it lists a schema.
+With STEADY set, two builds of the head agree, so that a difference from the base stands.
 A statement with `id > 41` fails in the way that FAILURE names. With `slow`, it first waits to be
 cancelled.
 """
@@ -16,7 +17,7 @@ import sys
 import threading
 from importlib import import_module
 
-from tests.matrix.made_up_counts import counts, is_counting
+from tests.matrix.made_up_counts import counts, is_counting, is_of_two_builds
 
 ENTRY_POINTS = {"ciguard": "ciguard.cli:main", "dbt": "dbt.cli.main:cli"}
 SESSION = 77
@@ -43,7 +44,8 @@ class Cursor:
         if "should_warn" in sql:
             names, self.rows = ("failures", "should_warn", "should_error"), [(0, False, False)]
         elif is_counting(sql):
-            names, self.rows = counts(sql, name)
+            agree = "STEADY" in os.environ and is_of_two_builds(sql)
+            names, self.rows = counts(sql, name, changed=0 if agree else 1)
         elif "pg_backend_pid" in sql:
             names, self.rows = ("pid",), [(SESSION,)]
         elif "query_tag" in sql:

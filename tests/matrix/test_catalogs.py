@@ -61,12 +61,14 @@ def test_a_catalog_s_model_is_built_in_the_sandbox_and_not_in_the_lake(
     stage.repo.write("models/in_glue.sql", model("glue", "2 as id"))
     stage.repo.write("models/in_horizon.sql", model("horizon", f"{KNOWN_TYPE} as id"))
 
-    run, sent = stage.record("ciguard", "check", "--format", "json")
+    run, sent = stage.record("ciguard", "check", "--format", "json", env={"STEADY": "1"})
 
     results = {node["name"]: node["result"] for node in run.json["nodes"]}
     assert results == {"in_horizon": "pass", "in_glue": "pass"}, run
     assert [sql for sql in sent if "'BUILT_IN' as id" in sql]
     assert [sql for sql in sent if "in_glue as base" in sql and "in_glue as head" in sql], run
+    statuses = {diff["node"]: diff["status"] for diff in run.json["diffs"]}
+    assert statuses.get("model.shop.in_glue") == "differs", run
     assert not [sql for sql in sent if "iceberg table" in sql.lower() or "lake" in sql.lower()]
     listed = {entry["node"] for entry in run.json["unchecked"] if entry["check"] == "catalog"}
     assert listed == {None, "model.shop.in_horizon", "model.shop.in_glue"}
