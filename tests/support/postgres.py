@@ -79,6 +79,8 @@ def postgres_server():
         subprocess.run(initdb, check=True, stdout=subprocess.DEVNULL, **options)
         database = Database(_free_port())
         command = [binaries / "postgres", "-D", "data", "-F", "-k", "", "-h", "127.0.0.1"]
+        # dbt logs in for each node, and SCRAM is slow by design.
+        command += ["-c", "password_encryption=md5"]
         log = Path(folder, "log")
         with log.open("w") as stream:
             server = subprocess.Popen(

@@ -10,9 +10,11 @@ import inspect
 import pkgutil
 import re
 from contextlib import suppress
+from functools import cache
 from importlib import import_module
 from types import SimpleNamespace
 
+import parsedatetime
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from dbt.contracts.graph.manifest import Manifest
 from dbt.plugins import manager as plugins
@@ -46,7 +48,10 @@ MODULES = (
 PACKAGES = ("ciguard", "dbt.task")
 SERIALIZER = re.compile("__mashumaro_(from|to)_dict")
 # dbt caches only 128 JSON Schemas. These are the endings of the classes that it validates most.
-VALIDATED = ("Config", "Configuration", "Credentials", "Flags", "Node", "Project", "Update")
+VALIDATED = (
+    *("Config", "Configuration", "Credentials", "Flags", "Node", "Project", "Update"),
+    *("UnparsedSourceDefinition", "UnparsedUnitTest", "SelectorFile"),
+)
 
 
 def import_code():
@@ -114,6 +119,8 @@ with quick_commands():
     generate_schemas()
 compile_built_in_macros()
 list_plugins()
+# agate builds these tables of words three times for the result of each query.
+parsedatetime.Constants = cache(parsedatetime.Constants)
 # OpenSSL loads its algorithms at their first use.
 AESGCM(cheap_scrypt(b"", 32, 2, 8, 1).derive(b"")).encrypt(bytes(12), b"", None)
 # Each adapter calls this, and its first call looks up the file of every module.
