@@ -120,7 +120,10 @@ def pivot_clauses(tokens: Sequence[Token]) -> set[int]:
         in_source = words[start + 1] == "(" and words[start + 2] in ("select", "from", "with")
         depth = 0
         for index in range(start + 1, len(words)):
-            depth += {"(": 1, ")": -1}.get(words[index], 0)
+            if words[index] == "(":
+                depth += 1
+            elif words[index] == ")":
+                depth -= 1
             if depth < 0:
                 break
             if depth == 0:

@@ -87,7 +87,10 @@ class Dependencies:
 
 
 class PackageContext:
-    """The macros and vars in dbt's Jinja context for the nodes of one package."""
+    """The macros and vars in dbt's Jinja context for the nodes of one package.
+
+    dbt resolves both by the node's package alone, whichever macro names them.
+    """
 
     def __init__(self, project: Project, package: str) -> None:
         self.project = project

@@ -22,6 +22,8 @@ _COMBINING = ("over", "group", "distinct", "qualify", "union", "limit")
 
 
 class Cte(NamedTuple):
+    """A first run may render a CTE that only a later one reads."""
+
     # This is None where the name cannot be told, so that anything may read it.
     name: str | None
     # These are its SQL and the Jinja in it.

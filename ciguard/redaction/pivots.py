@@ -9,9 +9,10 @@ from ciguard.model.graph import with_descendants
 from ciguard.model.project import Node, Project
 
 # These are the ways in which a template gets hold of rows, or of a macro that it does not name.
+_FETCHERS = ("run_query", "load_result", "load_agate_table", "add_query", "get_partitions_metadata")
+_LOOKUPS = ("context[", "context.get(", "adapter[", "adapter.get(")
 READS_ROWS = re.compile(
-    r"\b(run_query|load_result|load_agate_table|add_query|get_partitions_metadata)\b"
-    r"|\.execute\s*\(|\b(context|adapter)(\[|\.get\()"
+    rf"\b({'|'.join(_FETCHERS)})\b|\.execute\s*\(|\b({'|'.join(map(re.escape, _LOOKUPS))})"
 )
 # With these calls, the warehouse itself makes SQL or names out of rows.
 ROWS_BECOME_SQL = re.compile(
@@ -19,7 +20,8 @@ ROWS_BECOME_SQL = re.compile(
 )
 # A macro called `pivot` is given its values, so what counts is where those come from.
 PIVOT = re.compile(r"(?<![\w.])(?<!macro )pivot(_wider)?\b", re.IGNORECASE)
-_SIGNS = re.compile("getvariable|query|immediate|pivot", re.IGNORECASE)
+# All that those three patterns match has one of these in it. A plain search is many times faster.
+_SIGNS = (*_FETCHERS, *_LOOKUPS, ".execute", "getvariable", "query", "immediate", "pivot")
 _LONE_WORD_IN_QUOTES = re.compile(r"""(['"])\w+\1""")
 
 
@@ -46,22 +48,27 @@ class Pivots:
             return False
         if node.language == "python" or self._uses_rows(node.code):
             return True
-        macros = self._macros_using_rows
-        return bool(macros) and not macros.isdisjoint(WORD.findall(node.code))
+        return _names_any(node.code, self._macros_using_rows)
 
     @cached_property
-    def _macros_using_rows(self) -> set[str]:
-        return Definitions(self._project.user_macros).leading_to(self._uses_rows)
+    def _macros_using_rows(self) -> frozenset[str]:
+        return frozenset(Definitions(self._project.user_macros).leading_to(self._uses_rows))
 
     def _uses_rows(self, code: str) -> bool:
         return _uses_rows(code, self._project.adapter)
 
 
+# Several steps ask these two of both sides, which share most of their code.
+@cache
+def _names_any(code: str, names: frozenset[str]) -> bool:
+    return bool(names) and not names.isdisjoint(WORD.findall(code))
+
+
 @cache
 def _uses_rows(code: str, adapter: str) -> bool:
-    """Several steps ask this of both sides, which share most of their code."""
     # Most code has no such word even in a comment, and need not be lexed.
-    if not (READS_ROWS.search(code) or _SIGNS.search(code)):
+    lowered = code.lower()
+    if not any(sign in lowered for sign in _SIGNS):
         return False
     # A tag runs even in a comment of SQL's.
     tags = [code[span] for span in spans(code, adapter, "tag")]

@@ -153,16 +153,20 @@ def _secrets_in(value: Any, variables: Mapping[str, Any], is_secret: bool) -> It
             yield from _secrets_in(item, variables, is_secret)
     elif value is not None and not isinstance(value, bool):
         for text in {_rendered(str(value), variables), *_variables_read(str(value))}:
-            # A URL or a connection string may hold a password or a token.
-            for password in map("".join, _INLINE_SECRET.findall(text)):
-                yield from (password, unquote(password))
-            if is_secret and text.lstrip().startswith("{"):
-                # One variable may hold a whole key file, whose fields are used one by one.
-                with suppress(ValueError):
-                    yield from _secrets_in(json.loads(text), variables, is_secret)
-                    continue
-            if is_secret:
-                yield text
+            yield from _secrets_in_text(text, variables, is_secret)
+
+
+def _secrets_in_text(text: str, variables: Mapping[str, Any], is_secret: bool) -> Iterator[str]:
+    # A URL or a connection string may hold a password or a token.
+    for password in map("".join, _INLINE_SECRET.findall(text)):
+        yield from (password, unquote(password))
+    if is_secret and text.lstrip().startswith("{"):
+        # One variable may hold a whole key file, whose fields are used one by one.
+        with suppress(ValueError):
+            yield from _secrets_in(json.loads(text), variables, is_secret)
+            return
+    if is_secret:
+        yield text
 
 
 def _rendered(template: str, variables: Mapping[str, Any]) -> str:

@@ -6,6 +6,8 @@ receipt key.
 """
 
 import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
 from typing import Any
@@ -13,7 +15,7 @@ from typing import Any
 from ciguard.canonical.code import Prints, canonical_body, split_config
 from ciguard.canonical.open_quotes import may_leave_open
 from ciguard.canonical.sql_tokens import engine_of
-from ciguard.jinja.dependencies import Dependencies, Walker
+from ciguard.jinja.dependencies import Dependencies, Item, Walker
 from ciguard.jinja.parsing import check_code, strings_in
 from ciguard.jinja.reads import ANY, Reads, reads_of_tree, reads_of_value, refs_in, skim
 from ciguard.model.project import Macro, Node, Project
@@ -64,7 +66,9 @@ class Analyzer:
         self._analyses: dict[tuple[str, str], Analysis] = {}
         # A walker resolves names as the nodes of one package see them.
         self.walker = cache(lambda package: Walker(project, package))
+        # Many nodes share these results, so they must not be changed.
         self._machinery = cache(self._follow_machinery)
+        self._seen = cache(self._follow_seen)
 
     def analysis(self, node: Node) -> Analysis:
         key = node.id, node.path
@@ -73,15 +77,26 @@ class Analyzer:
             self._analyses[key] = self._analyse(node)
         return self._analyses[key]
 
-    def skimmed(self, node: Node) -> Dependencies:
-        """Find at least the macros of `analysis(node).whole`, without parsing the node's Jinja."""
-        values = [node.code, dict(node.config)]
-        if node.test:
-            values.append(dict(node.test.arguments))
-        text = " ".join(string for string in strings_in(values) if "{" in string or "(" in string)
-        found = self.walker(node.package).follow(skim(text), self._seen_by_dbt(node))
-        found.add(self._machinery(node.package, *_called_by_dbt(node)))
-        return found
+    def reaching(self, nodes: Iterable[Node], items: Set[Item] = frozenset()) -> Iterator[str]:
+        """Yield at least the nodes that read `graph` or use one of the items, and parse none."""
+
+        def arrives(found: Dependencies) -> bool:
+            return bool(found.taken_from("graph") or found.routes.keys() & items)
+
+        @cache
+        def arrives_through_dbt(package: str, seen: tuple[str, ...], *called: str) -> bool:
+            return arrives(self._seen(package, seen)) or arrives(self._machinery(package, *called))
+
+        # Nodes have most of their words in common, so those that lead elsewhere are followed once.
+        harmless: dict[str, set[str]] = defaultdict(set)
+        for node in nodes:
+            words = _words_to_render(node) - harmless[node.package]
+            if words and arrives(self.walker(node.package).follow(skim(" ".join(words)))):
+                yield node.id
+                continue
+            harmless[node.package] |= words
+            if arrives_through_dbt(node.package, node.macros, *_called_by_dbt(node)):
+                yield node.id
 
     def code_of(self, node: Node, prints: Prints) -> str:
         """Give the node's canonical code, which for a generic test is its macro's name."""
@@ -118,7 +133,7 @@ class Analyzer:
         config = written_config(self.project, node)
         body = walker.follow(_body_reads(node))
         around_query = self._config_dependencies(node, config)
-        seen = walker.follow(Reads(), self._seen_by_dbt(node))
+        seen = self._seen(node.package, node.macros)
         whole = Dependencies.merged(body, seen, around_query)
         # dbt does not say where it saw a macro. One that the query does not call may act anywhere.
         elsewhere = {item: route for item, route in seen.routes.items() if item not in body.routes}
@@ -168,10 +183,10 @@ class Analyzer:
         """Say whether the node may get another materialization or strategy than it has here."""
         return False
 
-    def _seen_by_dbt(self, node: Node) -> list[Macro]:
-        """List the macros that dbt saw the node call while it parsed for this target."""
-        macros = self.project.macros
-        return [macros[macro_id] for macro_id in node.macros if macro_id in macros]
+    def _follow_seen(self, package: str, ids: tuple[str, ...]) -> Dependencies:
+        """Follow the macros that dbt saw a node call while it parsed for this target."""
+        macros = [self.project.macros[each] for each in ids if each in self.project.macros]
+        return self.walker(package).follow(Reads(), macros)
 
 
 class WrittenAnalyzer(Analyzer):
@@ -200,8 +215,14 @@ class WrittenAnalyzer(Analyzer):
                 return True
         return bool(found.taken_from("config") & {"()", "set"})
 
-    def _seen_by_dbt(self, node: Node) -> list[Macro]:
-        return []
+    def _follow_seen(self, package: str, ids: tuple[str, ...]) -> Dependencies:
+        return Dependencies()
+
+
+def _words_to_render(node: Node) -> set[str]:
+    """Split at their blanks all of the node's texts that may hold a tag or a call."""
+    values = [node.code, *filter(None, node.config.values()), node.test and node.test.arguments]
+    return set(" ".join(text for text in strings_in(values) if "{" in text or "(" in text).split())
 
 
 def _body_reads(node: Node) -> Reads:

@@ -82,7 +82,7 @@ def _lost_parent(differences: Differences, test: Node) -> Gap | None:
     switched off on purpose is left to the review of the node that it tests.
     """
     head, base = differences.head, differences.base
-    gone = set(test.parents) - head.nodes.keys() - head.disabled.keys()
+    gone = {each for each in test.parents if each not in head.nodes and each not in head.disabled}
     went_with_its_subjects = test.test and test.test.generic and gone.issuperset(test.subjects)
     if not gone or went_with_its_subjects:
         return None

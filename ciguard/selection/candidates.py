@@ -52,10 +52,8 @@ def candidates(head_analyzer: Analyzer, base_analyzer: Analyzer, different: set[
     if _known_names(head_analyzer) != _known_names(base_analyzer):
         analyzers.append(base_analyzer)
     for analyzer in analyzers:
-        for node_id in head.nodes.keys() - found:
-            reached = analyzer.skimmed(head.nodes[node_id])
-            if not changed.isdisjoint(reached.routes) or reached.taken_from("graph"):
-                found.add(node_id)
+        others = [node for node in head.nodes.values() if node.id not in found]
+        found.update(analyzer.reaching(others, changed))
     return found
 
 
@@ -111,7 +109,8 @@ def _changed_vars(head_analyzer: Analyzer, base_analyzer: Analyzer) -> set[Item]
     """Give the vars whose value or data files differ, as any package sees them."""
     head, base = head_analyzer.project, base_analyzer.project
     changed = set()
-    for new, old in zip(*map(_vars_by_package, (head_analyzer, base_analyzer)), strict=True):
+    now, before = _vars_by_package(head_analyzer), _vars_by_package(base_analyzer)
+    for new, old in zip(now, before, strict=True):
         for name in new.keys() | old.keys():
             same_value = name in new and name in old and repr(new[name]) == repr(old[name])
             if not same_value or head.var_files.get(name) != base.var_files.get(name):

@@ -6,7 +6,7 @@ from functools import cache
 from types import MappingProxyType
 
 from ciguard.model.gaps import Gap, Why
-from ciguard.model.graph import ancestors_first, in_order, reachable
+from ciguard.model.graph import ancestors_first, in_order, reachable, with_ancestors
 from ciguard.model.plan import Plan, PlannedNode
 from ciguard.model.project import Node, Project
 from ciguard.model.reasons import Because, Reason
@@ -16,9 +16,11 @@ from ciguard.selection.analysis import Analyzer
 from ciguard.selection.blind_spots import blind_spots
 from ciguard.selection.differences import Differences
 from ciguard.selection.fingerprints import Fingerprints, ResolvedInputs
-from ciguard.selection.graph_readers import changed_only_by_graph, idle_graph_readers
 from ciguard.selection.narrowing import left_out, named_nodes
 from ciguard.selection.review import documentation_changes, reviews
+
+# `warn_error_options` names the result of a test by this event.
+_TEST_EVENT = "LogTestResult"
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ def make_plan(
     """
     named = named_nodes(head, models)
     inputs = ResolvedInputs(head)
-    idle_readers = frozenset() if with_graph_readers else idle_graph_readers(inputs.analyzer)
+    idle_readers = frozenset() if with_graph_readers else _idle_graph_readers(inputs.analyzer)
     if base:
         differences = Differences(inputs, base, renames)
         causes = _causes(differences, idle_readers)
@@ -105,10 +107,61 @@ def _causes(differences: Differences, idle_readers: Set[str]) -> _Causes:
         if why := documentation_changes(differences, differences.head.nodes[node_id]):
             alone[node_id] = why
     changed = differences.changes()
-    set_aside = changed_only_by_graph(differences.head, differences.base, changed, idle_readers)
+    set_aside = _changed_only_by_graph(differences.head, differences.base, changed, idle_readers)
     for node_id in set_aside:
         del changed[node_id]
     return _Causes(changed, alone, reviews(differences), set_aside)
+
+
+def _idle_graph_readers(analyzer: Analyzer) -> frozenset[str]:
+    """Give the nodes of packages that read `graph`, and on which no verdict depends.
+
+    Any edit changes their input, even a comment. They are worth a build for that only if they lead
+    to a node of the user's, or to a test that can fail the run.
+    """
+    project = analyzer.project
+    theirs = [node for node in project.nodes.values() if node.package != project.name]
+    readers = set(analyzer.reaching(theirs))
+    if not readers:
+        return frozenset()
+    warnings_fail = _tests_fail_on_warnings(project)
+    # A copy of such a package may lie in the repository, and so count as the user's.
+    describing = {project.nodes[node_id].package for node_id in readers}
+    deciding = []
+    for node in project.nodes.values():
+        if _bears_on_verdict(node, describing, warnings_fail):
+            deciding.append(node.id)
+    return frozenset(readers - with_ancestors(project, deciding))
+
+
+def _changed_only_by_graph(
+    head: Project, base: Project, changes: Mapping[str, list[Reason]], readers: Set[str]
+) -> set[str]:
+    """Give the readers in whose package nothing differs but what `graph` shows."""
+    changed = set()
+    for node_id, reasons in changes.items():
+        if any(reason.because is not Because.GRAPH for reason in reasons):
+            changed.add(head.nodes[node_id].package)
+    for name, package in head.packages.items():
+        if package != base.packages.get(name):
+            changed.add(name)
+    return {each for each in readers & changes.keys() if head.nodes[each].package not in changed}
+
+
+def _bears_on_verdict(node: Node, describing: Set[str], warnings_fail: bool) -> bool:
+    if not node.is_test:
+        return node.owned and node.package not in describing
+    return warnings_fail or str(node.config.get("severity", "error")).lower() != "warn"
+
+
+def _tests_fail_on_warnings(project: Project) -> bool:
+    """Whether the project's flags make an error of a test that warns."""
+    flags = project.packages[project.name].settings.get("flags") or {}
+    options = flags.get("warn_error_options") or {}
+    errors = options.get("error") or options.get("include") or ()
+    warnings = options.get("warn") or options.get("exclude") or ()
+    is_error = errors in ("all", "*") or _TEST_EVENT in errors
+    return bool(flags.get("warn_error")) or (is_error and _TEST_EVENT not in warnings)
 
 
 def _planned_nodes(

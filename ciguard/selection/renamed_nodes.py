@@ -49,8 +49,10 @@ class Renames:
             candidates[node.kind, new_key(node)].append(node)
         # Parents come first, so that a child is compared with its refs already renamed.
         for old_id in ancestors_first(self._gone, lambda child: self._base.nodes[child].parents):
-            old = self._base.nodes[old_id]
-            matches = old_id in self._gone and candidates.get((old.kind, old_key(old)))
+            old = self._gone.get(old_id)
+            if old is None:
+                continue
+            matches = candidates.get((old.kind, old_key(old)))
             if not matches:
                 continue
             # A file of sources or snapshots holds many, so its path alone proves nothing.

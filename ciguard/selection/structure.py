@@ -1,7 +1,8 @@
 """Whether a change may alter what another target's parse finds, or what a selector chooses."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from operator import attrgetter
 
 from ciguard.jinja.reads import refs_in
 from ciguard.model.gaps import Why
@@ -9,12 +10,15 @@ from ciguard.model.plan import Change
 from ciguard.model.project import Node, Project
 
 _TARGET = re.compile(r"\btarget\b")
+_outline = attrgetter("path", "parents", "config", "tags", "relation", "properties")
 
 
 def is_restructured(change: Change) -> bool:
     """Whether a node, a ref or a config came, went or changed."""
     head, base = change.head, change.base
-    return base is None or _structure(head) != _structure(base)
+    if base is None or head.packages != base.packages or head.other_entries != base.other_entries:
+        return True
+    return _nodes_differ(head.nodes, base.nodes) or _nodes_differ(head.disabled, base.disabled)
 
 
 def may_parse_otherwise(change: Change) -> bool:
@@ -31,16 +35,17 @@ def reads_target(project: Project) -> bool:
     return any(map(_TARGET.search, (repr(project.packages), *_texts(project))))
 
 
-def _structure(project: Project) -> object:
-    nodes = {key: _outline(node) for key, node in project.nodes.items()}
-    disabled = {key: _outline(node) for key, node in project.disabled.items()}
-    return nodes, disabled, project.packages, project.other_entries
-
-
-def _outline(node: Node) -> object:
-    """dbt's parse does not see a ref in a branch that this target skips, but the text has it."""
-    refs = set(node.refs), set(refs_in(node.code))
-    return node.path, node.parents, refs, node.config, node.tags, node.relation, node.properties
+def _nodes_differ(now: Mapping[str, Node], before: Mapping[str, Node]) -> bool:
+    if now.keys() != before.keys():
+        return True
+    for key, node in now.items():
+        old = before[key]
+        if _outline(node) != _outline(old) or set(node.refs) != set(old.refs):
+            return True
+        # dbt's parse does not see a ref in a branch that this target skips, but the text has it.
+        if node.code != old.code and set(refs_in(node.code)) != set(refs_in(old.code)):
+            return True
+    return False
 
 
 def _texts(project: Project) -> Iterator[str]:

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from ciguard.model.errors import CiguardError
-from ciguard.model.project import Column, Relation
+from ciguard.model.project import Column, Macro, Package, Relation
 from ciguard.model.reasons import Because
 from ciguard.selection.parents import needed_parents
 from ciguard.selection.planner import make_plan
@@ -266,3 +266,14 @@ def test_an_unedited_model_is_planned_when_what_it_reaches_is_edited_or_removed(
     nodes = [model("caller", "select {{ outer() }}"), model("other")]
     base = with_vars(project(nodes, {"outer": "{{ inner() }}", "inner": "{{ var('n', 0) }}"}), n=1)
     assert steps(make_plan(with_vars(project(nodes, macros), **values), base)) == {"caller"}
+
+
+def test_a_word_that_leads_nowhere_in_one_package_is_followed_in_another():
+    def side(body):
+        theirs = replace(model("theirs", "select {{ cents() }}"), package="q")
+        whole = project([model("mine", theirs.code), theirs, replace(theirs, id="model.p.twin")])
+        macro = Macro("macro.q.cents", "cents", "q", f"{{% macro cents() %}}{body}{{% endmacro %}}")
+        packages = {**whole.packages, "q": Package("q", "own")}
+        return replace(whole, macros={macro.id: macro}, packages=packages)
+
+    assert make_plan(side("2"), side("1")).to_build == ["model.p.theirs", "model.p.twin"]
