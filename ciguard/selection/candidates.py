@@ -140,6 +140,8 @@ def _texts(project: Project) -> Iterator[str]:
         yield macro.code
     for node in project.nodes.values():
         yield node.code
+        if node.test:
+            yield repr(node.test.arguments)
         for key in HOOKS:
             for hook in node.config.get(key, ()):
                 yield hook["sql"]

@@ -77,3 +77,12 @@ def test_its_receipts_outlast_an_edit_that_would_not_build_it(severity, is_same)
         return receipt_keys(side, ["model.p.report"], make_plan(side, None).ignoring_graph)
 
     assert (key(audited("select 1", severity)) == key(audited("select 2", severity))) == is_same
+
+
+def test_a_test_that_reads_the_graph_in_an_argument_is_run_when_a_model_comes():
+    test = check("counts", "orders")
+    arguments = {"value": "{{ graph.nodes | length if execute else 0 }}"}
+    test = replace(test, test=replace(test.test, generic="equals", arguments=arguments))
+    nodes = [model("orders"), test]
+
+    assert "counts" in built(make_plan(project([*nodes, model("new")]), project(nodes)))
