@@ -33,6 +33,10 @@ if TYPE_CHECKING:
 
 INTERRUPTED = 130
 _OPTION_NAMES = frozenset(field.name for field in fields(Options))
+_PARSE_FIX = (
+    "Change what the message names, and run `dbt parse` to see that dbt reads the project again. "
+    "Nothing else was checked."
+)
 
 # A command takes an Invocation, and by name the arguments that no other command has.
 Command = Callable[..., Output]
@@ -92,11 +96,12 @@ def execute(name: str, command: Command, arguments: dict[str, Any]) -> int:
 
     format = arguments.pop("format", "text")
     files = arguments.pop("report", ())
-    options, flags = _split_arguments(arguments)
+    # What is left after the options that commands share are the flags of this command alone.
+    options = Options(**{name: arguments.pop(name) for name in _OPTION_NAMES & arguments.keys()})
     secrets = Secrets()
     invocation = Invocation(name, options, secrets)
     try:
-        output = _attempt(command, invocation, flags)
+        output = _attempt(command, invocation, arguments)
         return _deliver(_without_secrets(output, secrets), format, files)
     except KeyboardInterrupt as interrupt:
         # An interrupt carries a message where the clean-up had to leave something behind.
@@ -119,18 +124,6 @@ def usage_error(error: click.ClickException) -> int:
     return error.exit_code
 
 
-def _split_arguments(arguments: dict[str, Any]) -> tuple[Options, dict[str, Any]]:
-    """Separate the options that commands share from the flags of this command alone."""
-    shared = {}
-    flags = {}
-    for name, value in arguments.items():
-        if name in _OPTION_NAMES:
-            shared[name] = value
-        else:
-            flags[name] = value
-    return Options(**shared), flags
-
-
 def _attempt(command: Command, invocation: Invocation, flags: dict[str, Any]) -> Output:
     """Run the command, and turn an error that it raises into a report."""
     findings: tuple[Finding, ...] = ()
@@ -138,7 +131,7 @@ def _attempt(command: Command, invocation: Invocation, flags: dict[str, Any]) ->
     try:
         return command(invocation, **flags)
     except ParseError as error:
-        findings = (_parse_finding(error),)
+        findings = (error.finding(_PARSE_FIX),)
     except CiguardError as error:
         problem = RunError(error.message, error.fix)
     except Exception as error:
@@ -168,17 +161,6 @@ def _deliver(output: Output, format: str, files: ReportFiles) -> int:
     return status
 
 
-def _parse_finding(error: ParseError) -> Finding:
-    fix = (
-        "Change what the message names, and run `dbt parse` to see that dbt reads the project "
-        "again. Nothing else was checked."
-    )
-    finding = Finding("parse-error", "error", error.message, fix)
-    if error.location is None:
-        return finding
-    return replace(finding, path=error.location.path, line=error.location.line)
-
-
 def _crash(error: Exception, invocation: Invocation) -> RunError:
     """Describe an error that nothing expected. With --verbose, also print its traceback."""
     if invocation.options.verbose:
@@ -186,20 +168,14 @@ def _crash(error: Exception, invocation: Invocation) -> RunError:
     if isinstance(error, OSError):
         fix = "Check the permissions of the path that it names, and the free disk space and memory."
         return RunError(f"The system refused: {error}", fix)
-    # The error's own text is left out, because it may quote a row.
-    cause = f"{type(error).__name__} in {_last_own_line(error)}"
-    message = f"ciguard crashed, so nothing has passed: {cause}."
-    return RunError(message, "Run it again with --verbose, and report the traceback.")
-
-
-def _last_own_line(error: Exception) -> str:
-    """Return the file and number of the last line of ciguard's own code that ran."""
     package = Path(__file__).parent
     frames = traceback.extract_tb(error.__traceback__)
     own_frames = [frame for frame in frames if Path(frame.filename).is_relative_to(package)]
-    last = own_frames[-1]
-    path = Path(last.filename).relative_to(package.parent)
-    return f"{path.as_posix()}:{last.lineno}"
+    path = Path(own_frames[-1].filename).relative_to(package.parent)
+    # The error's own text is left out, because it may quote a row.
+    cause = f"{type(error).__name__} in {path.as_posix()}:{own_frames[-1].lineno}"
+    message = f"ciguard crashed, so nothing has passed: {cause}."
+    return RunError(message, "Run it again with --verbose, and report the traceback.")
 
 
 def _write_files(report: Report, files: ReportFiles) -> Report:
@@ -222,15 +198,10 @@ def _show(report: Report, format: str) -> int:
     """
     if format != "text":
         sys.stdout.write(reports.render(report, format))
-    if report.error or (format == "selector" and report.status != "pass"):
-        with redirect_stdout(sys.stderr):
-            _show_text(report)
-    elif format == "text":
-        _show_text(report)
+    is_trouble = report.error or (format == "selector" and report.status != "pass")
+    if is_trouble or format == "text":
+        from ciguard.reports.terminal import show
+
+        with redirect_stdout(sys.stderr if is_trouble else sys.stdout):
+            show(report)
     return report.exit_status
-
-
-def _show_text(report: Report) -> None:
-    from ciguard.reports.terminal import show
-
-    show(report)

@@ -25,8 +25,8 @@ from ciguard.workspace.package_files import DECLARATION_FILES, LOCK_FILE
 from ciguard.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
-    from ciguard.dbt.core.parser import Checkout, Parsed, Parser
-    from ciguard.dbt.core.runner import Runner
+    from ciguard.backend.parses import Parses
+    from ciguard.dbt.core.parser import Checkout
 
 # A parse would download the packages that the first name, and write to the others. Without them, it
 # reads the packages that are installed.
@@ -60,25 +60,23 @@ def dbt_2_version(workspace: Workspace, profile: Profile) -> str | None:
     return version.decode() or None
 
 
-def parse_with_dbt_2(
-    workspace: Workspace, runner: "Runner", parser: "Parser", head: "Parsed", has_base: bool
-) -> Facts:
+def parse_with_dbt_2(parses: "Parses") -> Facts:
     """Find the errors that dbt 2 has for the head and not for the base."""
-    if not dbt_2_version(workspace, parser.users_profile):
+    workspace, head = parses.workspace, parses.head
+    if not dbt_2_version(workspace, parses.users_profile):
         if not dbt_2.is_required_by(workspace.project_dir):
             return Facts()
         cause = "none is on PATH" if workspace.settings.dbt2 else "`dbt2` is off in ciguard.yml"
         return Facts(unchecked=[Why.NO_DBT_2.gap(cause=cause)])
-    runner.progress.phase("Parsing the project with dbt 2")
-    found = list(_errors(workspace, runner, parser.profile, parser.head))
+    parses.runner.progress.phase("Parsing the project with dbt 2")
+    found = list(_errors(parses, parses.head_files))
     # It would have to download the models of other projects, and so finds none of them.
     others = {node_id.split(".")[1] for node_id in head.manifest.external_node_unique_ids}
     searches = [f"Searched for '{name}." for name in others]
     errors = new = [each for each in found if not any(text in each.message for text in searches)]
-    if errors and has_base:
-        on_base = _errors(workspace, runner, parser.profile, parser.base)
-        old = Counter(_identity(error, {}) for error in on_base)
-        kept = {path: _kept_lines(path, parser) for path in {error.path for error in errors}}
+    if errors and parses.has_base:
+        old = Counter(_identity(error, {}) for error in _errors(parses, parses.base_files))
+        kept = {path: _kept_lines(path, parses) for path in {error.path for error in errors}}
         new = []
         # Of several errors that read alike, those on the lines that the change wrote are the new.
         for error in sorted(errors, key=lambda error: error.line not in kept[error.path]):
@@ -95,9 +93,8 @@ def parse_with_dbt_2(
     return facts
 
 
-def _errors(
-    workspace: Workspace, runner: "Runner", profile: Profile, checkout: "Checkout"
-) -> Iterator[Finding]:
+def _errors(parses: "Parses", checkout: "Checkout") -> Iterator[Finding]:
+    workspace, runner, profile = parses.workspace, parses.runner, parses.profile
     scratch = Path(tempfile.mkdtemp(dir=runner.scratch))
     project_dir = _linked_copy(checkout, scratch / "tree")
     command = ["dbt", "parse", "--log-format=otel", f"--project-dir={project_dir}"]
@@ -156,9 +153,9 @@ def _identity(error: Finding, renames: Mapping[str, str]) -> tuple[str, str]:
     return renames.get(path, path), re.sub(r"\b\d+\b", "", error.message)
 
 
-def _kept_lines(path: str | None, parser: "Parser") -> set[int]:
+def _kept_lines(path: str | None, parses: "Parses") -> set[int]:
     """The numbers of the lines in a file of the head that the base has too."""
-    files = [side.tree.root / (path or "") for side in (parser.base, parser.head)]
+    files = [side.tree.root / (path or "") for side in (parses.base_files, parses.head_files)]
     kept: set[int] = set()
     if all(file.is_file() for file in files):
         old, new = (file.read_bytes().splitlines() for file in files)

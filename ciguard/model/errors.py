@@ -1,6 +1,7 @@
 """The ways a run, or a step of it, stops early."""
 
 from ciguard.model.project import Location
+from ciguard.model.report import Finding
 from ciguard.model.run import FailedStatement
 
 # This is the reason given for a node that does not render without a warehouse.
@@ -57,6 +58,10 @@ class ParseError(Exception):
 
     def __str__(self) -> str:
         return self.message
+
+    def finding(self, fix: str, preface: str = "") -> Finding:
+        path, line = (self.location.path, self.location.line) if self.location else (None, None)
+        return Finding("parse-error", "error", preface + self.message, fix, path=path, line=line)
 
 
 class RenderError(Exception):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ciguard.dbt.load.production_manifest import Written, written_fields
 from ciguard.model.errors import CiguardError
 from ciguard.model.project import Project
 from ciguard.workspace.files import write_atomically
@@ -90,6 +91,7 @@ class StoredParse:
     """A parse to pickle. Its nodes are unpacked one by one, since a run needs few of them."""
 
     project: Project
+    written: Written
     parts: Mapping[str, Any]
 
     @classmethod
@@ -98,7 +100,7 @@ class StoredParse:
         for name in (*NODE_PARTS, "disabled"):
             if hasattr(manifest, name):
                 parts[name] = _Packed(getattr(manifest, name))
-        return cls(project, parts)
+        return cls(project, written_fields(manifest), parts)
 
     def manifest(self) -> Any:
         from dbt.contracts.graph.manifest import Manifest

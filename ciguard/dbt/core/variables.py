@@ -19,8 +19,9 @@ class VariableReads:
     """The names that `env_var()` was asked for, set or not."""
 
     by_project: set[str] = field(default_factory=set)
-    # These are read by profiles.yml and packages.yml, the two files that may read secrets.
-    by_profile: set[str] = field(default_factory=set)
+    # These are read by profiles.yml and packages.yml, the two files that may read secrets, or have
+    # gone into a result in another way.
+    otherwise: set[str] = field(default_factory=set)
     # Whether a parse has read the clock or another project's manifest, so that nothing made from
     # it may be kept.
     clock: bool = False
@@ -38,7 +39,7 @@ def watch_reads() -> Iterator[VariableReads]:
 
     def generate_watched_builtins(generate_builtins: Any, context: Any) -> Any:
         builtins = generate_builtins(context)
-        names = reads.by_profile if isinstance(context, SecretContext) else reads.by_project
+        names = reads.otherwise if isinstance(context, SecretContext) else reads.by_project
         dbts_env_var = builtins["env_var"]
 
         def env_var(var: str, default: Any = None) -> Any:

@@ -1,7 +1,7 @@
 """Reads the manifest of a production run, which `--state` names."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +16,25 @@ from ciguard.selection.written_config import INERT_CONFIG, RELATION_KEYS
 
 # These settings leave a node's rows as they are.
 _WITHOUT_ROWS = (*INERT_CONFIG, *RELATION_KEYS, "grants", "persist_docs", "enabled")
+_COMPARED = ("identifier", "unrendered_config", "unrendered_database", "unrendered_schema")
+# By a node's id, what is compared with production's manifest and is not in a Project.
+Written = Mapping[str, Mapping[str, Any]]
+
+
+def written_fields(manifest: Any) -> Written:
+    """A stored parse keeps these apart, so that a comparison need not unpack each of its nodes."""
+    written = {}
+    for section in ("nodes", "sources", "functions"):
+        for node_id, node in getattr(manifest, section, {}).items():
+            if node.resource_type == "test":
+                continue
+            fields = {key: getattr(node, key) for key in _COMPARED if hasattr(node, key)}
+            if node.resource_type == "seed":
+                fields["checksum"] = node.checksum.checksum
+            elif node.resource_type != "source":
+                fields["parents"] = set(node.depends_on.nodes)
+            written[node_id] = fields
+    return written
 
 
 class ProductionManifest:
@@ -40,36 +59,33 @@ class ProductionManifest:
                 relations[node_id] = Relation(node["database"], node["schema"], identifier)
         return relations
 
-    def other_code(self, project: Project, manifest: Any) -> set[str]:
+    def other_code(self, project: Project, written: Written) -> set[str]:
         """Give the ids of a side's nodes that the production run lacks, or has with other code."""
         with self._reading():
             differing = self._with_other_macros(project)
-            for section in ("nodes", "sources", "functions"):
-                # A stored parse unpacks each node that is asked for, and most nodes are tests.
-                dbt_nodes = getattr(manifest, section, {})
-                for node in map(project.nodes.__getitem__, project.nodes.keys() & dbt_nodes):
-                    if not node.is_test and self._differs(project, node, dbt_nodes[node.id]):
-                        differing.add(node.id)
+            for node_id in project.nodes.keys() & written.keys():
+                if self._differs(project, project.nodes[node_id], written[node_id]):
+                    differing.add(node_id)
         return differing
 
-    def _differs(self, project: Project, node: Node, dbt_node: Any) -> bool:
+    def _differs(self, project: Project, node: Node, written: Mapping[str, Any]) -> bool:
         """Compare what is written, since the run was rendered for another target."""
         deployed = self._nodes.get(node.id)
         if deployed is None:
             return True
         if node.kind == "source":
-            return _has_moved(node, dbt_node, deployed)
+            return _has_moved(node, written, deployed)
         if node.kind == "seed":
-            if deployed["checksum"]["checksum"] != dbt_node.checksum.checksum:
+            if deployed["checksum"]["checksum"] != written["checksum"]:
                 return True
-        elif set(deployed["depends_on"]["nodes"]) != set(dbt_node.depends_on.nodes):
+        elif set(deployed["depends_on"]["nodes"]) != written["parents"]:
             return True
         elif deployed["raw_code"] != node.code:
             before = canonical_code(deployed["raw_code"], node.language, project.adapter)
             if before != canonical_code(node.code, node.language, project.adapter):
                 return True
-        before_config = _written_config(node, deployed["unrendered_config"])
-        return before_config != _written_config(node, dbt_node.unrendered_config)
+        old, new = deployed["unrendered_config"], written["unrendered_config"]
+        return bool(old != new and _written_config(node, old) != _written_config(node, new))
 
     def _with_other_macros(self, project: Project) -> set[str]:
         """Give the nodes that a plan would build if only the macros had changed since the run."""
@@ -102,13 +118,13 @@ class ProductionManifest:
             ) from None
 
 
-def _has_moved(source: Node, dbt_source: Any, deployed: Any) -> bool:
+def _has_moved(source: Node, written: Mapping[str, Any], deployed: Any) -> bool:
     """Tell whether a source names another table. Older manifests have its schema only rendered."""
     for key in ("unrendered_database", "unrendered_schema"):
-        if key in deployed and deployed[key] != getattr(dbt_source, key, deployed[key]):
+        if key in deployed and deployed[key] != written.get(key, deployed[key]):
             return True
     is_computed = "{" in str(source.entry.get("table", {}).get("identifier"))
-    return not is_computed and deployed["identifier"] != dbt_source.identifier
+    return not is_computed and deployed["identifier"] != written["identifier"]
 
 
 def _written_config(node: Node, unrendered: Any) -> object:
