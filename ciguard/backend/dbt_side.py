@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any
@@ -14,7 +14,7 @@ from ciguard.backend.protocol import Answer, Files, Form, Job, Side
 from ciguard.backend.schemas import Schemas
 from ciguard.dbt.core import subset
 from ciguard.dbt.core.disarming import disarm, disarmed_parts, leave_catalog, outside_catalog
-from ciguard.dbt.core.events import Listener, account_for_all
+from ciguard.dbt.core.events import Listener
 from ciguard.dbt.core.invocation import started_at
 from ciguard.dbt.core.parser import Parsed
 from ciguard.dbt.core.runner import (
@@ -24,22 +24,11 @@ from ciguard.dbt.core.runner import (
     template_renderer,
     working_in,
 )
-from ciguard.dbt.core.subqueries import (
-    NO_ROWS,
-    in_window,
-    sample_argument,
-    subqueries_named,
-    window_pattern,
-)
+from ciguard.dbt.core.subqueries import fewer_rows, in_window
 from ciguard.guard.overlay.sequences import copy_sequence
 from ciguard.guard.search_path import can_search_sandbox
 from ciguard.model.driver_errors import causes
-from ciguard.model.errors import (
-    CiguardError,
-    OfflineError,
-    OutageError,
-    RenderError,
-)
+from ciguard.model.errors import CiguardError, OfflineError, OutageError, RenderError
 from ciguard.model.facts import Columns, CompiledModel
 from ciguard.model.gaps import Gap, Why
 from ciguard.model.progress import Progress
@@ -157,9 +146,9 @@ class DbtSide:
 
     def compile(self, node_id: str) -> CompiledModel:
         if node_id not in self._sql:
-            manifest = self._subset({node_id})
+            manifest, node = self._alone(node_id)
             with self._rendering(node_id):
-                compile_node(self._parsed.config, manifest, subset.find_node(manifest, node_id))
+                compile_node(self._parsed.config, manifest, node)
             self._remember_sql(manifest)
         parents = {}
         for parent in self.project.nodes[node_id].parents:
@@ -168,16 +157,14 @@ class DbtSide:
         return CompiledModel(self._sql[node_id], parents)
 
     def compile_instead(self, node_id: str, template: str) -> str:
-        manifest = self._subset({node_id})
-        node = subset.find_node(manifest, node_id)
+        manifest, node = self._alone(node_id)
         node.raw_code = template
         with self._rendering(node_id):
             compile_node(self._parsed.config, manifest, node)
         return str(node.compiled_code)
 
     def renderer(self, node_id: str) -> Callable[[str], str]:
-        manifest = self._subset({node_id})
-        node = subset.find_node(manifest, node_id)
+        manifest, node = self._alone(node_id)
         with self._rendering(node_id):
             render_as_node = template_renderer(self._parsed.config, manifest, node)
 
@@ -205,8 +192,7 @@ class DbtSide:
 
     def spelled(self, node_id: str) -> str:
         if self.project.nodes[node_id].is_ephemeral:
-            manifest = self._subset({node_id})
-            node = subset.find_node(manifest, node_id)
+            manifest, node = self._alone(node_id)
             with self._rendering(node_id), self._pinned():
                 compile_node(self._parsed.config, manifest, node)
                 pinned = self._pinning.pin(node_id, node.compiled_code)
@@ -225,13 +211,9 @@ class DbtSide:
         return f"{self.spelled(node_id)} as sampled where {condition}"
 
     def run_jobs(self, jobs: Mapping[str, Job[Answer]]) -> dict[str, Answer | RenderError]:
-        def explain(node_id: str, error: Exception, sql: str) -> str:
-            self._runner.show_if_verbose(str(error))
-            return self.explainer.raised(node_id, error, sql, Incidents())
-
         threads = self._runner.options.threads or self._parsed.config.threads
         with working_in(self.folder), self._overlaid():
-            return run_jobs(self._gateway, jobs, threads, explain)
+            return run_jobs(self._gateway, jobs, threads, self._explain)
 
     def one_connection(self) -> AbstractContextManager[None]:
         return self._gateway.connected()
@@ -267,24 +249,21 @@ class DbtSide:
         self, command: str, ids: Collection[str], form: Form, progress: Progress, run: Run
     ) -> Run:
         """Move these nodes into the sandbox, and have dbt run them and nothing else."""
-        names = {}
-        for node_id in ids:
-            node = self.project.nodes[node_id]
-            if node.is_empty:
-                run.outcomes[node_id] = Outcome("skipped", "its file is empty")
-            else:
-                names[node_id] = node.name
-        if not names:
+        empty = [node_id for node_id in ids if self.project.nodes[node_id].is_empty]
+        run.outcomes.update(dict.fromkeys(empty, Outcome("skipped", "its file is empty")))
+        # The order stays as it is, since it becomes that of dbt's manifest.
+        ids = dict.fromkeys(node_id for node_id in ids if node_id not in empty)
+        if not ids:
             return run
         guard = self._gateway.guard
         hook_ids, self._next_hook_ids = self._next_hook_ids, []
         self.has_run_hooks |= bool(hook_ids)
         manifest = None
         try:
-            manifest = self._prepare(names, form, hook_ids)
+            manifest = self._prepare(ids, form, hook_ids)
             guard.take_incidents()
             run.incidents = guard.incidents
-            listener = Listener(run, self.project, names, progress)
+            listener = Listener(run, self.project, ids, progress)
             with self._gateway.noticing_outages():
                 result = self._invoke(command, manifest, listener)
         except (KeyboardInterrupt, OutageError):
@@ -294,11 +273,11 @@ class DbtSide:
             run.incidents = guard.take_incidents()
             for name, failed in run.incidents.failed.items():
                 run.incidents.failed[name] = self._pinning.failure_as_written(failed)
-            run.pinned = self._pinning.holding_instant(names)
+            run.pinned = self._pinning.holding_instant(ids)
             run.has_cascaded = self.overlay.has_cascaded
             if manifest:
                 self._remember_sql(manifest)
-        account_for_all(run, result, names, bool(hook_ids), self.explainer.outside_nodes)
+        listener.account_for_all(result, bool(hook_ids), self.explainer.outside_nodes)
         return run
 
     def _project_hooks(self, when: str) -> list[str]:
@@ -313,31 +292,30 @@ class DbtSide:
         views: set[str] = set()
         if form in ("columns", "unenforced"):
             views = self.column_views.choose(self.project, ids, self._places)
-
-        def adjust(dbt_node: Any) -> None:
-            node = self.project.nodes[dbt_node.unique_id]
-            give_form(dbt_node, node, form, self.project.adapter, as_view=node.id in views)
-            leave_catalog(dbt_node, self._parsed.adapter)
-            disarm(dbt_node, self.project.adapter, self._gateway.guard.run_all_hooks)
-
-        manifest = self._subset(ids, adjust, hook_ids)
-        self._require_inside(manifest, ids)
+        manifest = self._subset(ids, hook_ids)
+        guard, adapter = self._gateway.guard, self.project.adapter
+        for node_id in ids:
+            node = subset.find_node(manifest, node_id)
+            give_form(node, self.project.nodes[node_id], form, adapter, as_view=node_id in views)
+            leave_catalog(node, self._parsed.adapter)
+            disarm(node, adapter, guard.run_all_hooks)
+            # Python models and API calls may get past the guard, so their place must be right.
+            is_inside = guard.inside(getattr(node, "database", None), node.schema)
+            if not (is_inside or node.is_ephemeral_model):
+                raise CiguardError(
+                    f"{node_id} could not be moved into a temporary schema, so nothing was built.",
+                    "This is a fault in ciguard: please report it.",
+                )
         self._make_room(with_hooks=bool(hook_ids))
         return manifest
 
     def _invoke(self, command: str, manifest: Any, listener: Listener) -> Any:
         arguments = [command, "--select", f"tag:{subset.TAG}"]
-        naming: AbstractContextManager[None] = nullcontext()
-        options, adapter = self._runner.options, self._gateway.adapter
-        if command == "build" and options.empty:
-            arguments.append("--empty")
-            naming = subqueries_named(type(adapter.connections), NO_ROWS)
-        elif command == "build" and options.sample:
-            arguments += ["--sample", sample_argument(options.sample)]
-            pattern = window_pattern(adapter, options.sample)
-            naming = subqueries_named(type(adapter.connections), pattern)
-        pinning = self._pinned() if command == "build" else nullcontext()
-        with self._overlaid(), naming, pinning:
+        with self._overlaid(), ExitStack() as exits:
+            if command == "build":
+                options, adapter = self._runner.options, self._gateway.adapter
+                arguments += exits.enter_context(fewer_rows(options, adapter))
+                exits.enter_context(self._pinned())
             return self._runner.invoke(
                 arguments,
                 self.files.project_dir,
@@ -373,11 +351,14 @@ class DbtSide:
         except Exception as error:
             if any(isinstance(cause, OfflineError) for cause in causes(error)):
                 raise OfflineError from error
-            # It is not in dbt's log, since no command of dbt's is running.
-            self._runner.show_if_verbose(str(error))
             incidents = gateway.guard.take_incidents()
-            message = self.explainer.raised(node_id, error, sql, incidents)
+            message = self._explain(node_id, error, sql, incidents)
             raise RenderError(message, next(iter(incidents.failed.values()), None)) from error
+
+    def _explain(self, node_id: str, error: Exception, sql: str, incidents: Incidents) -> str:
+        # It is not in dbt's log, since no command of dbt's is running.
+        self._runner.show_if_verbose(str(error))
+        return self.explainer.raised(node_id, error, sql, incidents)
 
     def _column_names(self, node_id: str) -> list[str]:
         """Unlike `columns`, this uses the connection that dbt has opened for the thread."""
@@ -420,29 +401,18 @@ class DbtSide:
                     self._schemas.ensure(place.schema)
             self._sql.pop(node_id, None)
 
-    def _subset(
-        self,
-        ids: Collection[str],
-        adjust: Callable[[Any], None] = lambda node: None,
-        hook_ids: Collection[str] = (),
-    ) -> Any:
+    def _alone(self, node_id: str) -> tuple[Any, Any]:
+        """Give a manifest in which a node can be compiled, and its copy of that node."""
+        manifest = self._subset({node_id})
+        return manifest, subset.find_node(manifest, node_id)
+
+    def _subset(self, ids: Collection[str], hook_ids: Collection[str] = ()) -> Any:
         # A source that names a node's table goes where that node has gone.
         for source_id in self._parsed.manifest.sources:
             source = self.project.nodes.get(source_id)
             if source and source.parents and source.parents[0] in self._places:
                 self.read_at(source_id, self._places[source.parents[0]])
-        return subset.subset(self._parsed, ids, self._places, self._graph, adjust, hook_ids)
-
-    def _require_inside(self, manifest: Any, ids: Iterable[str]) -> None:
-        """Python models and API calls may get past the guard, so their place must be right."""
-        for node_id in ids:
-            node = subset.find_node(manifest, node_id)
-            is_inside = self._gateway.guard.inside(getattr(node, "database", None), node.schema)
-            if not (is_inside or node.is_ephemeral_model):
-                raise CiguardError(
-                    f"{node_id} could not be moved into a temporary schema, so nothing was built.",
-                    "This is a fault in ciguard: please report it.",
-                )
+        return subset.subset(self._parsed, ids, self._places, self._graph, hook_ids)
 
     def _remember_sql(self, manifest: Any) -> None:
         for node_id, node in manifest.nodes.items():

@@ -1,10 +1,11 @@
 """Builds less of a node than its materialization says, where less will do."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
 from ciguard.backend.protocol import Form
-from ciguard.model.graph import in_order
+from ciguard.model.graph import ancestors_first
 from ciguard.model.project import Node, Project, Relation, same_as_view
 from ciguard.model.traits import traits_of
 from ciguard.redaction.pivots import Pivots
@@ -52,7 +53,8 @@ class ColumnViews:
         chosen = {node_id for node_id in ids if same_as_view(project.nodes[node_id])}
         traits = traits_of(project.adapter)
         if not traits.views_can_pivot:
-            chosen -= Pivots(project).own
+            nodes = {node_id: project.nodes[node_id] for node_id in chosen}
+            chosen -= Pivots(replace(project, nodes=nodes)).own
         if traits.has_late_binding:
             chosen = {node_id for node_id in chosen if not _is_recursive(project.nodes[node_id])}
         if deepest := traits.deepest_views:
@@ -73,10 +75,9 @@ def _is_recursive(node: Node) -> bool:
 
 def _too_deep(project: Project, wanted: set[str], earlier: set[str], deepest: int) -> set[str]:
     """Give the wanted tables that must stay tables, to break the chains of views."""
-    order = in_order(project, project.nodes)
     # For each node, the longest chain of the project's own views that starts at a child.
     below: dict[str, int] = {}
-    for node_id in reversed(order):
+    for node_id in ancestors_first(wanted, project.children.__getitem__):
         below[node_id] = 0
         for child_id in project.children[node_id]:
             child = project.nodes[child_id]
@@ -87,7 +88,7 @@ def _too_deep(project: Project, wanted: set[str], earlier: set[str], deepest: in
 
     tables = set()
     depths: dict[str, int] = {}
-    for node_id in order:
+    for node_id in ancestors_first(wanted, lambda node_id: project.nodes[node_id].parents):
         node = project.nodes[node_id]
         above = max((depths.get(parent, 0) for parent in node.parents), default=0)
         if node.is_ephemeral:

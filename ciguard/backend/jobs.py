@@ -7,11 +7,12 @@ from typing import Any
 
 from ciguard.backend.protocol import Answer, Job
 from ciguard.model.errors import RenderError
+from ciguard.model.run import Incidents
 from ciguard.warehouses.gateway import Gateway
 from ciguard.warehouses.outages import exhausted_resource
 
 # Turns a node's id, an error and its query into words that a report may have.
-Explain = Callable[[str, Exception, str], str]
+Explain = Callable[[str, Exception, str, Incidents], str]
 
 
 def run_jobs(
@@ -24,7 +25,7 @@ def run_jobs(
             with gateway.adapter.connection_named(node_id):
                 return gateway.rows(sql)
         except Exception as error:
-            message = explain(node_id, error, sql)
+            message = explain(node_id, error, sql, Incidents())
             if resource := exhausted_resource(error):
                 message = f"the warehouse ran out of {resource}: {message}"
             raise RenderError(message) from error

@@ -1,13 +1,16 @@
 """Decides which of a side's SQL reads the side's instant, and remembers what the user wrote."""
 
 import re
-from collections.abc import Callable, Collection
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, partial
+from typing import Any
+from uuid import uuid4
 
-from ciguard.dbt.core.invocation import at_instant
+from ciguard.dbt.core import invocation, patches
 from ciguard.jinja.error_lines import failing_line
 from ciguard.model.graph import reachable, table_parents
 from ciguard.model.project import Project
@@ -19,6 +22,8 @@ from ciguard.sql.clock import pin_clock
 _PINNED = ("table", "view", "incremental", "snapshot", "external")
 _REFRESHED = ("materialized_view", "dynamic_table", "streaming_table", "interactive_table")
 _EXCERPT = re.compile(r"(LINE \d+:).*")
+# The id of the model or snapshot whose own template this thread is rendering.
+_RENDERING: ContextVar[str | None] = ContextVar("rendering", default=None)
 
 
 @dataclass(frozen=True)
@@ -44,9 +49,58 @@ class Pinning:
         # The user's SQL, by what it became.
         self._written: dict[str, str] = {}
 
-    def applied(self, manager: type) -> AbstractContextManager[None]:
-        """For a call into dbt, whose connection manager is of this class."""
-        return at_instant(self.instant, manager, self.pin, self._is_pinned, self._readers.add)
+    @contextmanager
+    def applied(self, manager: type) -> Iterator[None]:
+        """For a call into dbt, whose connection manager is of this class.
+
+        Models and snapshots read the instant. Tests and hooks keep the clock.
+        """
+        later = {}
+        if self.instant > invocation.started_at():
+            later = {"run_started_at": self.instant, "invocation_id": str(uuid4())}
+
+        def render(to_code: Any, compiler: Any, node: Any, manifest: Any, extra: Any = None) -> Any:
+            if not _has_query(node):
+                return to_code(compiler, node, manifest, extra)
+            modules = invocation.modules_with(partial(self._read_by, node.unique_id))
+            context = {**(extra or {}), **later, "modules": modules}
+            token = _RENDERING.set(node.unique_id)
+            try:
+                return to_code(compiler, node, manifest, context)
+            finally:
+                _RENDERING.reset(token)
+
+        def send(execute: Any, connections: Any, sql: str, *more: Any, **named: Any) -> Any:
+            if node_id := _RENDERING.get():
+                sql = self.pin(node_id, sql)
+            return execute(connections, sql, *more, **named)
+
+        def compile_and_pin(compile_node: Any, *arguments: Any, **keywords: Any) -> Any:
+            # By now the ephemeral parents are inlined. Their own SQL, which tests get, stays.
+            node = compile_node(*arguments, **keywords)
+            if _has_query(node) and self._is_pinned(node.unique_id):
+                node.compiled_code = self.pin(node.unique_id, node.compiled_code)
+            return node
+
+        def call(call_macro: Any, generator: Any, /, *arguments: Any, **keywords: Any) -> Any:
+            result = call_macro(generator, *arguments, **keywords)
+            # Only a first run is stamped with the instant. A later one would give a row's new
+            # version the `dbt_scd_id` of its old one.
+            if generator.macro.name == "build_snapshot_table":
+                return self.pin(generator.context["model"]["unique_id"], result)
+            return result
+
+        with (
+            patches.COMPILE_CODE.around(render),
+            patches.EXECUTE.around(send, manager),
+            patches.COMPILE_NODE.around(compile_and_pin),
+            patches.CALL_MACRO.around(call),
+        ):
+            yield
+
+    def _read_by(self, node_id: str) -> datetime:
+        self._readers.add(node_id)
+        return self.instant
 
     def pin(self, node_id: str, sql: str) -> str:
         is_column = cache(partial(self._may_read_column, node_id))
@@ -98,3 +152,7 @@ class Pinning:
         if self._project.nodes[node_id].materialized in ("view", "ephemeral"):
             return self._project.children[node_id]
         return ()
+
+
+def _has_query(node: Any) -> bool:
+    return node.resource_type in ("model", "snapshot") and node.language == "sql"

@@ -39,7 +39,11 @@ def read_documentation(
 ) -> Documentation:
     target = parsed.profile.target
     runner.progress.phase(f"Reading the catalog of {target}")
-    catalog = _catalog(parsed, gateway, warehouse)
+    # Connect first: some adapters' catalog macros need that, and an outage is named as one.
+    warehouse.schemas()
+    # dbt reads the catalog in threads of its own, where the guard still watches.
+    with gateway.housekeeping("read the catalog"):
+        catalog = read_catalog(parsed.adapter, parsed.manifest)
     _hide_values(catalog, parsed.project)
     runner.progress.phase("Compiling")
     compiled = _compile(DbtSide(parsed, runner, gateway, warehouse))
@@ -60,14 +64,6 @@ def read_documentation(
         missing=missing,
         uncompiled=uncompiled,
     )
-
-
-def _catalog(parsed: Parsed, gateway: Gateway, warehouse: Warehouse) -> dict[str, Any]:
-    # Connect first: some adapters' catalog macros need that, and an outage is named as one.
-    warehouse.schemas()
-    # dbt reads the catalog in threads of its own, where the guard still watches.
-    with gateway.housekeeping("read the catalog"):
-        return read_catalog(parsed.adapter, parsed.manifest)
 
 
 def _hide_values(catalog: dict[str, Any], project: Project) -> None:
@@ -120,12 +116,8 @@ def _publishable(
         return value
     copy = {}
     for key, item in value.items():
-        if key in _PRIVATE:
-            continue
         if key in identifiers:
             copy[key] = item
-        elif key in _FREE_FORM:
-            copy[key] = _publishable(item, scrub, identifiers=frozenset())
-        else:
-            copy[key] = _publishable(item, scrub, identifiers)
+        elif key not in _PRIVATE:
+            copy[key] = _publishable(item, scrub, set() if key in _FREE_FORM else identifiers)
     return copy

@@ -17,9 +17,7 @@ _CALL_WITH_DEFAULT = re.compile(
 def name_and_default(template: str) -> tuple[str, str] | None:
     """Give the two arguments of a template that is only `{{ env_var('NAME', 'default') }}`."""
     call = _CALL_WITH_DEFAULT.fullmatch(template)
-    if call is None:
-        return None
-    return call["name"], call["default"]
+    return (call["name"], call["default"]) if call else None
 
 
 def named_in(text: str) -> set[str]:

@@ -1,9 +1,11 @@
 """Reads plain data back from the JSON that `dataclasses.asdict` made of it."""
 
-from dataclasses import fields, is_dataclass
+from dataclasses import is_dataclass
 from functools import cache
 from types import UnionType
 from typing import Any, get_args, get_origin, get_type_hints
+
+_hints = cache(get_type_hints)
 
 
 def restore(kind: Any, value: Any) -> Any:
@@ -16,17 +18,7 @@ def restore(kind: Any, value: Any) -> Any:
         item_kind = get_args(kind)[0]
         return tuple(restore(item_kind, item) for item in value)
     if isinstance(kind, type) and is_dataclass(kind):
-        values = {}
-        for name, hint in _hints(kind).items():
-            # A field that came later than the JSON keeps its default.
-            if name in value:
-                values[name] = restore(hint, value[name])
-        return kind(**values)
+        hints = _hints(kind)
+        # A field that came later than the JSON keeps its default.
+        return kind(**{name: restore(hints[name], value[name]) for name in hints if name in value})
     return value
-
-
-@cache
-def _hints(kind: type) -> dict[str, Any]:
-    """Map each field of a dataclass to its type."""
-    hints = get_type_hints(kind)
-    return {field.name: hints[field.name] for field in fields(kind)}

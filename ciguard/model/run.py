@@ -96,8 +96,4 @@ class Run:
 
     def forget_failures(self) -> None:
         """Keep only what passed. In a stopped run, what was cut short looks like a failure."""
-        passed = {}
-        for node_id, outcome in self.outcomes.items():
-            if outcome.result == "pass":
-                passed[node_id] = outcome
-        self.outcomes = passed
+        self.outcomes = {key: outcome for key, outcome in self.outcomes.items() if self.passed(key)}

@@ -63,7 +63,10 @@ class Interrupts:
 
     def _handle(self, number: int, _: FrameType | None) -> None:
         if number == HANGUP:
-            _silence(self._terminals)
+            # A write to a closed terminal would fail and end the clean-up, so output is discarded.
+            with Path(os.devnull).open("wb") as nowhere:
+                for descriptor in self._terminals:
+                    os.dup2(nowhere.fileno(), descriptor)
         if self.are_held:
             self._is_pending = True
         elif time.monotonic() - self._last_raised > _ECHO_SECONDS:
@@ -73,14 +76,4 @@ class Interrupts:
 
 # Signals belong to the whole process.
 interrupts = Interrupts()
-
-
-def stop_on_signals() -> None:
-    interrupts.listen()
-
-
-def _silence(descriptors: list[int]) -> None:
-    """Discard all output, since a write to a closed terminal would fail and end the clean-up."""
-    with Path(os.devnull).open("wb") as nowhere:
-        for descriptor in descriptors:
-            os.dup2(nowhere.fileno(), descriptor)
+stop_on_signals = interrupts.listen

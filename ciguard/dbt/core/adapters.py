@@ -86,20 +86,15 @@ def read_catalog(adapter: Any, manifest: Any) -> dict[str, Any]:
     from dbt.utils import _coerce_decimal
 
     if installed_version() >= (1, 8):
-        stored = []
-        for node in manifest.nodes.values():
-            if node.is_relational and not node.is_ephemeral_model:
-                stored.append(node)
+        nodes = manifest.nodes.values()
+        stored = [node for node in nodes if node.is_relational and not node.is_ephemeral_model]
         relations = [*stored, *manifest.sources.values()]
         table, errors = adapter.get_catalog(relations, manifest.get_used_schemas())
     else:
         table, errors = adapter.get_catalog(manifest)
     if errors:
         raise errors[0]
-    rows = []
-    for row in table:
-        values = map(_coerce_decimal, row)
-        rows.append(dict(zip(table.column_names, values, strict=True)))
+    rows = [dict(zip(table.column_names, map(_coerce_decimal, row), strict=True)) for row in table]
     nodes, sources = _generate_module().Catalog(rows).make_unique_id_map(manifest)
     return {"nodes": _as_dicts(nodes), "sources": _as_dicts(sources)}
 

@@ -1,9 +1,8 @@
 """Finds out whose statement is being sent. dbt does not say, but the stack does."""
 
 import inspect
-from collections.abc import Iterator
+import traceback
 from dataclasses import dataclass
-from types import FrameType
 from typing import Any
 
 from jinja2.runtime import Context
@@ -39,7 +38,7 @@ def find_caller() -> Caller:
     # Templates have passed these to the functions that lie between here and the next macro.
     arguments: list[str] = []
     functions = set()
-    for frame in _stack():
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
         owner: Any = frame.f_locals.get("self")
         if frame.f_code is Context.call.__code__:
             passed = (*frame.f_locals["args"], *frame.f_locals["kwargs"].values())
@@ -56,27 +55,15 @@ def find_caller() -> Caller:
     if generators:
         user_texts += _node_texts(generators[-1].context)
 
-    names = set()
-    user_macros = []
-    for generator in generators:
-        macro = generator.macro
-        names.add(macro.name)
-        if macro.package_name not in builtin:
-            user_macros.append((macro.package_name, macro.name))
+    macros = [(each.macro.package_name, each.macro.name) for each in generators]
+    names = {name for _, name in macros}
     return Caller(
         in_hook=not functions.isdisjoint(_PROJECT_HOOK_RUNNERS) or "run_hooks" in names,
         granting="apply_grants" in names,
         for_template=bool(generators) and "execute_macro" not in functions,
-        macros=tuple(user_macros),
+        macros=tuple((package, name) for package, name in macros if package not in builtin),
         user_texts=tuple(user_texts),
     )
-
-
-def _stack() -> Iterator[FrameType]:
-    frame = inspect.currentframe()
-    while frame:
-        yield frame
-        frame = frame.f_back
 
 
 def _node_texts(context: dict[str, Any]) -> list[str]:

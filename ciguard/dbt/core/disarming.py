@@ -35,16 +35,16 @@ def disarm(node: Any, adapter: str, keep_grants: bool) -> None:
     traits.disarm(getattr(config, "materialized", None), settings)
     if getattr(config, "materialized", None) == "external":
         config.materialized = "table"
+    columns = getattr(node, "columns", {}).values()
     # A foreign key puts a trigger on the table that it refers to.
-    for holder in (node, *getattr(node, "columns", {}).values()):
+    for holder in (node, *columns):
         if getattr(holder, "constraints", None):
-            holder.constraints = [
-                constraint for constraint in holder.constraints if constraint.type != "foreign_key"
-            ]
+            holder.constraints = [each for each in holder.constraints if each.type != "foreign_key"]
     # Setting a tag takes rights on its taxonomy, and would lock the role out of its own table.
-    for column in getattr(node, "columns", {}).values():
+    for column in columns:
         column._extra.pop("policy_tags", None)
-    if _is_microbatch(node):
+    strategy = getattr(config, "incremental_strategy", None)
+    if strategy == "microbatch" and config.materialized == "incremental":
         _bound_batches(config)
 
 
@@ -65,7 +65,7 @@ def disarmed_parts(node: Node, dbt_node: Any, adapter: str, keep_grants: bool) -
         yield Why.NOT_EXPORTED.gap(node.id)
     if traits_of(adapter).is_external_only(dbt_node.database, node.config):
         yield Why.BUILT_AS_DELTA.gap(node.id)
-    if _is_microbatch(dbt_node):
+    if node.is_microbatch:
         yield Why.FEW_BATCHES.gap(node.id, count=MICROBATCH_WINDOW)
 
 
@@ -74,12 +74,6 @@ def _has_foreign_key(node: Node) -> bool:
     for column in node.columns:
         constraints += column.constraints
     return any(constraint.get("type") == "foreign_key" for constraint in constraints)
-
-
-def _is_microbatch(node: Any) -> bool:
-    config = node.config
-    strategy = getattr(config, "incremental_strategy", None)
-    return strategy == "microbatch" and config.materialized == "incremental"
 
 
 def _bound_batches(config: Any) -> None:

@@ -23,16 +23,10 @@ def dbt_option(name: str, variables: Mapping[str, str]) -> str | None:
     return None
 
 
-def _nearest_env_file(project_dir: Path) -> Path | None:
-    """Find the `.env` that dbt would take, which is the nearest one upwards."""
-    for folder in (project_dir, *project_dir.parents):
-        if (folder / ENV_FILE).is_file():
-            return folder / ENV_FILE
-    return None
-
-
 def _read_env_file(project_dir: Path) -> dict[str, str]:
-    file = _nearest_env_file(project_dir)
+    # dbt takes the nearest one upwards.
+    candidates = (folder / ENV_FILE for folder in (project_dir, *project_dir.parents))
+    file = next(filter(Path.is_file, candidates), None)
     if file is None or installed_version() < _FIRST_DBT_WITH_ENV_FILE:
         return {}
     from dotenv.main import DotEnv

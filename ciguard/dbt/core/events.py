@@ -3,7 +3,7 @@
 import re
 import threading
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection
 from typing import Any
 
 from ciguard.model.errors import CiguardError
@@ -24,11 +24,11 @@ class Listener:
     """Records each node's outcome in the run as soon as dbt reports it."""
 
     def __init__(
-        self, run: Run, project: Project, names: Mapping[str, str], progress: Progress
+        self, run: Run, project: Project, ids: Collection[str], progress: Progress
     ) -> None:
         self._run = run
         self._project = project
-        self._names = names
+        self._names = {node_id: project.nodes[node_id].name for node_id in ids}
         self._progress = progress
         self._errors: dict[str, str] = {}
         self._comparisons: dict[str, str] = {}
@@ -72,6 +72,32 @@ class Listener:
         self._run.outcomes[node_id] = outcome
         self._progress.finished(node.name, outcome.result, outcome.seconds, node.is_test)
 
+    def account_for_all(
+        self, result: Any, with_hooks: bool, explain: Callable[[str, Incidents], str]
+    ) -> None:
+        """Give an outcome to each node that dbt did not get to, or raise CiguardError.
+
+        Only a failed hook of the project explains such a node.
+        """
+        run, hook_errors = self._run, []
+        for node_result in getattr(result.result, "results", ()):
+            if node_result.status == "error" and node_result.node.resource_type == "operation":
+                hook_errors.append(node_result.message)
+        raised = str(result.exception or "")
+        if with_hooks and raised and ("on-run-" in raised or "master" in run.incidents.failed):
+            hook_errors.append(raised)
+        run.hook_error = hook_errors[0] if hook_errors else None
+        for node_id, name in self._names.items():
+            if node_id in run.outcomes:
+                continue
+            if not run.hook_error:
+                cause = explain(raised, run.incidents) or "it gave no reason"
+                raise CiguardError(
+                    f"dbt gave no result for {name}: {cause}",
+                    "Run again with --verbose to see dbt's own log.",
+                )
+            run.outcomes[node_id] = Outcome("skipped", "a hook of the project failed")
+
 
 def _package_in_need(project: Project, test: Node, incidents: Incidents) -> str | None:
     """The package whose test could not write its scratch tables, or did not find its history."""
@@ -87,34 +113,3 @@ def _package_in_need(project: Project, test: Node, incidents: Incidents) -> str 
     else:
         return None
     return min(packages - {project.name}, default=None)
-
-
-def account_for_all(
-    run: Run,
-    result: Any,
-    names: Mapping[str, str],
-    with_hooks: bool,
-    explain: Callable[[str, Incidents], str],
-) -> None:
-    """Give an outcome to each node that dbt did not get to, or raise CiguardError.
-
-    Only a failed hook of the project explains such a node.
-    """
-    hook_errors = []
-    for node_result in getattr(result.result, "results", ()):
-        if node_result.status == "error" and node_result.node.resource_type == "operation":
-            hook_errors.append(node_result.message)
-    raised = str(result.exception or "")
-    if with_hooks and raised and ("on-run-" in raised or "master" in run.incidents.failed):
-        hook_errors.append(raised)
-    run.hook_error = hook_errors[0] if hook_errors else None
-    for node_id, name in names.items():
-        if node_id in run.outcomes:
-            continue
-        if not run.hook_error:
-            cause = explain(raised, run.incidents) or "it gave no reason"
-            raise CiguardError(
-                f"dbt gave no result for {name}: {cause}",
-                "Run again with --verbose to see dbt's own log.",
-            )
-        run.outcomes[node_id] = Outcome("skipped", "a hook of the project failed")

@@ -102,10 +102,9 @@ def _dbt_2_error(found: str) -> CiguardError:
 
 def installed_distributions() -> list[str]:
     """List Python's version and every distribution's, from the names of their folders."""
-    found = set()
+    found: set[str] = set()
     for entry in sys.path:
-        for folder in Path(entry).glob("*.*-info"):
-            found.add(folder.name)
+        found.update(folder.name for folder in Path(entry).glob("*.*-info"))
     return [sys.version, *sorted(found)]
 
 

@@ -61,16 +61,12 @@ def parse_failure(
         fix = "Check that the project's files can be read, and the free disk space and memory."
         return CiguardError(f"dbt could not read the project: {message}", fix)
     if isinstance(error, UnicodeDecodeError):
-        return _not_utf8(error, tree, project_dir)
+        location = _locate_bad_bytes(error, tree, project_dir)
+        file = "The file" if location else "A file"
+        return ParseError(f"{file} is not saved as UTF-8, which is all that dbt reads.", location)
     if isinstance(error, RecursionError):
         return ParseError("A YAML or Jinja file is nested too deeply for dbt to read.", None)
     return ParseError(message, _locate(error, text, tree, project_dir))
-
-
-def _not_utf8(error: UnicodeDecodeError, tree: Tree, project_dir: Path) -> ParseError:
-    location = _locate_bad_bytes(error, tree, project_dir)
-    subject = "The file" if location else "A file"
-    return ParseError(f"{subject} is not saved as UTF-8, which is all that dbt reads.", location)
 
 
 def _locate(error: BaseException, text: str, tree: Tree, project_dir: Path) -> Location | None:
@@ -84,9 +80,7 @@ def _locate(error: BaseException, text: str, tree: Tree, project_dir: Path) -> L
         if path := _find_file(str(name).replace("\\", "/"), tree, project_dir):
             content = (tree.root / path).read_text(encoding="utf-8", errors="replace")
             return Location(path, line_in_template(text, content, is_yaml=path.endswith("ml")))
-    if location := _find_excerpt(text, tree, project_dir):
-        return location
-    return _find_value(text, tree, project_dir)
+    return _find_excerpt(text, tree, project_dir) or _find_value(text, tree, project_dir)
 
 
 def _locate_bad_bytes(error: UnicodeDecodeError, tree: Tree, project_dir: Path) -> Location | None:

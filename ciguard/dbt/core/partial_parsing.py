@@ -36,12 +36,6 @@ def safe_partial_parsing(reads: VariableReads, cache: ParseCache | None) -> Iter
     """
 
     def load(dbts_load: Any, loader: Any) -> Any:
-        try:
-            return load_from_cache(dbts_load, loader)
-        finally:
-            reads.clock |= bool(clock_files)
-
-    def load_from_cache(dbts_load: Any, loader: Any) -> Any:
         if cache is None:
             return dbts_load(loader)
         for file in cache.files():
@@ -64,7 +58,7 @@ def safe_partial_parsing(reads: VariableReads, cache: ParseCache | None) -> Iter
             cache.keep(_sealed(loader, content, reads.by_project))
 
     with (
-        watch_clock() as clock_files,
+        watch_clock(reads) as clock_files,
         quick_parse(),
         _comparing_contents(),
         patches.LOAD_MANIFEST.around(load),
@@ -129,8 +123,7 @@ def _load_partially(loader: Any, dbts_load: Any) -> Any:
     saved = loader.saved_manifest
     if saved is None:
         raise UnsafeEditError("dbt cannot use the cache")
-    edits = SafeEdits(saved)
-    edits.outdate(json.loads(saved.state_check.project_hashes[_CLOCK_FILES].name))
+    edits = SafeEdits(saved, json.loads(saved.state_check.project_hashes[_CLOCK_FILES].name))
 
     def partial_parsing(dbts_partial_parsing: Any, saved_manifest: Any, files: Any) -> Any:
         edits.check_files(files)
@@ -147,10 +140,7 @@ def _seal(loader: Any) -> Seal:
     from dbt.flags import get_flag_dict
 
     config = loader.root_project
-    settings: list[bytes | None] = []
-    for name in _SETTINGS_FILES:
-        file = Path(config.project_root, name)
-        settings.append(file.read_bytes() if file.is_file() else None)
+    files = [Path(config.project_root, name) for name in _SETTINGS_FILES]
     inputs = (
         installed_distributions(),
         config.to_target_dict(),
@@ -161,7 +151,7 @@ def _seal(loader: Any) -> Seal:
         sorted(config.profile_env_vars.items()),
         sorted(name for name, value in get_flag_dict().items() if value is True),
         sorted(loader.all_projects),
-        settings,
+        [file.read_bytes() if file.is_file() else None for file in files],
     )
     return Seal(ascii(plain_data(inputs)), os.environ)
 

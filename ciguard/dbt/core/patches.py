@@ -8,6 +8,7 @@ let a write or a fault through may be optional.
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
@@ -18,6 +19,8 @@ from ciguard.model.errors import CiguardError
 _MANAGER = "the connection manager"
 _ADAPTER = "the adapter"
 _LOADER = "dbt.parser.manifest:ManifestLoader"
+_FILES = "dbt.parser.read_files"
+_COMPILER = "dbt.compilation:Compiler"
 _JINJA = "jinja2.sandbox:SandboxedEnvironment"
 _DUCKDB = "dbt.adapters.duckdb.environments.local:LocalEnvironment"
 _RELATION = "duckdb:DuckDBPyRelation"
@@ -105,7 +108,9 @@ LOAD_ENV_FILE = Patch(
     "dbt.cli.main", "load_dotenv", "`.env` must not bring back cleared flags.", since=(1, 12)
 )
 JINJA_BUILTINS = Patch(
-    "dbt.context.base:BaseContext", "generate_builtins", "Caches depend on each `env_var`."
+    "dbt.context.base:BaseContext",
+    "generate_builtins",
+    "Caches depend on each `env_var`, and a run has one `run_started_at` and `invocation_id`.",
 )
 _SEES_CLOCK = "What is parsed from the clock is not cached."
 JINJA_NAME = Patch("jinja2.runtime:Context", "resolve_or_missing", _SEES_CLOCK)
@@ -117,57 +122,25 @@ WRITE_PARSE_CACHE = Patch(
     _LOADER, "write_manifest_for_partial_parse", "Only a full parse is cached."
 )
 PARTIAL_PARSING = Patch("dbt.parser.manifest", "PartialParsing", "The edited files are checked.")
-LOAD_SOURCE_FILE = Patch(
-    "dbt.parser.read_files", "load_source_file", "An edit is told by content, and not by time."
-)
-NORMALIZE_FILE = Patch(
-    "dbt.parser.read_files", "normalize_file_contents", "White space counts.", since=(1, 12)
-)
+LOAD_SOURCE_FILE = Patch(_FILES, "load_source_file", "An edit is told by content, and not by time.")
+NORMALIZE_FILE = Patch(_FILES, "normalize_file_contents", "White space counts.", since=(1, 12))
 
 # Speed. Each saves at least 2% of the processor time of one of the benchmark's checks.
-BUILD_FLAT_GRAPH = Patch(
-    "dbt.contracts.graph.manifest:Manifest",
-    "build_flat_graph",
-    "`graph` is made on demand.",
-    optional=True,
-)
-FIRE_EVENT = Patch(
-    "dbt_common.events.event_manager:EventManager",
-    "fire_event",
-    "An event that nobody reads is not worded.",
-    optional=True,
-)
-FIND_PLUGINS = Patch(
-    "dbt.plugins.manager:PluginManager",
-    "get_prefixed_modules",
-    "The installed modules are listed once.",
-    optional=True,
-)
-VALIDATE_CONFIG = Patch(
-    "dbt_common.dataclass_schema:dbtClassMixin",
-    "validate",
-    "Equal configs are validated once.",
-    optional=True,
-)
-PARSE_JINJA = Patch("jinja2:Environment", "parse", "A macro is parsed once.", optional=True)
-COMPILE_JINJA = Patch(
-    "jinja2:Environment", "compile", "A template is compiled once.", optional=True
-)
-SCHEMA_DEFAULT = Patch(
-    "mashumaro.jsonschema.schema", "_default", "A plain default needs no class.", optional=True
-)
-FLAG_SOURCE = Patch(
-    "dbt_common.behavior_flags:BehaviorFlagRendered",
-    "_default_source",
-    "A flag is named without reading the call stack's files.",
-    optional=True,
-)
-ENV_SECRETS = Patch(
-    "dbt_common.exceptions.base",
-    "env_secrets",
-    "A parse searches the environment for secrets once.",
-    optional=True,
-)
+_speed = partial(Patch, optional=True)
+_MANIFEST = "dbt.contracts.graph.manifest:Manifest"
+_EVENTS = "dbt_common.events.event_manager:EventManager"
+_PLUGINS = "dbt.plugins.manager:PluginManager"
+_CONFIG = "dbt_common.dataclass_schema:dbtClassMixin"
+_FLAG = "dbt_common.behavior_flags:BehaviorFlagRendered"
+BUILD_FLAT_GRAPH = _speed(_MANIFEST, "build_flat_graph", "`graph` is made on demand.")
+FIRE_EVENT = _speed(_EVENTS, "fire_event", "An event that nobody reads is not worded.")
+FIND_PLUGINS = _speed(_PLUGINS, "get_prefixed_modules", "The installed modules are listed once.")
+VALIDATE_CONFIG = _speed(_CONFIG, "validate", "Equal configs are validated once.")
+PARSE_JINJA = _speed("jinja2:Environment", "parse", "A macro is parsed once.")
+COMPILE_JINJA = _speed("jinja2:Environment", "compile", "A template is compiled once.")
+SCHEMA_DEFAULT = _speed("mashumaro.jsonschema.schema", "_default", "A plain value needs no class.")
+FLAG_SOURCE = _speed(_FLAG, "_default_source", "A flag is named without reading the stack's files.")
+ENV_SECRETS = _speed("dbt_common.exceptions.base", "env_secrets", "A parse lists the secrets once.")
 
 # Building
 TEMPLATE_ADAPTER = Patch(
@@ -176,19 +149,9 @@ TEMPLATE_ADAPTER = Patch(
     "A template's lookups find what the run has built.",
 )
 COMPILE_CODE = Patch(
-    "dbt.compilation:Compiler", "_compile_code", "`--empty` keeps tables' names.", since=(1, 8)
+    _COMPILER, "_compile_code", "Templates read the run's instant, and subqueries get names."
 )
-INVOCATION_BUILTINS = Patch(
-    "dbt.context.base:BaseContext",
-    "generate_builtins",
-    "A run has one `run_started_at` and `invocation_id`.",
-)
-RENDER_NODE = Patch(
-    "dbt.compilation:Compiler", "_compile_code", "A model's template reads the run's instant."
-)
-COMPILE_NODE = Patch(
-    "dbt.compilation:Compiler", "compile_node", "A model's query reads the run's instant."
-)
+COMPILE_NODE = Patch(_COMPILER, "compile_node", "A model's query reads the run's instant.")
 CALL_MACRO = Patch(
     "dbt.clients.jinja:MacroGenerator", "__call__", "Both sides stamp a snapshot's rows alike."
 )

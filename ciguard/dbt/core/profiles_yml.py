@@ -33,10 +33,8 @@ def find_profile(workspace: Workspace) -> Profile:
     def rendered(value: Any) -> str:
         return _render(value, variables, options.vars)
 
-    name = dbt_option("PROFILE", variables)
     try:
-        if not name:
-            name = rendered(_profile_name(workspace))
+        name = dbt_option("PROFILE", variables) or rendered(_profile_name(workspace))
     except _RenderingError as problem:
         return Profile(directory, "unknown", named_target or "ci", {}, problem=problem)
     written = _mapping(_read_profiles(directory / "profiles.yml").get(name))
@@ -55,7 +53,12 @@ def find_profile(workspace: Workspace) -> Profile:
         except _RenderingError as problem:
             return replace(profile, problem=problem)
     profile = profile.for_target(chosen)
-    _require_target(profile)
+    if profile.outputs and not profile.output:
+        raise NoSuchTargetError(
+            f"The profile `{profile.name}` has no target `{profile.target}`.",
+            f"Choose one of {', '.join(map(str, profile.outputs))} with --target, "
+            "or with `target` in ciguard.yml.",
+        )
     return profile
 
 
@@ -74,15 +77,6 @@ def require_usable(profile: Profile) -> None:
         require_adapter(profile.adapter)
 
 
-def _require_target(profile: Profile) -> None:
-    if profile.outputs and not profile.output:
-        raise NoSuchTargetError(
-            f"The profile `{profile.name}` has no target `{profile.target}`.",
-            f"Choose one of {', '.join(map(str, profile.outputs))} with --target, "
-            "or with `target` in ciguard.yml.",
-        )
-
-
 def _profiles_dir(workspace: Workspace, variables: Mapping[str, str]) -> Path:
     if workspace.options.profiles_dir:
         return workspace.options.profiles_dir.expanduser().resolve()
@@ -96,15 +90,10 @@ def _profiles_dir(workspace: Workspace, variables: Mapping[str, str]) -> Path:
 
 
 def _preferred_target(outputs: Mapping[str, Any]) -> str | None:
-    if _in_ci() and "ci" in outputs:
+    in_ci = os.environ.get("CI", "").lower() not in ("", "0", "false")
+    if in_ci and "ci" in outputs:
         return "ci"
-    if "staging" in outputs:
-        return "staging"
-    return None
-
-
-def _in_ci() -> bool:
-    return os.environ.get("CI", "").lower() not in ("", "0", "false")
+    return "staging" if "staging" in outputs else None
 
 
 def _profile_name(workspace: Workspace) -> Any:
@@ -147,8 +136,7 @@ def _render(value: Any, variables: Mapping[str, str], cli_vars: str | None) -> s
         return text
     # This is by far the most usual template. To start dbt for it would slow runs that need no dbt.
     if arguments := name_and_default(text):
-        name, default = arguments
-        return variables.get(name, default)
+        return variables.get(*arguments)
     start_dbt()
     from dbt.config.renderer import ProfileRenderer
 
@@ -170,13 +158,10 @@ def _render(value: Any, variables: Mapping[str, str], cli_vars: str | None) -> s
 
 
 def _parse_vars(cli_vars: str | None) -> dict[str, Any]:
-    try:
-        parsed = load_yaml(cli_vars or "{}")
-    except UnreadableYaml:
-        parsed = None
-    if not isinstance(parsed, dict):
-        raise CiguardError("--vars is not a YAML mapping.", "Write it as --vars '{name: value}'.")
-    return parsed
+    with suppress(UnreadableYaml):
+        if isinstance(parsed := load_yaml(cli_vars or "{}"), dict):
+            return parsed
+    raise CiguardError("--vars is not a YAML mapping.", "Write it as --vars '{name: value}'.")
 
 
 def write_stand_in(

@@ -35,7 +35,7 @@ class UnsafeEditError(Exception):
 
 
 class SafeEdits:
-    def __init__(self, saved: Any) -> None:
+    def __init__(self, saved: Any, outdated: Iterable[str]) -> None:
         """Note what is needed of the cached manifest now, since dbt changes that in place."""
         self._saved = saved
         self._nodes = _all_nodes(saved)
@@ -43,12 +43,9 @@ class SafeEdits:
         self._variables = {file_id: _variables(file) for file_id, file in saved.files.items()}
         self._edited: set[str] = set()
         self._came_or_went: set[str] = set()
-        self._outdated: set[str] = set()
-
-    def outdate(self, file_ids: Iterable[str]) -> None:
-        """Make these files count as edited, so that dbt parses them again."""
-        for file_id in file_ids:
-            self._outdated.add(file_id)
+        # These files are made to count as edited, so that dbt parses them again.
+        self._outdated = set(outdated)
+        for file_id in self._outdated:
             file = self._saved.files[file_id]
             file.checksum = file.checksum.empty()
             content = getattr(file, "dfy", {})
@@ -96,9 +93,12 @@ class SafeEdits:
         nodes = _all_nodes(manifest)
         for node_id in nodes.keys() | self._nodes.keys():
             old, new = self._nodes.get(node_id), nodes.get(node_id)
-            if old is new or self._is_edited_test(old or new):
+            if old is new:
                 continue
-            if self._has_come_or_gone(old or new):
+            node: Any = old or new
+            # Nothing depends on a test in an edited YAML file, so it may come and go.
+            is_edited_test = hasattr(node, "test_metadata") and node.file_id in self._edited
+            if is_edited_test or node.file_id in self._came_or_went:
                 continue
             if old is None or new is None or _as_others_see(old) != _as_others_see(new):
                 raise UnsafeEditError(f"other nodes may depend on what {node_id} was")
@@ -114,7 +114,7 @@ class SafeEdits:
         names = set()
         for file_id in self._came_or_went:
             file = files.get(file_id) or self._saved.files[file_id]
-            if file.parse_file_type in _NODE_FILES and _is_word(_node_name(file)):
+            if file.parse_file_type in _NODE_FILES and _WORD.fullmatch(_node_name(file)):
                 names.add(_node_name(file))
             elif file.parse_file_type != "schema":
                 raise UnsafeEditError(f"other nodes may depend on {file_id}")
@@ -160,16 +160,6 @@ class SafeEdits:
             if entry["name"] == node.name and _MAKES_MORE_NODES.intersection(entry):
                 raise UnsafeEditError(f"the entry of {node_id} makes other nodes too")
 
-    def _has_come_or_gone(self, node: Any) -> bool:
-        return node.file_id in self._came_or_went
-
-    def _is_edited_test(self, node: Any) -> bool:
-        """Tell whether a node is a test in an edited YAML file.
-
-        Nothing depends on such a test, so it may come and go.
-        """
-        return hasattr(node, "test_metadata") and node.file_id in self._edited
-
 
 def _all_nodes(manifest: Any) -> dict[str, Any]:
     nodes: dict[str, Any] = {}
@@ -193,11 +183,7 @@ def _unit_test_copies_seed(files: Mapping[str, Any]) -> bool:
 
 def _disabled(manifest: Any) -> list[tuple[str, str]]:
     """List the id and the file of each disabled node."""
-    disabled = []
-    for twins in manifest.disabled.values():
-        for node in twins:
-            disabled.append((node.unique_id, node.file_id))
-    return sorted(disabled)
+    return sorted((node.unique_id, node.file_id) for node in chain(*manifest.disabled.values()))
 
 
 def _share_a_relation(nodes: Iterable[Any]) -> bool:
@@ -226,7 +212,7 @@ def _staying(file: Any, moving_names: Set[str]) -> dict[str, Any]:
 
 def _without_editable(content: Mapping[str, Any]) -> dict[str, Any]:
     models = []
-    for entry in content.get("models", ()):
+    for entry in content["models"]:
         models.append({key: item for key, item in entry.items() if key not in _EDITABLE_IN_ENTRY})
     return {**content, "models": models}
 
@@ -267,10 +253,6 @@ def _names_in_use(
     # In a repr, a line break before a word looks like a part of it.
     text = re.sub(r"\\[nrt]", " ", " ".join(texts))
     return namesakes.union(_WORD.findall(text))
-
-
-def _is_word(name: str) -> bool:
-    return _WORD.fullmatch(name) is not None
 
 
 def _unedited(old: Mapping[str, Any], new: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -12,9 +12,10 @@ from typing import Any
 
 from ciguard.dbt.core import patches
 from ciguard.model.dialects import sqlglot_dialect
+from ciguard.model.settings import Options
 from ciguard.sql.lexer import tokens_of
 
-NO_ROWS = "false limit 0"
+_NO_ROWS = "false limit 0"
 _SUBQUERY = r"(\(select \* from ([^()\n]+) where {}\))(?: _dbt_(?:limit|et_filter)_subq\w*)?"
 _TABLE_NAME = re.compile(r'(?:"[^"]+"|`[^`]+`|\w+)$')
 _NAME_START = re.compile(r'[\w"`\[]')
@@ -26,11 +27,25 @@ _NO_ALIAS = """
 
 
 @contextmanager
-def subqueries_named(manager: Any, condition: str) -> Iterator[None]:
-    """Name the subqueries in what dbt compiles, and in all that this connection manager sends.
+def fewer_rows(options: Options, adapter: Any) -> Iterator[list[str]]:
+    """Give a build's arguments for --empty or --sample.
 
-    `condition` is the pattern of what follows their `where`.
+    In the block, the subqueries are named in what dbt compiles and in all that the adapter sends.
     """
+    if options.empty:
+        arguments, condition = ["--empty"], _NO_ROWS
+    elif options.sample:
+        # Given a length such as `7 days`, dbt would end each command's window at its own start.
+        window = _window(options.sample)
+        bounds = {"start": window.start.isoformat(), "end": window.end.isoformat()}
+        arguments = ["--sample", json.dumps(bounds)]
+        # This matches the window on any column, but not a microbatch model's.
+        on_one = re.escape(in_window(adapter, options.sample, "COLUMN"))
+        condition = on_one.replace("COLUMN", "(?:(?!select).)+?")
+    else:
+        yield []
+        return
+    manager = type(adapter.connections)
 
     def compile_and_name(compile_code: Any, *arguments: Any, **keywords: Any) -> Any:
         node = compile_code(*arguments, **keywords)
@@ -45,25 +60,23 @@ def subqueries_named(manager: Any, condition: str) -> Iterator[None]:
         patches.COMPILE_CODE.around(compile_and_name),
         patches.EXECUTE.around(name_and_execute, manager),
     ):
-        yield
+        yield arguments
 
 
-def name_subqueries(sql: str, adapter: str, condition: str = NO_ROWS) -> str:
-    """Give each of dbt's subqueries its table's name, unless the SQL gives it an alias."""
+def name_subqueries(sql: str, adapter: str, condition: str = _NO_ROWS) -> str:
+    """Give each of dbt's subqueries its table's name, unless the SQL gives it an alias.
+
+    `condition` is the pattern of what follows their `where`.
+    """
 
     def named(match: re.Match[str]) -> str:
         subquery, table = match.groups()
         name = _TABLE_NAME.search(table)
-        if not name or _alias_follows(sql, match.end(), adapter):
-            return subquery
-        return f"{subquery} {name[0]}"
+        _, token = next(tokens_of(sql, sqlglot_dialect(adapter), match.end()), (0, ""))
+        has_alias = _NAME_START.match(token) and token.lower() not in _NO_ALIAS.split()
+        return f"{subquery} {name[0]}" if name and not has_alias else subquery
 
     return re.sub(_SUBQUERY.format(condition), named, sql)
-
-
-def _alias_follows(sql: str, position: int, adapter: str) -> bool:
-    _, token = next(tokens_of(sql, sqlglot_dialect(adapter), position), (0, ""))
-    return bool(_NAME_START.match(token)) and token.lower() not in _NO_ALIAS.split()
 
 
 @cache
@@ -71,12 +84,6 @@ def _window(length: str) -> Any:
     from dbt.event_time.sample_window import SampleWindow
 
     return SampleWindow.from_relative_string(length)
-
-
-def sample_argument(length: str) -> str:
-    """Given a length such as `7 days`, dbt would end each command's window at its own start."""
-    window = _window(length)
-    return json.dumps({"start": window.start.isoformat(), "end": window.end.isoformat()})
 
 
 def in_window(adapter: Any, length: str, column: str) -> str:
@@ -87,8 +94,3 @@ def in_window(adapter: Any, length: str, column: str) -> str:
     rows = EventTimeFilter(column, window.start, window.end)
     subquery = adapter.Relation.create(identifier="input", event_time_filter=rows)
     return str(subquery.render_event_time_filtered().partition(" where ")[2].rpartition(")")[0])
-
-
-def window_pattern(adapter: Any, length: str) -> str:
-    """A pattern for that condition on any column. It does not match a microbatch model's."""
-    return re.escape(in_window(adapter, length, "COLUMN")).replace("COLUMN", "(?:(?!select).)+?")

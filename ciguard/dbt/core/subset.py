@@ -2,7 +2,7 @@
 
 import copy
 from collections import UserDict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from ciguard.dbt.core.parse_cache import GRAPH_PARTS
@@ -18,9 +18,7 @@ _COLLECTIONS = ("nodes", "sources", "unit_tests", "functions", "metrics")
 def find_node(manifest: Any, node_id: str) -> Any:
     """Give dbt's node, source or metric of this id, or None."""
     name = _collection_of(manifest, node_id)
-    if name is None:
-        return None
-    return getattr(manifest, name)[node_id]
+    return getattr(manifest, name)[node_id] if name else None
 
 
 def _collection_of(manifest: Any, node_id: str) -> str | None:
@@ -59,10 +57,9 @@ def subset(
     ids: Collection[str],
     places: Mapping[str, Relation],
     graph: Graph,
-    prepare: Callable[[Any], None] = lambda node: None,
-    hooks: Collection[str] = (),
+    hooks: Collection[str],
 ) -> Any:
-    """Give a manifest with only these nodes and what they need.
+    """Give a manifest with only these nodes, which are tagged, and what they need.
 
     dbt's work for each run grows with all that it is given.
     """
@@ -84,31 +81,27 @@ def subset(
         collection = _collection_of(full, node_id)
         if collection is None or collection == "sources":
             continue
-        original = getattr(full, collection)[node_id]
-        if node_id in runnable or original.is_ephemeral_model:
-            node = _runnable_copy(parsed, original, places)
-            needs[node_id] = _needs(parsed, node)
+        node = _moved(parsed, getattr(full, collection)[node_id], places)
+        if node_id in runnable or node.is_ephemeral_model:
+            node = _runnable_copy(parsed, node)
+            needs[node_id] = list(getattr(node.depends_on, "nodes", ()))
+            if (known := parsed.project.nodes.get(node_id)) and known.test:
+                needs[node_id] += known.test.inputs
         else:
-            node = _bystander(parsed, original, places)
+            # It is only referred to, so its parents are left out.
+            node = copy.copy(node)
+            node.depends_on = type(node.depends_on)()
         if node_id in ids:
-            prepare(node)
-            _tag(node)
+            holder = node.config if node.resource_type == "unit_test" else node
+            tags = [holder.tags] if isinstance(holder.tags, str) else holder.tags
+            holder.tags = [*tags, TAG]
         getattr(manifest, collection)[node_id] = node
     return manifest
 
 
-def _needs(parsed: Parsed, node: Any) -> list[str]:
-    """List the ids that must be in the manifest for this node to run."""
-    needed = list(getattr(node.depends_on, "nodes", ()))
-    known = parsed.project.nodes.get(node.unique_id)
-    if known and known.test:
-        needed += known.test.inputs
-    return needed
-
-
-def _runnable_copy(parsed: Parsed, original: Any, places: Mapping[str, Relation]) -> Any:
+def _runnable_copy(parsed: Parsed, original: Any) -> Any:
     """Copy a node so that dbt can compile and run it, without a change to the original."""
-    node = copy.deepcopy(_moved(parsed, original, places))
+    node = copy.deepcopy(original)
     if hasattr(node, "root_path"):
         # A partial parse leaves a seed with the folder of whichever side was parsed first.
         node.root_path = parsed.config.load_dependencies()[node.package_name].project_root
@@ -134,13 +127,6 @@ def _all_parents(parsed: Parsed, node: Any) -> list[str]:
     return list(dict.fromkeys(parents + behind_sources))
 
 
-def _bystander(parsed: Parsed, original: Any, places: Mapping[str, Relation]) -> Any:
-    """Copy a node that is only referred to, and leave out its parents."""
-    node = copy.copy(_moved(parsed, original, places))
-    node.depends_on = type(node.depends_on)()
-    return node
-
-
 def _moved(parsed: Parsed, original: Any, places: Mapping[str, Relation]) -> Any:
     """Give a copy of the node at its place in this run, or the node itself if it has none."""
     place = places.get(original.unique_id)
@@ -163,11 +149,3 @@ def _moved(parsed: Parsed, original: Any, places: Mapping[str, Relation]) -> Any
         )
         node.relation_name = str(relation)
     return node
-
-
-def _tag(node: Any) -> None:
-    holder = node.config if node.resource_type == "unit_test" else node
-    if isinstance(holder.tags, str):
-        holder.tags = [holder.tags, TAG]
-    else:
-        holder.tags = [*holder.tags, TAG]

@@ -53,7 +53,7 @@ def watch_reads() -> Iterator[VariableReads]:
 
 
 @contextmanager
-def watch_clock() -> Iterator[set[str | None]]:
+def watch_clock(reads: VariableReads) -> Iterator[set[str | None]]:
     """Collect the ids of the files whose parse reads the clock, and None for a read outside any."""
     file_ids: set[str | None] = set()
 
@@ -64,6 +64,7 @@ def watch_clock() -> Iterator[set[str | None]]:
                 # The project's hooks are kept as templates, and rendered when they run.
                 if file is None or file.parse_file_type != "hook":
                     file_ids.add(file and file.file_id)
+                    reads.clock = True
             return look_up(*arguments, **keywords)
 
         return watching
