@@ -19,7 +19,7 @@ from ciguard.dbt.core.profiles_yml import require_usable, write_stand_in
 from ciguard.dbt.core.runner import Runner, environment
 from ciguard.dbt.core.speedups import lasting_objects
 from ciguard.dbt.core.variables import watch_reads
-from ciguard.dbt.env_vars import named_in, placeholders_for
+from ciguard.dbt.env_vars import named_by, named_in, placeholders_for
 from ciguard.model.errors import CiguardError, ParseError
 from ciguard.model.profile import Profile
 from ciguard.model.project import Project
@@ -163,11 +163,7 @@ class Parses:
         """The names of the environment's variables that the run so far and these sides need."""
         names = self.reads.by_project | self.reads.otherwise
         for project in filter(None, projects):
-            names |= project.env_vars.keys() | named_in(repr(project.packages))
-            for node in project.nodes.values():
-                names |= named_in(node.code)
-            for macro in project.macros.values():
-                names |= named_in(macro.code)
+            names |= project.env_vars.keys() | named_by(project)
         return names
 
     def connection_only(self) -> Parsed:

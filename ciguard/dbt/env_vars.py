@@ -3,6 +3,8 @@
 import os
 import re
 
+from ciguard.model.project import Project
+
 # A quote may have backslashes before it, as in YAML or in the `repr` of a setting.
 _CALL = re.compile(
     r"""env_var\((?P<earlier_arguments>[^()]*?)(?:\bvar\s*=\s*|(?<=\()\s*)"""
@@ -23,6 +25,14 @@ def name_and_default(template: str) -> tuple[str, str] | None:
 def named_in(text: str) -> set[str]:
     """Give the variables that the text may read, also in branches that no run has taken."""
     return {call["name"] for call in _CALL.finditer(text)}
+
+
+def named_by(project: Project) -> set[str]:
+    """Give those that a project's nodes, macros and settings may read."""
+    names = named_in(repr(project.packages))
+    for holders in (project.nodes, project.macros):
+        names.update(*(named_in(holder.code) for holder in holders.values()))
+    return names
 
 
 def placeholders_for(text: str) -> dict[str, str]:

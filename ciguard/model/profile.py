@@ -44,9 +44,5 @@ class Profile:
 
     def production_target(self, defer: str | None) -> str | None:
         """The target that `defer` names, or else the first with a usual name for production."""
-        if defer:
-            return defer
-        for name in map(str, self.outputs):
-            if name.lower() in PRODUCTION_NAMES:
-                return name
-        return None
+        usual = (name for name in map(str, self.outputs) if name.lower() in PRODUCTION_NAMES)
+        return defer or next(usual, None)

@@ -170,18 +170,12 @@ class Node:
     @property
     def subjects(self) -> tuple[str, ...]:
         """The ids of the nodes whose own test this is. A node that is no test has none."""
-        if self.test is None:
-            return ()
-        return self.test.subjects
+        return self.test.subjects if self.test else ()
 
     @property
     def main_subject(self) -> str | None:
         """The id of the node that a finding about this test is filed under."""
-        if self.subjects:
-            return self.subjects[0]
-        if self.parents:
-            return self.parents[0]
-        return None
+        return next(iter(self.subjects or self.parents), None)
 
     @property
     def has_own_sql_file(self) -> bool:

@@ -41,8 +41,11 @@ def safe_partial_parsing(reads: VariableReads, cache: ParseCache | None) -> Iter
         for file in cache.files():
             # Only a full parse may blame a change, so any failure leads to one.
             with suppress(Exception):
-                variables = _start_from(loader, file)
-                manifest = _load_partially(loader, dbts_load)
+                opened = _seal(loader).open(file.read_bytes())
+                if opened is None:
+                    continue
+                content, variables = opened
+                manifest = _load_partially(loader, dbts_load, content)
                 reads.by_project.update(variables)
                 cache.served(file)
                 return manifest
@@ -75,23 +78,6 @@ def _start_over(loader: Any) -> None:
     loader.__init__(loader.root_project, loader.all_projects, loader.macro_hook)
 
 
-def _start_from(loader: Any, file: Path) -> list[str]:
-    """Have dbt read a cached parse, and give the names of the variables that went into it."""
-    opened = _seal(loader).open(file.read_bytes())
-    if opened is None:
-        raise UnsafeEditError("the set-up differs")
-    content, variables = opened
-    copy = _dbts_file(loader)
-    copy.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        copy.write_bytes(content)
-        with lasting_objects():
-            _start_over(loader)
-    finally:
-        copy.unlink(missing_ok=True)
-    return variables
-
-
 def _serialized(loader: Any, dbts_write: Any, clock_files: Set[str | None]) -> bytes:
     from dbt.contracts.files import FileHash
 
@@ -118,8 +104,16 @@ def _sealed(loader: Any, content: bytes, variables: Set[str]) -> bytes:
     return _seal(loader).close(content, variables | metadata, public=named_in(text) | metadata)
 
 
-def _load_partially(loader: Any, dbts_load: Any) -> Any:
+def _load_partially(loader: Any, dbts_load: Any, cached: bytes) -> Any:
     """Run dbt's partial parse, and raise UnsafeEditError if it cannot be trusted."""
+    copy = _dbts_file(loader)
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        copy.write_bytes(cached)
+        with lasting_objects():
+            _start_over(loader)
+    finally:
+        copy.unlink(missing_ok=True)
     saved = loader.saved_manifest
     if saved is None:
         raise UnsafeEditError("dbt cannot use the cache")

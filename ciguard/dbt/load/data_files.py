@@ -78,14 +78,10 @@ class DataFiles:
         comments = spans(text, "duckdb", "comment")
         idle = [span for span in comments if _IDLE_COMMENT.fullmatch(text[span])]
         text = _OUTPUT.sub("", with_spaces(text, idle))
-        patterns = []
+        patterns: list[str] = []
         for reading in (text, _COMPUTED_PART.sub("*", text), _JOINT.sub("*", text)):
-            for path in _QUOTED.findall(reading):
-                if DATA_SUFFIX.search(path):
-                    patterns.append(path)
-            for path in _READ.findall(reading):
-                if _names_something(path):
-                    patterns.append(path)
+            patterns += filter(DATA_SUFFIX.search, _QUOTED.findall(reading))
+            patterns += filter(_names_something, _READ.findall(reading))
         return self._matching(patterns)
 
     def imported_by(self, python: str) -> dict[str, FileHash]:
@@ -110,9 +106,7 @@ class DataFiles:
         path = _COMPUTED_PART.sub("*", location).rstrip("/")
         quoted_paths = [quoted for quoted in _QUOTED.findall(path) if "/" in quoted]
         patterns = []
-        for pattern in (path, *quoted_paths):
-            if not _names_something(pattern):
-                continue
+        for pattern in filter(_names_something, (path, *quoted_paths)):
             patterns.append(pattern)
             if not DATA_SUFFIX.search(pattern):
                 patterns.append(f"{pattern}/*")

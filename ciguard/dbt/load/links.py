@@ -37,7 +37,12 @@ def link(
     """
     disabled = _qualified(disabled, among=[*nodes.values(), *disabled.values()])
     nodes = _qualified(nodes, among=nodes.values())
-    linked = {node.id: _without_foreign_parents(node, nodes) for node in nodes.values()}
+    linked = dict(nodes)
+    for node in nodes.values():
+        # dbt also lists parents that are no nodes, such as metrics.
+        parents = tuple(parent for parent in node.parents if parent in nodes)
+        if parents != node.parents:
+            linked[node.id] = replace(node, parents=parents)
     _link_sources(linked)
     _link_lookups(linked, own_macros)
     index = RefIndex([*nodes.values(), *disabled.values()])
@@ -60,53 +65,36 @@ def _qualified(nodes: Mapping[str, Node], among: Iterable[Node]) -> dict[str, No
     return named
 
 
-def _without_foreign_parents(node: Node, nodes: Mapping[str, Node]) -> Node:
-    """Drop the parents that are not among the nodes, such as the metrics that dbt lists."""
-    parents = tuple(parent for parent in node.parents if parent in nodes)
-    if parents == node.parents:
-        return node
-    return replace(node, parents=parents)
-
-
 def _link_sources(nodes: dict[str, Node]) -> None:
     """Make each source a child of the nodes that build its table."""
     builders = defaultdict(list)
     for node in nodes.values():
         if node.relation and node.kind in REFABLE_KINDS:
             builders[_table_key(node.relation)].append(node.id)
-    for source in sorted(nodes.values(), key=lambda node: node.id):
-        if source.kind != "source" or not source.relation:
-            continue
-        candidates = builders.get(_table_key(source.relation), ())
-        if parents := _not_built_from(source.id, candidates, nodes):
-            nodes[source.id] = replace(source, parents=tuple(sorted(parents)))
+    for node_id, node in sorted(nodes.items()):
+        if node.kind == "source" and node.relation:
+            _add_parents(nodes, node_id, builders.get(_table_key(node.relation), ()))
 
 
 def _link_lookups(nodes: dict[str, Node], own_macros: Iterable[Macro]) -> None:
     """Make each of the user's nodes a child of those that it reads without a `ref`."""
     lookups = Lookups(nodes.values(), list(own_macros))
-    for node_id in sorted(nodes):
-        node = nodes[node_id]
+    for node_id, node in sorted(nodes.items()):
         is_generic = node.kind == "unit_test" or (node.test and node.test.generic)
-        if is_generic or not node.owned:
-            continue
-        if found := _not_built_from(node_id, lookups.found_by(node), nodes):
-            nodes[node_id] = replace(node, parents=tuple(sorted({*node.parents, *found})))
+        if node.owned and not is_generic:
+            _add_parents(nodes, node_id, lookups.found_by(node))
 
 
-def _not_built_from(
-    node_id: str, candidates: Iterable[str], nodes: Mapping[str, Node]
-) -> list[str]:
-    """Give the candidates that can become this node's parents without making a cycle.
+def _add_parents(nodes: dict[str, Node], node_id: str, candidates: Iterable[str]) -> None:
+    """Give a node those of the candidates as parents that make no cycle.
 
     What is built from the node itself can only be read as the last run left it, as when a model
     reads its own output through a source.
     """
-    parents = []
     for candidate in candidates:
         if node_id not in reachable([candidate], lambda child: nodes[child].parents):
-            parents.append(candidate)
-    return parents
+            parents = tuple(sorted({*nodes[node_id].parents, candidate}))
+            nodes[node_id] = replace(nodes[node_id], parents=parents)
 
 
 def _table_key(relation: Relation) -> tuple[str, ...]:
@@ -125,14 +113,10 @@ def _with_subjects(node: Node, nodes: Mapping[str, Node], index: RefIndex) -> No
         return replace(node, test=_unit_test(node, test, nodes, index))
     elif test.generic:
         named = _named(str(test.arguments.get("model", "")), index)
-        subjects = tuple(node_id for node_id in named if node_id in node.parents)
-        if not subjects:
-            subjects = named
-    elif node.parents:
-        subjects = node.parents
+        subjects = tuple(node_id for node_id in named if node_id in node.parents) or named
     else:
         # dbt does not resolve the refs of a disabled test.
-        subjects = _named(node.code, index)
+        subjects = node.parents or _named(node.code, index)
     if subjects == test.subjects:
         return node
     return replace(node, test=replace(test, subjects=subjects))
@@ -161,9 +145,7 @@ def _unit_test(
     node: Node, test: TestDetails, nodes: Mapping[str, Node], index: RefIndex
 ) -> TestDetails:
     """Complete a unit test with its model, and with the inputs that it gives or the model reads."""
-    subjects = node.parents
-    if not subjects:
-        subjects = _named(f"ref('{test.arguments['model']}')", index)
+    subjects = node.parents or _named(f"ref('{test.arguments['model']}')", index)
     given = " ".join(mock["input"] for mock in test.arguments["given"])
     inputs = set(_named(given, index))
     for subject in subjects:

@@ -3,11 +3,11 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, get_args
 
-from ciguard.dbt.env_vars import named_in
+from ciguard.dbt.env_vars import named_by
 from ciguard.dbt.load.data_files import DataFiles
 from ciguard.dbt.load.duckdb_plugins import plugin_files
 from ciguard.dbt.load.links import link
@@ -56,12 +56,9 @@ def to_project(
     nodes, disabled = _nodes(manifest, NodeReader(manifest, layout, entries, data))
     nodes, disabled = link(nodes, disabled, own_macros)
     packages = _packages(layout, data)
-    texts = [node.code for node in nodes.values()]
-    texts += [macro.code for macro in macros.values()]
-    texts.append(repr(packages))
     semantic_models = tuple(_semantic_models(manifest, layout))
     expressions = (*_measures(semantic_models), *_freshness(manifest, nodes))
-    return Project(
+    project = Project(
         name=str(config.project_name),
         directory=layout.directory,
         adapter=config.credentials.type,
@@ -80,11 +77,11 @@ def to_project(
         dispatch_order=_dispatch_order(config),
         cli_vars=dict(config.cli_vars),
         var_files=_var_files(packages, data),
-        env_vars=_env_vars(manifest, texts),
         other_entries=entries.others(),
         plugin_files=plugin_files(config.credentials, layout, data),
         enforced_constraints=dbt.enforced_constraints,
     )
+    return replace(project, env_vars=_env_vars(manifest, project))
 
 
 def _nodes(manifest: Any, reader: NodeReader) -> tuple[dict[str, Node], dict[str, Node]]:
@@ -96,8 +93,9 @@ def _nodes(manifest: Any, reader: NodeReader) -> tuple[dict[str, Node], dict[str
     switched_off = []
     for section in ("nodes", "sources", "functions", "unit_tests"):
         for dbt_node in filter(_is_node, getattr(manifest, section, {}).values()):
-            # A test of a disabled model stays among the enabled nodes, switched off.
-            if _is_enabled(dbt_node):
+            # A test of a disabled model stays among the enabled nodes, switched off. In dbt 1.8 a
+            # unit test has no such setting.
+            if getattr(dbt_node.config, "enabled", True):
                 nodes[dbt_node.unique_id] = reader.read(dbt_node)
             else:
                 switched_off.append(dbt_node)
@@ -113,11 +111,6 @@ def _nodes(manifest: Any, reader: NodeReader) -> tuple[dict[str, Node], dict[str
     return nodes, disabled
 
 
-def _is_enabled(node: Any) -> bool:
-    """Tell whether a node is enabled. In dbt 1.8 a unit test has no such setting."""
-    return bool(getattr(node.config, "enabled", True))
-
-
 def _is_node(node: Any) -> bool:
     """Tell whether a Project has a Node for this one of dbt's.
 
@@ -130,16 +123,13 @@ def _is_node(node: Any) -> bool:
 def _macros(manifest: Any, layout: Layout, data: DataFiles) -> dict[str, Macro]:
     macros = {}
     for macro in manifest.macros.values():
-        files = {}
-        if macro.package_name not in layout.builtin:
-            files = data.named_in(macro.macro_sql)
         is_own = layout.origin(macro.package_name) == "own"
         macros[macro.unique_id] = Macro(
             id=macro.unique_id,
             name=macro.name,
             package=str(macro.package_name),
             code=macro.macro_sql,
-            files=files,
+            files={} if macro.package_name in layout.builtin else data.named_in(macro.macro_sql),
             path=layout.path(macro.package_name, macro.original_file_path) if is_own else None,
         )
     return macros
@@ -195,16 +185,13 @@ def _var_files(packages: Mapping[str, Package], data: DataFiles) -> dict[str, di
     return files
 
 
-def _env_vars(manifest: Any, texts: Iterable[str]) -> dict[str, str]:
+def _env_vars(manifest: Any, project: Project) -> dict[str, str]:
     """Hash the value of each variable that the project may read, apart from dbt's secrets.
 
     dbt records only what the parse read, which leaves out the branches that it did not take.
     """
-    names = set(manifest.env_vars)
-    for text in texts:
-        names |= named_in(text)
     hashes = {}
-    for name in sorted(names):
+    for name in sorted({*manifest.env_vars, *named_by(project)}):
         if name in os.environ and not name.startswith("DBT_ENV_SECRET"):
             hashes[name] = digest(os.environ[name])
     return hashes
@@ -225,9 +212,7 @@ def _exposures(manifest: Any, nodes: Mapping[str, Node], layout: Layout) -> Iter
     between = {**manifest.exposures, **manifest.metrics, **manifest.semantic_models}
 
     def parents(node_id: str) -> list[str]:
-        if node_id not in between:
-            return []
-        return list(between[node_id].depends_on.nodes)
+        return list(between[node_id].depends_on.nodes) if node_id in between else []
 
     for exposure_id, exposure in sorted(manifest.exposures.items()):
         owner = exposure.owner.name or exposure.owner.email

@@ -10,6 +10,7 @@ from ciguard.dbt.load.python_files import PythonFiles
 from ciguard.model.digest import digest, plain_data
 from ciguard.model.project import (
     SEMANTIC_LANGUAGES,
+    TEST_KINDS,
     Column,
     FileHash,
     Node,
@@ -39,16 +40,14 @@ _OTHER_SECTIONS = ("exposures", "metrics", "groups", "semantic_models", "saved_q
 class Entries:
     def __init__(self, manifest: Any) -> None:
         self.files: dict[str, Entry] = {}
+        # A key is the package, the section, and the names that lead to the entry.
+        self._entries: dict[tuple[str, ...], Entry] = {}
         for file_id, file in sorted(manifest.files.items()):
             # dbt keeps the content of a YAML file in `dfy`.
             if hasattr(file, "dfy"):
                 self.files[file_id] = file.dfy or {}
-        # A key is the package, the section, and the names that lead to the entry.
-        self._entries: dict[tuple[str, ...], Entry] = {}
-        for file_id, content in self.files.items():
-            package = package_of(file_id)
-            for key, entry in _named_entries(content):
-                self._entries[(package, *key)] = entry
+                for key, entry in _named_entries(self.files[file_id]):
+                    self._entries[(package_of(file_id), *key)] = entry
 
     def of(self, node: Any) -> Entry:
         """Give a node's entry, which is empty if it has none. Other versions are left out."""
@@ -111,7 +110,8 @@ class NodeReader:
         entry = self._entries.of(node)
         text = self._own_text(node, path)
         version = None if kind == "unit_test" else _text(getattr(node, "version", None))
-        meta = _meta(node, config)
+        source_meta = getattr(node, "source_meta", None)
+        meta = _merged(source_meta, getattr(node, "meta", None), config.get("meta"))
         depends_on = getattr(node, "depends_on", None)
         return Node(
             id=node.unique_id,
@@ -141,7 +141,7 @@ class NodeReader:
             properties=_properties(node),
             # A test whose macro does not exist depends on None.
             macros=tuple(sorted(set(getattr(depends_on, "macros", ())) - {None})),
-            files=self._files(node, path, entry, {**meta, **config}),
+            files=self._files(node, entry, {**meta, **config}),
             refs=_refs(node),
             metrics=self._entries.of_metrics(getattr(depends_on, "nodes", ())),
         )
@@ -159,12 +159,11 @@ class NodeReader:
             return ""
         return (self._layout.root / path).read_text(encoding="utf-8", errors="replace")
 
-    def _files(self, node: Any, path: str, entry: Entry, options: Entry) -> dict[str, FileHash]:
+    def _files(self, node: Any, entry: Entry, options: Entry) -> dict[str, FileHash]:
         """Hash the data files and the modules that a node reads."""
         kind = node.resource_type.value
         if kind == "seed":
-            file = self._layout.on_disk(node.package_name, node.original_file_path)
-            return {path: hash_file(file)}
+            return self._own_file(node)
         if kind == "unit_test":
             return self._fixture_files(node)
         if kind == "source":
@@ -183,16 +182,16 @@ class NodeReader:
         return files
 
     def _fixture_files(self, test: Any) -> dict[str, FileHash]:
-        files = {}
+        files: dict[str, FileHash] = {}
         for mock in (*test.given, test.expect):
-            if not mock.fixture:
-                continue
             fixture = self._fixtures.get(f"fixture.{test.package_name}.{mock.fixture}")
-            if fixture:
-                package, file = fixture.package_name, fixture.original_file_path
-                path = self._layout.path(package, file)
-                files[path] = hash_file(self._layout.on_disk(package, file))
+            if mock.fixture and fixture:
+                files |= self._own_file(fixture)
         return files
+
+    def _own_file(self, node: Any) -> dict[str, FileHash]:
+        package, file = node.package_name, node.original_file_path
+        return {self._layout.path(package, file): hash_file(self._layout.on_disk(package, file))}
 
 
 def _language(node: Any, config: Mapping[str, Any]) -> str:
@@ -205,13 +204,10 @@ def _first_line(node: Any, text: str) -> int:
     """Give the line of the file's text on which the node's code starts."""
     if not text:
         return 1
-    block_start = 0
     # Two snapshots in one file may have the same body.
-    if "snapshot" in text:
-        block = re.search(rf"\{{%-?\s*snapshot\s+{re.escape(node.name)}\b", text)
-        if block:
-            block_start = block.start()
-    start = text.find(node.raw_code.replace("\r\n", "\n"), block_start)
+    opening = rf"\{{%-?\s*snapshot\s+{re.escape(node.name)}\b"
+    block = re.search(opening, text) if "snapshot" in text else None
+    start = text.find(node.raw_code.replace("\r\n", "\n"), block.start() if block else 0)
     return text.count("\n", 0, max(start, 0)) + 1
 
 
@@ -235,30 +231,26 @@ def _refs(node: Any) -> tuple[Ref, ...]:
 
 
 def _relation(node: Any, config: Mapping[str, Any]) -> Relation | None:
-    if node.resource_type.value in ("test", "unit_test"):
-        return None
-    if config.get("materialized") == "ephemeral":
+    if node.resource_type.value in TEST_KINDS or config.get("materialized") == "ephemeral":
         return None
     return Relation(node.database, node.schema, node.identifier)
 
 
-def _meta(node: Any, config: Mapping[str, Any]) -> dict[str, Any]:
-    layers = getattr(node, "source_meta", None), getattr(node, "meta", None), config.get("meta")
-    meta: dict[str, Any] = {}
+def _merged(*layers: Entry | None) -> dict[str, Any]:
+    """Of two layers that have a key, the later counts."""
+    merged: dict[str, Any] = {}
     for layer in layers:
-        if layer:
-            meta.update(layer)
-    return meta
+        merged.update(layer or {})
+    return merged
 
 
 def _column(column: Any) -> Column:
     config = getattr(column, "config", None)
-    config_meta = getattr(config, "meta", None) or {}
     config_tags = getattr(config, "tags", None) or ()
     return Column(
         name=column.name,
         description=column.description or "",
-        meta={**column.meta, **config_meta},
+        meta=_merged(column.meta, getattr(config, "meta", None)),
         data_type=column.data_type,
         quoted=bool(column.quote),
         constraints=tuple(map(_plain, column.constraints)),
@@ -308,9 +300,7 @@ def _locations(source: Any, entry: Entry, options: Entry) -> set[str]:
     written: dict[str, Any] = {}
     for level in (entry, table):
         config = level.get("config") or {}
-        for layer in (level.get("meta"), config.get("meta"), config):
-            if layer:
-                written.update(layer)
+        written |= _merged(level.get("meta"), config.get("meta"), config)
     locations = set()
     for values in ({**options, **names}, {**written, **names, **written_names}):
         if location := values.get("external_location"):

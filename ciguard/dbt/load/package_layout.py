@@ -19,13 +19,10 @@ class Layout:
             if hasattr(project, "project_root"):
                 self.projects[str(name)] = project
         self._own = {config.project_name: self.directory} | self._local(config, project_dir)
+        self.own_folders = list(self._own.values())
         installed = Path(config.packages_install_path)
         # An absolute path would make the two sides, and two machines, differ.
         self._installed = "dbt_packages" if installed.is_absolute() else installed.as_posix()
-
-    @property
-    def own_folders(self) -> list[str]:
-        return list(self._own.values())
 
     def origin(self, package: str) -> Literal["own", "third-party", "dbt"]:
         if package in self._own:

@@ -89,10 +89,8 @@ class ProductionManifest:
 
     def _with_other_macros(self, project: Project) -> set[str]:
         """Give the nodes that a plan would build if only the macros had changed since the run."""
-        macros = {}
-        for macro in project.macros.values():
-            if project.packages[macro.package].origin == "dbt":
-                macros[macro.id] = macro
+        users = {macro.id for macro in project.user_macros}
+        macros = {key: macro for key, macro in project.macros.items() if key not in users}
         for macro_id, deployed in self._macros.items():
             package = project.packages.get(deployed["package_name"])
             if package and package.origin != "dbt":

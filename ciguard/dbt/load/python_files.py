@@ -35,10 +35,8 @@ class PythonFiles:
         homes = [folder for folder in folders if self._along(folder, parts[:1], whole=True)]
         # The environment may put any folder on the path, so a name that is in none of the known
         # ones is looked for everywhere.
-        if not homes:
-            homes = sorted(self._homes.get(parts[0], ()))
         files = set()
-        for folder in homes:
+        for folder in homes or sorted(self._homes.get(parts[0], ())):
             files |= self._along(folder, parts)
         return files
 
@@ -104,11 +102,8 @@ class PythonFiles:
 
     @cached_property
     def modules(self) -> frozenset[str]:
-        modules = set()
-        for path in self._data.paths:
-            if path.endswith(".py") and (self._data.root / path).is_file():
-                modules.add(path)
-        return frozenset(modules)
+        named = [path for path in self._data.paths if path.endswith(".py")]
+        return frozenset(path for path in named if (self._data.root / path).is_file())
 
     @cached_property
     def _homes(self) -> dict[str, set[str]]:
