@@ -12,7 +12,7 @@ demo: $(VENV)/demo.stamp ## Watch the gate refuse a flawed change, then pass the
 	@PATH="$$(cd $(BIN) && pwd):$$PATH" sh examples/demo.sh
 
 test: $(VENV)/dev.stamp ## Run the tests, on DuckDB and on a Postgres that they start
-	$(BIN)/pytest -n 2 --dist worksteal -ra -o tmp_path_retention_policy=failed
+	$(BIN)/pytest -n 2 --dist worksteal -ra
 
 test-quick: $(VENV)/dev.stamp ## Run only the tests of logic, which need no dbt project or server
 	$(BIN)/pytest -n 2 --dist worksteal -ra -m quick
