@@ -30,10 +30,10 @@ from ciguard.rules.inspection import to_inspect_if_spared
 from ciguard.rules.scope import applies
 from ciguard.run.base import read_base_columns
 from ciguard.run.columns import inspect, read_columns, read_parents_columns
+from ciguard.run.comparing import compare_other_columns
 from ciguard.run.end_hooks import has_end_hook_to_parse
 from ciguard.run.explaining import explain
 from ciguard.run.expressions import untried_expressions
-from ciguard.run.intended import compare_other_columns
 from ciguard.run.opening import open_run
 from ciguard.run.reader import open_reader
 from ciguard.run.state import RunState

@@ -10,7 +10,7 @@ from ciguard.guard.enforcer import NO_BATCH, TEMPORARY, Enforcer
 from ciguard.guard.guard import SKIPPED
 from ciguard.guard.overlay.adoption import Adoption, adopt, record
 from ciguard.guard.overlay.catalog import unseen_listing
-from ciguard.guard.overlay.lookups import Lookups
+from ciguard.guard.overlay.lookups import AdapterLookups
 from ciguard.guard.overlay.rewriting import Rewriting
 from ciguard.guard.overlay_state import Overlay
 from ciguard.guard.search_path import needs_search_path
@@ -57,7 +57,9 @@ class Interception:
         """Apply an overlay while dbt runs or renders the nodes of one side."""
         before, self.overlay = self.overlay, overlay
         try:
-            with patches.TEMPLATE_ADAPTER.around(Lookups(overlay, self.enforcer.running).attribute):
+            with patches.TEMPLATE_ADAPTER.around(
+                AdapterLookups(overlay, self.enforcer.running).attribute
+            ):
                 yield
         finally:
             self.overlay = before

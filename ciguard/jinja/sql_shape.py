@@ -37,7 +37,7 @@ class Cte(NamedTuple):
         return re.search(pattern, sql, re.IGNORECASE) is not None
 
 
-class Shape:
+class SqlShape:
     """The words of a template's SQL in all its branches, with markers in the place of its tags."""
 
     def __init__(self, body: list[nodes.Node], adapter: str) -> None:
@@ -124,9 +124,9 @@ def ctes_in(statements: Sequence[nodes.Node], adapter: str) -> Iterator[Cte]:
     """Yield the CTEs of some templates, with those in their macros and `set` blocks."""
     for part in descendants(statements):
         if isinstance(part, nodes.Template | nodes.AssignBlock | nodes.CallBlock):
-            yield from Shape(part.body, adapter).ctes()
+            yield from SqlShape(part.body, adapter).ctes()
         elif isinstance(part, nodes.Macro):
-            for cte in Shape(part.body, adapter).ctes():
+            for cte in SqlShape(part.body, adapter).ctes():
                 # The macro's arguments go into its CTEs.
                 calls = _calls_of(part.name.rpartition("__")[2], statements)
                 yield Cte(cte.name, [*cte.parts, *calls])

@@ -10,11 +10,12 @@ from itertools import chain, product
 
 from ciguard.backend.protocol import Side
 from ciguard.deploy.relations import is_protected
-from ciguard.diff.comparison import count_rows
+from ciguard.diff.comparison import compare, count_rows
+from ciguard.diff.layout import top_level
 from ciguard.diff.options import diff_options, requested_ignores
-from ciguard.diff.pair import Comparison, NotComparableError, Table
+from ciguard.diff.pair import Comparison, NotComparableError, Pair, Table
 from ciguard.model.diff import Diff
-from ciguard.model.errors import RenderError
+from ciguard.model.errors import CiguardError, RenderError
 from ciguard.model.gaps import Gap, Why
 from ciguard.model.graph import (
     inlined_parents,
@@ -187,7 +188,7 @@ def _conclude(state: RunState, head: Side, comparison: Comparison) -> None:
         if node.id not in state.varying and (hint := _hint_on_order(state, head, node, diff)):
             diff = replace(diff, hints=(*diff.hints, hint))
     else:
-        doubt = doubt_about_sameness(state, head, node)
+        doubt = _doubt_about_sameness(state, head, node)
     if doubt:
         state.leave_out(node.id, doubt)
         return
@@ -240,7 +241,7 @@ def _hint_on_order(state: RunState, head: Side, node: Node, diff: Diff) -> str |
     return None
 
 
-def doubt_about_sameness(state: RunState, side: Side, node: Node) -> Gap | None:
+def _doubt_about_sameness(state: RunState, side: Side, node: Node) -> Gap | None:
     """Why equal rows here do not mean that production's will be equal."""
     head, base = state.change.head, state.base.side.project
     old, seen = state.old(node.id), _seen(state, node)
@@ -323,3 +324,45 @@ def _age(state: RunState, side: Side, node_id: str) -> str:
     if place is None or not _is_old_table(state, side.project.nodes[node_id]):
         return "live"
     return "kept" if Sandbox.of_schema(place.schema) else "production"
+
+
+def compare_other_columns(state: RunState) -> None:
+    """Show that a model is the same but for the columns that `--except` names.
+
+    The first comparison will not do: without a key, it cannot tell which values share a row.
+    """
+    jobs = {}
+    for node_id, names in state.plan.excepted_columns.items():
+        if pair := state.pairs.get(node_id):
+            rest = _without_excepted(pair, names, state.nodes[node_id].name)
+            jobs[node_id] = partial(compare, rest, with_totals=False)
+    if not jobs:
+        return
+    with state.allowance.spending():
+        answers = run_comparisons(state.head, jobs)
+    for node_id, answer in answers.items():
+        is_identical = isinstance(answer, Comparison) and answer.diff.status == "identical"
+        if is_identical and node_id in state.facts.diffs:
+            state.facts.otherwise_same.add(node_id)
+            if doubt := _doubt_about_sameness(state, state.head, state.nodes[node_id]):
+                state.facts.unchecked.append(doubt.at(node_id))
+
+
+def _without_excepted(pair: Pair, names: Set[str], model: str) -> Pair:
+    known = {column.name.lower() for column in (*top_level(pair.base), *top_level(pair.head))}
+    if unknown := sorted(names - known):
+        raise CiguardError(
+            f"--except names the column `{unknown[0]}` of {model}, which has no such column.",
+            f"Correct the name, or let all of it differ with `--except {model}`.",
+        )
+    dropped = set(names)
+    for new, old in pair.base_names.items():
+        if not names.isdisjoint({new.lower(), old.lower()}):
+            dropped |= {new.lower(), old.lower()}
+
+    def rest(table: Table) -> Table:
+        kept = [column for column in top_level(table) if column.name.lower() not in dropped]
+        return replace(table, columns=tuple(kept))
+
+    key = pair.key if dropped.isdisjoint(map(str.lower, pair.key or ())) else None
+    return replace(pair, base=rest(pair.base), head=rest(pair.head), key=key)

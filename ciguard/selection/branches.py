@@ -20,7 +20,7 @@ from ciguard.jinja.flow import (
 )
 from ciguard.jinja.parsing import descendants, strings_in
 from ciguard.jinja.reads import Reads, reads_of_tree, reads_of_value
-from ciguard.jinja.sql_shape import Shape, ctes_in, sql_in
+from ciguard.jinja.sql_shape import SqlShape, ctes_in, sql_in
 from ciguard.model.graph import inlined_parents, table_parents
 from ciguard.model.project import Macro, Node, Project
 from ciguard.selection.analysis import Analyzer
@@ -61,7 +61,7 @@ class _Unused:
     code: list[object] = field(default_factory=list)
     # The words of its SQL, among which are the columns that it reads.
     words: set[str] = field(default_factory=set)
-    # Where its tags lie in the node's SQL, as `Shape` gives it.
+    # Where its tags lie in the node's SQL, as `SqlShape` gives it.
     landmarks: list[str] = field(default_factory=list)
     places: list[tuple[int, int]] = field(default_factory=list)
 
@@ -179,7 +179,7 @@ class _Branches:
         words = _words(" ".join(read_sql))
         described.append(self._unseen_columns(words, seen))
         own = self._trees[0].body
-        shape = Shape(own, adapter)
+        shape = SqlShape(own, adapter)
         places = shape.places_of(names_derived_from(own, self._askers))
         return _Unused(described, words, shape.landmarks(), list(places))
 
@@ -190,7 +190,7 @@ class _Branches:
         """
         unread = []
         for tree in (self._trees[0], *self._inlined):
-            for name, parts in Shape(tree.body, self._project.adapter).aliases():
+            for name, parts in SqlShape(tree.body, self._project.adapter).aliases():
                 if name not in seen.same:
                     unread.append((name, parts, tree))
         described = set()

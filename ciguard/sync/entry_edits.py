@@ -12,7 +12,7 @@ from ciguard.model.project import Column, Node, Project
 from ciguard.sql.type_families import types_disagree
 from ciguard.sync.advice import Advice, Policy, as_template
 from ciguard.yaml.edits import Append, KeyPath, Put, Remove, YamlEdit, nested, value_at
-from ciguard.yaml.positions import SECTIONS, EntryLines, Item, PropertyFile
+from ciguard.yaml.positions import SECTIONS, EntryLines, ListItem, PropertyFile
 from ciguard.yaml.tree import Part
 
 _IDENTIFIER = re.compile(r"[^\W\d]\w*")
@@ -221,7 +221,7 @@ class EntryEditor:
         if not self._node.version:
             yield from self._retype(column, path, new, is_shared=False)
 
-    def _drop(self, item: Item, name: str) -> Proposal:
+    def _drop(self, item: ListItem, name: str) -> Proposal:
         """Removes a stale column. One that holds somebody's work is only removed by --prune."""
         held = []
         for key, value in value_at(self._file.data, item.path).items():
@@ -270,7 +270,7 @@ def _own_columns(entry: EntryLines) -> KeyPath:
     return (*(entry.version or entry.main).path, "columns")
 
 
-def _is_shared(entry: EntryLines, column: Item) -> bool:
+def _is_shared(entry: EntryLines, column: ListItem) -> bool:
     """Whether a column is listed for all the versions of a model."""
     return column.path[:-2] == entry.main.path
 

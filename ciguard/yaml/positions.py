@@ -13,26 +13,26 @@ from ciguard.yaml.tree import Document, Part
 SECTIONS = {kind: f"{kind}s" for kind in ("model", "seed", "snapshot", "unit_test", "exposure")}
 
 
-class Item(NamedTuple):
+class ListItem(NamedTuple):
     """An item of a list, and the keys that lead to it."""
 
     part: Part
     path: KeyPath
 
-    def items(self, key: str) -> Iterator["Item"]:
+    def items(self, key: str) -> Iterator["ListItem"]:
         for index, part in enumerate(self.part.list_at(key)):
-            yield Item(part, (*self.path, key, index))
+            yield ListItem(part, (*self.path, key, index))
 
 
 @dataclass(frozen=True)
 class EntryLines:
     """A node's entry, and for a versioned model its item under `versions:`."""
 
-    main: Item
-    version: Item | None = None
+    main: ListItem
+    version: ListItem | None = None
 
     @cached_property
-    def columns(self) -> dict[str, Item]:
+    def columns(self) -> dict[str, ListItem]:
         """The item of each listed column, by name. A version's own item overrides the model's."""
         columns = {}
         for holder in filter(None, (self.main, self.version)):
@@ -48,7 +48,7 @@ class PropertyFile(Document):
     @cached_property
     def entries(self) -> dict[tuple[str, str], EntryLines]:
         """The file's entries, by the kind and the name of what they describe."""
-        root, entries = Item(self.root, ()), {}
+        root, entries = ListItem(self.root, ()), {}
         for kind, section in SECTIONS.items():
             for item in root.items(section):
                 entries[kind, item.part.text("name") or ""] = EntryLines(item)

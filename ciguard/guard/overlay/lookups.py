@@ -12,7 +12,7 @@ from ciguard.model.sandbox import Sandbox
 
 
 @dataclass
-class Lookups:
+class AdapterLookups:
     """Each answer is given the adapter's own method, and takes that method's parameters."""
 
     overlay: Overlay
