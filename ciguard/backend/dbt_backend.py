@@ -10,7 +10,7 @@ from typing import Any
 from ciguard.backend.dbt_2_parse import parse_with_dbt_2
 from ciguard.backend.dbt_side import DbtSide
 from ciguard.backend.parses import Parses
-from ciguard.backend.production import Production
+from ciguard.backend.production import ProductionParses
 from ciguard.backend.protocol import Documentation, Files, Side
 from ciguard.backend.schemas import Schemas
 from ciguard.backend.selectors import emptied_selectors, select
@@ -39,7 +39,7 @@ from ciguard.workspace.workspace import Workspace
 
 class DbtConnection:
     def __init__(
-        self, parses: Parses, production: Production, gateway: Gateway, warehouse: Warehouse
+        self, parses: Parses, production: ProductionParses, gateway: Gateway, warehouse: Warehouse
     ) -> None:
         self.warehouse = warehouse
         self._parses = parses
@@ -141,7 +141,7 @@ class DbtBackend:
         self.profile = parses.users_profile
         self.offline = parses.offline
         self._parses = parses
-        self._production = Production(parses)
+        self._production = ProductionParses(parses)
         self._workspace = parses.workspace
         self._idle_selectors: set[str] = set()
 

@@ -22,7 +22,7 @@ from ciguard.selection.structure import may_parse_otherwise, reads_target
 from ciguard.workspace.export import export_commit
 
 
-class Production:
+class ProductionParses:
     def __init__(self, parses: Parses) -> None:
         self._parses = parses
         self._workspace = parses.workspace

@@ -102,7 +102,8 @@ def test_clean_drops_killed_and_abandoned_runs_and_nothing_else(stalled, postgre
 
     look_alikes = {"ciguard_notes", f"{min(of_killed)}_backup"}
     personal = [Sandbox.kept("abcdef", name).schema("dev") for name in ("old", "used")]
-    for schema in (*look_alikes, days_old(6), days_old(8), *personal):
+    recent = days_old(6)
+    for schema in (*look_alikes, recent, days_old(8), *personal):
         postgres.query(f"create schema {schema}")
     for schema, days in zip(personal, (9, 6), strict=True):
         postgres.query(f"create table {schema}.ciguard_used_{int(time.time() / 86400) - days} ()")
@@ -110,7 +111,7 @@ def test_clean_drops_killed_and_abandoned_runs_and_nothing_else(stalled, postgre
     # With another folder for lock files, only the warehouse can tell which run is alive.
     run = repo.ciguard("clean", env={"TMPDIR": str(tmp_path)})
     assert run.status == 0, run
-    spared = {*look_alikes, days_old(6), personal[1]}
+    spared = {*look_alikes, recent, personal[1]}
     assert postgres.schemas() == spared | of_alive
     holder.close()
     assert alive.finish(60).status == 0
