@@ -152,10 +152,11 @@ def _paired_rows(
         others = diff.rows.head + (diff.rows.removed or 0) - diff.rows.differing
         steps = _step(diff.rows.differing), _step(others)
         # With one step a multiple of the other, the smaller can thin out the sides before the join.
-        of_differing, of_others = (step - step % min(steps) for step in steps)
+        smaller = min(steps)
+        of_differing, of_others = (step - step % smaller for step in steps)
         key = [f"coalesce({part.normal(True)}, {part.normal(False)})" for part in layout.key]
         step = f"case when {differs} then {of_differing} else {of_others} end"
-        rows = _sampled(layout, layout.key, min(steps)).joined
+        rows = _sampled(layout, layout.key, smaller).joined
         rows += f"\nwhere {_is_drawn(layout, key, step)}"
     return f"select {', '.join(entries)}\nfrom {rows}{layout.dialect.fence}"
 

@@ -43,10 +43,7 @@ def compare(pair: Pair, query: Query, with_totals: bool = True) -> Comparison:
     layout = lay_out(pair)
     query = _within_length(layout, query)
     _refuse_long_values(layout, query)
-    # A join can explode only on a key that is bad on both sides, so one side's is tried first.
-    tried = () if pair.has_tried_key else layout.key
-    counting = f"{_counting(layout, False, tried)}\nunion all\n{_counting(layout, True, ())}"
-    base, head = (_KeyCounts(*row[1:]) for row in sorted(map(integers, query(counting))))
+    base, head = _count_sides(layout, query)
     if not base.rows and not head.rows:
         raise NotComparableError(Why.NO_ROWS.gap())
     if not layout.columns and base.rows == head.rows:
@@ -60,7 +57,8 @@ def compare(pair: Pair, query: Query, with_totals: bool = True) -> Comparison:
         tally = _by_whole_rows(layout, head.rows - base.rows, query)
     elif _may_be_noise(layout, tally):
         whole_rows = tally_whole_rows(layout, query)
-        tally = tally if whole_rows.differs else whole_rows
+        if not whole_rows.differs:
+            tally = whole_rows
     # A view is run anew by each statement, perhaps over a source that is being loaded.
     if base.rows + tally.added - tally.removed != head.rows:
         raise NotComparableError(Why.ROWS_MOVED.gap())
@@ -113,6 +111,14 @@ def _refuse_long_values(layout: ColumnLayout, query: Query) -> None:
                     raise NotComparableError(Why.VALUE_TOO_LONG.gap(column=column.name))
 
 
+def _count_sides(layout: ColumnLayout, query: Query) -> tuple[_KeyCounts, _KeyCounts]:
+    """A join can explode only on a key that is bad on both sides, so only the base's is tried."""
+    of_base = _counting(layout, is_head=False, key=layout.key)
+    of_head = _counting(layout, is_head=True, key=())
+    base, head = sorted(integers(row) for row in query(f"{of_base}\nunion all\n{of_head}"))
+    return _KeyCounts(*base[1:]), _KeyCounts(*head[1:])
+
+
 def _counting(layout: ColumnLayout, is_head: bool, key: Sequence[SharedColumn]) -> str:
     """A query for the number of a side, and for its `_KeyCounts`."""
     side, table = f"{is_head:d} as side", layout.table(is_head)
@@ -137,12 +143,13 @@ def _by_key(layout: ColumnLayout, base: _KeyCounts, head_rows: int, query: Query
     if not layout.key:
         return "is not among the columns that are compared"
     tally = None
+    # A head that has grown has rows without a partner, so a join could not vouch for its key.
     if not (base.null_keys or base.repeated_keys) and head_rows <= base.rows:
         tally = _tally_join(layout, query)
         # Where each of the head's rows has a partner of its own, its key is as good as the base's.
         if not tally.added and head_rows == base.rows - tally.removed:
             return tally
-    (row,) = query(_counting(layout, True, layout.key))
+    (row,) = query(_counting(layout, is_head=True, key=layout.key))
     head = _KeyCounts(*integers(row[1:]))
     if base.null_keys or head.null_keys:
         return f"has nulls {_when(base.null_keys, head.null_keys)}"
@@ -158,11 +165,13 @@ def _when(in_base: int, in_head: int) -> str:
 
 
 def _tally_join(layout: ColumnLayout, query: Query) -> Tally:
+    """The counts are right only if the key is unique, and never null, on both sides."""
     is_added, is_removed = layout.absences
     entries = [f"case when {is_added} then 1 when {is_removed} then -1 else 0 end as surplus"]
     entries += [f"{_verdict(column)} as v{n}" for n, column in enumerate(layout.columns)]
     names = [f"v{position}" for position in range(len(layout.columns))]
     verdicts = f"select {', '.join(entries)}\nfrom {layout.joined}{layout.dialect.fence}"
+
     conditions = ["surplus = 1", "surplus = -1", f"surplus = 0 and worst = {_CHANGED}", "worst > 0"]
     conditions += [f"surplus = 0 and {name} = {_CHANGED}" for name in names]
     counts = [f"count(case when {test} then 1 end) as n{n}" for n, test in enumerate(conditions)]

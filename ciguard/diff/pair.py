@@ -37,8 +37,6 @@ class Pair:
     # The head's name of each of the base's sandbox schemas, if the data may hold such a name.
     head_schemas: Mapping[str, str] = field(default_factory=dict)
     tolerance: float = DiffSettings.tolerance
-    # An earlier comparison has shown that the base's key is unique, and never null.
-    has_tried_key: bool = False
 
     def without(self, names: Collection[str], reason: str) -> "Pair":
         """The pair with these columns ignored too. It loses a key that holds one of them."""

@@ -68,8 +68,7 @@ def _twins(first: Comparison, second_build: Table, schemas: Mapping[str, str]) -
     """The head's two builds, with only the columns that were compared with the base's."""
     pair = first.pair
     twins = replace(pair, base=pair.head, head=second_build, base_names={}, head_schemas=schemas)
-    twins = replace(twins, key=first.diff.key, has_tried_key=True)
-    return _only(twins, lay_out(pair).names)
+    return _only(replace(twins, key=first.diff.key), lay_out(pair).names)
 
 
 def _only(twins: Pair, names: Set[str]) -> Pair:

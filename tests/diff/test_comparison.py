@@ -85,6 +85,25 @@ def test_a_bad_key_is_found_in_a_head_that_has_not_grown(db, head, problem):
     assert diff.hints == (f"The key (id) {problem} after the change, so whole rows were compared.",)
 
 
+@pytest.mark.parametrize(
+    ("base", "head", "statements"),
+    [
+        ("1 2 3", "1 2 3", 2),
+        ("1 2 3", "1 2", 2),
+        ("1 2 3", "1 2 4", 3),
+        ("1 2 3", "1 2 3 4", 3),
+        ("1 2 3", "1 2 3 3", 3),
+        ("1 1 3", "1 1 3", 3),
+        ("1 2 3", "1 1 3", 4),
+    ],
+)
+def test_the_heads_key_is_tried_only_where_the_join_leaves_a_doubt(db, base, head, statements):
+    pair = db.pair(rows("id", *base.split()), rows("id", *head.split()), key=("id",))
+    compare(pair, db.query, with_totals=False)
+
+    assert len(db.statements) == statements
+
+
 def test_a_key_that_the_base_lacks_gives_way_to_whole_rows(db):
     diff = db.diff("select 5 as x", "select 1 as id, 5 as x", key=("id",))
 

@@ -5,6 +5,7 @@ import pytest
 from ciguard.diff.comparison import compare
 from ciguard.diff.variation import compare_steady
 from ciguard.sql.words import Words
+from tests.diff.databases import rows
 
 KEYS = pytest.mark.parametrize("key", [("id",), None], ids=["by key", "without a key"])
 
@@ -34,10 +35,12 @@ def test_a_difference_stands_where_both_builds_agree(db, key):
     assert (found.varies, found.comparison.diff.status) == (False, "differs")
 
 
-def test_where_both_builds_agree_only_the_bases_key_is_tried(db):
-    steady(db, orders(amount="n * 10"), orders(), orders(amount="n * 10"), ("id",))
+def test_a_key_that_is_unique_only_as_text_does_not_pair_up_the_builds(db):
+    base = rows("id, amount", "'0', 1", "'-0', 2")
+    head = f"select cast(id as double precision) as id, amount * 10 as amount from ({base}) as old"
+    found = steady(db, head, base, head, ("id",))
 
-    assert " ".join(db.statements).count("group by") == 1
+    assert (found.varies, found.comparison.diff.status) == (False, "differs")
 
 
 def test_a_key_that_repeats_in_the_second_build_alone_shows_as_varying(db):
