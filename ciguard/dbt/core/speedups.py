@@ -12,7 +12,7 @@ from ciguard.dbt.core.events import FOLLOWED_EVENTS
 
 _MACRO_BLOCK = re.compile(r"\{%-?\s*(macro|materialization|test)\b")
 _macro_trees: dict[tuple[type, str], Any] = {}
-_template_code: dict[tuple[type, bool, str], Any] = {}
+_template_code: dict[tuple[type, bool, bool, str], Any] = {}
 
 
 @contextmanager
@@ -99,7 +99,9 @@ def _compile_unless_known(to_code: Any, jinja: Any, source: Any, *more: Any, **n
     """Compile each template once. Most tests have the same, and both sides most of their models."""
     if more or named or not type(jinja).__module__.startswith("dbt") or type(source) is not str:
         return to_code(jinja, source, *more, **named)
-    key = (type(jinja), jinja.keep_trailing_newline, source)
+    # Jinja works out constants as it compiles, and a parse forgives one that is undefined.
+    is_forgiving = jinja.undefined.__module__.startswith("dbt")
+    key = (type(jinja), is_forgiving, jinja.keep_trailing_newline, source)
     if key not in _template_code:
         _template_code[key] = to_code(jinja, source)
     return _template_code[key]
