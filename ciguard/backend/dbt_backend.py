@@ -24,6 +24,7 @@ from ciguard.dbt.core.parser import Parsed
 from ciguard.dbt.core.profiles_yml import find_profile
 from ciguard.dbt.core.runner import Runner, environment
 from ciguard.dbt.core.speedups import lasting_objects, quick_commands
+from ciguard.dbt.core.subset import Graph
 from ciguard.model.errors import CiguardError, ParseError, UnreadableError
 from ciguard.model.facts import Caveats, Facts
 from ciguard.model.gaps import Why
@@ -230,6 +231,8 @@ class DbtBackend:
 
     def _open_warehouse(self, parsed: Parsed) -> AbstractContextManager[tuple[Gateway, Warehouse]]:
         """That of the target for which this was parsed."""
+        # The adapter runs macros that a project may override, and the parse left `graph` empty.
+        parsed.manifest.flat_graph = Graph(parsed, {})
         packages = parsed.project.packages.values()
         third_party = {package.name for package in packages if package.origin == "third-party"}
         return open_warehouse(parsed.adapter, self._workspace, third_party)

@@ -3,7 +3,9 @@
 import hashlib
 
 import duckdb
+import pytest
 
+from ciguard.dbt.core.installation import installed_version
 from tests.gate.projects import UNSAFE_HAZARDS, chain, duck, results, unchecked
 from tests.support import FIXTURES, tiny_project
 
@@ -170,3 +172,17 @@ def test_a_failing_start_hook_is_a_finding(make_repo):
     repo.append("dbt_project.yml", "on-run-start: select nope\n")
     [finding] = repo.json("check").findings("build-failed")
     assert (finding["path"], finding["line"]) == ("dbt_project.yml", 5)
+
+
+@pytest.mark.skipif(installed_version() < (1, 10), reason="dbt 1.8 gives such a macro no graph")
+def test_a_projects_own_create_schema_can_read_the_graph(make_repo):
+    macro = """
+        {% macro duckdb__create_schema(relation) %}
+          {% do log(graph.nodes['model.' ~ project_name ~ '.first'].name) %}
+          {% do run_query('create schema if not exists ' ~ relation.without_identifier()) %}
+        {% endmacro %}
+    """
+    repo = make_repo(tiny_project({"macros/own.sql": macro, "models/first.sql": "select 1 as id"}))
+    repo.write("models/first.sql", "select 2 as id")
+    run = repo.json("test")
+    assert results(run) == {"first": "pass"}, run
