@@ -65,4 +65,5 @@ def by_importance(findings: list[Finding], change: Change, rules: Iterable[str])
             return is_warning, topic, rule_rank, node_ranks.get(node_id, -1), node_id, rule_rank
         return is_warning, topic, finding.rule not in _CAUSES, node_rank, node_id, rule_rank
 
-    return sorted(findings, key=order)
+    # Tests end in any order on dbt's threads, and two runs should give one report.
+    return sorted(findings, key=lambda finding: (*order(finding), finding.test or ""))

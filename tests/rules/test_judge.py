@@ -261,6 +261,15 @@ def test_root_causes_come_first_and_a_failed_test_gets_its_line():
     assert result.findings[1].line == 7
 
 
+@pytest.mark.parametrize("ended", ["ab", "ba"])
+def test_failed_tests_have_one_order_whichever_ended_first(ended):
+    def fail(facts):
+        for test in ended:
+            facts.failures.append(Finding("test-failed", "error", "", "", "orders", test=test))
+
+    assert [each.test for each in verdict(None, INDEBTED, fail).findings[:2]] == ["a", "b"]
+
+
 @pytest.mark.parametrize(
     ("fields", "settings", "severities"),
     [
