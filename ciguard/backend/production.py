@@ -85,8 +85,7 @@ class ProductionParses:
     def _changed_since(self, ref: str, project: Project) -> set[str]:
         workspace, repository = self._workspace, self._workspace.repository
         # A clone made by CI has `origin/release`, but no `release`.
-        remote = repository.remote() or "origin"
-        commit = repository.resolve(ref) or repository.resolve(f"{remote}/{ref}")
+        commit = repository.resolve(ref) or repository.resolve(f"{repository.remote()}/{ref}")
         if commit is None:
             raise CiguardError(
                 f"`deployed: {ref}` is not a branch, tag or commit of this repository.",

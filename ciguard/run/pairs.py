@@ -80,7 +80,7 @@ def _compare(pair: Pair, renames: list[ColumnChange], query: Query) -> Compariso
     """A guessed rename counts only if the column's values bear it out."""
     base_names = {rename.after or "": rename.column for rename in renames}
     comparison = compare(replace(pair, base_names=base_names), query)
-    differing = {column.name for column in comparison.diff.columns}
+    differing = comparison.diff.column_names
     refuted = {rename.after for rename in renames if rename.guessed and rename.after in differing}
     if not refuted:
         return comparison
